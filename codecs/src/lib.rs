@@ -1,8 +1,26 @@
 //! The event model of amqp-source, frames to events, and events to bytes.
 //! No I/O once a codec is built, no runtime, no AMQP.
+//!
+//! Each format has one module, for both directions. [`decoding`] and [`encoding`] choose among them.
 
+#[cfg(feature = "avro")]
+pub mod avro;
 pub mod decoding;
 pub mod encoding;
 pub mod event;
+pub mod gelf;
+pub mod influxdb;
+pub mod json;
+pub mod native;
+#[cfg(feature = "otlp")]
+pub mod otlp;
+#[cfg(feature = "protobuf")]
+pub mod protobuf;
+pub mod syslog;
+pub mod text;
+#[cfg(feature = "vrl")]
+pub mod vrl;
 
+mod decoder;
+mod protobuf_wire;
 mod scan;

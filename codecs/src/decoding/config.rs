@@ -15,7 +15,7 @@ use super::protobuf::{ProtobufDecoder, ProtobufOptions};
 #[cfg(feature = "vrl")]
 use super::vrl::{VrlDecoder, VrlOptions};
 use super::{
-    BytesDecoder, Decoder, JsonDecoder,
+    BuildError, BytesDecoder, Decoder, JsonDecoder, TextOptions,
     gelf::{GelfDecoder, GelfOptions},
     influxdb::InfluxdbDecoder,
     native::{NativeDecoder, NativeJsonDecoder},
@@ -85,26 +85,6 @@ pub enum Decoding {
         /// What stands under that name; an empty object if nothing does.
         options: serde_json::Value,
     },
-}
-
-/// Options of a text format.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct TextOptions {
-    /// Repair text that is not UTF-8, and keep the exact frame in `raw_base64`. If false, such a
-    /// frame is undecodable.
-    #[schemars(extend("default" = true))]
-    pub lossy: bool,
-}
-
-/// Why a codec could not be built from its options.
-#[derive(Debug, thiserror::Error)]
-#[error("{key}: {cause}")]
-pub struct BuildError {
-    /// The option at fault, under `decoding`, such as `avro.schema`.
-    pub key: &'static str,
-    /// What is wrong and where, and what to do about it.
-    pub cause: String,
 }
 
 impl Decoding {
@@ -220,18 +200,6 @@ impl JsonSchema for Decoding {
         let properties =
             serde_json::Map::from_iter(properties.map(|(key, schema)| (key.into(), schema.into())));
         json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
-    }
-}
-
-impl Default for TextOptions {
-    fn default() -> Self {
-        Self { lossy: true }
-    }
-}
-
-impl BuildError {
-    pub(crate) fn new(key: &'static str, cause: impl fmt::Display) -> Self {
-        Self { key, cause: cause.to_string() }
     }
 }
 

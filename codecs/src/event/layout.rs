@@ -1,7 +1,7 @@
 use std::ops::BitOrAssign;
 
 use super::{FieldPath, Metadata, Object, Text, Value};
-use crate::encoding::json;
+use crate::json;
 
 /// A piece of [`Metadata`] that can be written with an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,11 +52,11 @@ pub(crate) struct Place {
     pub name: Text,
     /// `"name":`
     pub json_prefix: Box<[u8]>,
-    pub node: Node,
+    pub content: PlaceContent,
 }
 
 #[derive(Debug)]
-pub(crate) enum Node {
+pub(crate) enum PlaceContent {
     Field(MetadataField),
     Object(Vec<Place>),
 }
@@ -73,8 +73,9 @@ impl Layout {
     ) -> Result<Self, LayoutConflict> {
         let fixed =
             [("source_type", MetadataField::SourceType), ("timestamp", MetadataField::Timestamp)];
-        let mut roots =
-            Vec::from(fixed.map(|(name, field)| Place::new(name.into(), Node::Field(field))));
+        let mut roots = Vec::from(
+            fixed.map(|(name, field)| Place::new(name.into(), PlaceContent::Field(field))),
+        );
         let mut placed = vec![MetadataField::SourceType, MetadataField::Timestamp];
         for (field, path) in places {
             if !placed.contains(&field) {
@@ -89,7 +90,7 @@ impl Layout {
         for (index, root) in roots.iter().enumerate() {
             let name = root.name.as_bytes();
             lengths_by_initial[usize::from(name[0])] |= length_bit(name);
-            if let Node::Object(_) = root.node {
+            if let PlaceContent::Object(_) = root.content {
                 nested |= Claims::of(index);
             }
         }
@@ -143,11 +144,11 @@ impl Default for Layout {
 }
 
 impl Place {
-    fn new(name: Text, node: Node) -> Self {
+    fn new(name: Text, content: PlaceContent) -> Self {
         let mut json_prefix = Vec::new();
         json::write_str(&name, &mut json_prefix);
         json_prefix.push(b':');
-        Self { name, json_prefix: json_prefix.into(), node }
+        Self { name, json_prefix: json_prefix.into(), content }
     }
 }
 
@@ -174,7 +175,9 @@ fn insert(places: &mut Vec<Place>, path: &[Text], field: MetadataField) -> Optio
     let (name, rest) = path.split_first()?;
     let present = places.iter().position(|place| place.name == *name);
     if rest.is_empty() {
-        present.is_none().then(|| places.push(Place::new(name.clone(), Node::Field(field))))?;
+        present
+            .is_none()
+            .then(|| places.push(Place::new(name.clone(), PlaceContent::Field(field))))?;
         let exact = match field {
             MetadataField::RoutingKey => MetadataField::RoutingKeyBytes,
             MetadataField::Exchange => MetadataField::ExchangeBytes,
@@ -183,24 +186,26 @@ fn insert(places: &mut Vec<Place>, path: &[Text], field: MetadataField) -> Optio
         return insert(places, &[format!("{name}_base64").into()], exact);
     }
     let position = present.unwrap_or_else(|| {
-        places.push(Place::new(name.clone(), Node::Object(Vec::new())));
+        places.push(Place::new(name.clone(), PlaceContent::Object(Vec::new())));
         places.len() - 1
     });
-    match &mut places[position].node {
-        Node::Object(inner) => insert(inner, rest, field),
-        Node::Field(_) => None,
+    match &mut places[position].content {
+        PlaceContent::Object(inner) => insert(inner, rest, field),
+        PlaceContent::Field(_) => None,
     }
 }
 
 fn add_missing(places: &[Place], metadata: &Metadata, fields: &mut Object) {
-    for Place { name, node, .. } in places {
-        match (node, fields.get_mut(name)) {
-            (Node::Object(inner), Some(Value::Object(own))) => add_missing(inner, metadata, own),
+    for Place { name, content, .. } in places {
+        match (content, fields.get_mut(name)) {
+            (PlaceContent::Object(inner), Some(Value::Object(own))) => {
+                add_missing(inner, metadata, own)
+            }
             (_, Some(_)) => {}
-            (Node::Field(field), None) => {
+            (PlaceContent::Field(field), None) => {
                 fields.extend(metadata.value(*field).map(|value| (name.clone(), value)));
             }
-            (Node::Object(inner), None) => {
+            (PlaceContent::Object(inner), None) => {
                 let mut nested = Object::new();
                 add_missing(inner, metadata, &mut nested);
                 fields.insert(name.clone(), nested);

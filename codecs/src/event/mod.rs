@@ -20,7 +20,7 @@ pub(crate) use borrowed::{Borrowed, BorrowedLog, Members};
 use bytes::Bytes;
 pub(crate) use fields::{Fields, array, free_name, object};
 pub use jiff::Timestamp;
-pub(crate) use layout::{Claims, Node, Place};
+pub(crate) use layout::{Claims, Place, PlaceContent};
 pub use layout::{Layout, LayoutConflict, MetadataField};
 pub use log::Log;
 pub use metadata::Metadata;
@@ -33,7 +33,7 @@ pub use text::{RawText, Text};
 pub use trace::*;
 pub use value::Value;
 
-use crate::decoding::DecodeError;
+use crate::decoder::DecodeError;
 
 /// A log, metric or trace, with the metadata of its message. Cloning one is cheap.
 #[derive(Clone, Debug)]

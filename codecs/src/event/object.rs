@@ -1,7 +1,7 @@
 use std::{collections::HashMap, fmt, mem, sync::Arc};
 
 use super::{FieldPath, Text, Value};
-use crate::encoding::json;
+use crate::json;
 
 /// Up to this many names, comparing each pair is quicker than hashing them.
 const FEW_ENTRIES: usize = 24;

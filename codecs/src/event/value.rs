@@ -3,7 +3,7 @@ use std::fmt;
 use bytes::Bytes;
 
 use super::{Object, Text, Timestamp};
-use crate::encoding::json;
+use crate::json;
 
 /// The value of a field. `Display` gives it as JSON.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,0 +1,85 @@
+use std::{borrow::Cow, error::Error};
+
+use super::{MAX_DEPTH, MAX_EVENTS};
+
+/// Why input could not be decoded. Its text is the event's `decode_error`.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DecodeError {
+    /// The input breaks the format's rules at a known place.
+    #[error("invalid {format} at byte {offset}: {cause}")]
+    Syntax {
+        /// The format's name.
+        format: &'static str,
+        /// Where in the frame, from 0.
+        offset: usize,
+        /// What is wrong there.
+        cause: Cow<'static, str>,
+    },
+    /// The input is well formed, but is not what the format means.
+    #[error("invalid {format}: {cause}")]
+    Content {
+        /// The format's name.
+        format: &'static str,
+        /// What is wrong, and in which field.
+        cause: Cow<'static, str>,
+    },
+    /// The input is not UTF-8, and `lossy` is off.
+    #[error("invalid UTF-8 at byte {offset}")]
+    NotUtf8 {
+        /// Where in the frame, from 0.
+        offset: usize,
+    },
+    /// The input nests deeper than [`MAX_DEPTH`].
+    #[error("nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    /// The message has more than [`MAX_EVENTS`] events.
+    #[error("the message has more than {MAX_EVENTS} events")]
+    TooManyEvents,
+    /// The message's events are out of proportion to its size.
+    #[error("the message would grow past {limit} bytes when decoded")]
+    TooLarge {
+        /// The limit for this message.
+        limit: usize,
+    },
+    /// Any other cause, such as a framer's or a host's own decoder's.
+    #[error(transparent)]
+    Other(Box<dyn Error + Send + Sync>),
+}
+
+impl DecodeError {
+    /// See [`Syntax`](Self::Syntax).
+    #[cold]
+    pub fn syntax(
+        format: &'static str,
+        offset: usize,
+        cause: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self::Syntax { format, offset, cause: cause.into() }
+    }
+
+    /// See [`Content`](Self::Content).
+    #[cold]
+    pub fn content(format: &'static str, cause: impl Into<Cow<'static, str>>) -> Self {
+        Self::Content { format, cause: cause.into() }
+    }
+
+    /// An error of `serde_json`, which tells deep nesting from other faults only by its text.
+    #[cold]
+    pub(crate) fn from_json(format: &'static str, error: &serde_json::Error) -> Self {
+        match error.to_string() {
+            cause if cause.starts_with("recursion limit") => Self::TooDeep,
+            cause => Self::content(format, cause),
+        }
+    }
+
+    /// Wraps any error or message.
+    pub fn other(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Other(cause.into())
+    }
+
+    /// Whether a limit on the whole message was passed, so that its other frames need no try.
+    pub fn is_message_limit(&self) -> bool {
+        matches!(self, Self::TooManyEvents | Self::TooLarge { .. })
+    }
+}

@@ -1,0 +1,211 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{DecodeError, Decoder, raw_copies::RawCopies};
+use crate::event::{Data, Event, Metadata, Text};
+
+/// The most events that one message may have.
+pub const MAX_EVENTS: usize = 1_000_000;
+
+/// The most memory that the events of one message may take, however large it is.
+pub const MAX_DECODED_BYTES: usize = 512 << 20;
+
+/// Any message may take this much, and [`GROWTH`] more for each of its bytes.
+const BASE_ALLOWANCE: usize = 16 << 20;
+
+/// A field of two bytes on the wire is 72 in memory, and a short Influx line some hundreds.
+const GROWTH: usize = 256;
+
+/// Shared parts cost no memory, only output, so their allowance is this many times larger.
+const REPEAT_FACTOR: usize = 8;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Collects the events of one message, and keeps them in proportion to its size.
+#[derive(Debug)]
+pub struct Events<'a> {
+    events: &'a mut Vec<Event>,
+    first: usize,
+    metadata: Arc<Metadata>,
+    metadata_bytes: usize,
+    allowance: usize,
+    footprint: usize,
+    /// Memory that a decoder has announced for events that it has not added yet.
+    reserved: usize,
+    repeated: usize,
+}
+
+/// A state of [`Events`] to go back to.
+#[derive(Clone, Copy, Debug)]
+pub struct Checkpoint {
+    len: usize,
+    footprint: usize,
+}
+
+impl<'a> Events<'a> {
+    /// Appends to `events` those of a message whose body, once inflated, is `body_len` bytes.
+    #[inline]
+    pub fn new(events: &'a mut Vec<Event>, metadata: Arc<Metadata>, body_len: usize) -> Self {
+        Self {
+            first: events.len(),
+            events,
+            metadata_bytes: metadata.footprint(),
+            metadata,
+            allowance: allowance(BASE_ALLOWANCE, body_len),
+            footprint: 0,
+            reserved: 0,
+            repeated: 0,
+        }
+    }
+
+    /// The metadata of the message.
+    #[inline]
+    pub fn metadata(&self) -> &Arc<Metadata> {
+        &self.metadata
+    }
+
+    /// Adds a log, metric or trace. It fails once the message is past a limit.
+    #[inline]
+    pub fn push(&mut self, data: impl Into<Data>) -> Result<(), DecodeError> {
+        self.push_event(Event::new(data, self.metadata.clone()))
+    }
+
+    /// Adds a part of the frame that could not be decoded.
+    pub fn push_undecodable(
+        &mut self,
+        input: Bytes,
+        error: DecodeError,
+    ) -> Result<(), DecodeError> {
+        self.push_event(Event::undecodable(input, error, self.metadata.clone()))
+    }
+
+    /// Announces memory that the decoder is about to take for its next event, so that a huge
+    /// one is refused before it is built. Adding an event ends the reservation.
+    #[inline]
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), DecodeError> {
+        self.reserved = self.reserved.saturating_add(bytes);
+        within(self.footprint.saturating_add(self.reserved), self.allowance)
+    }
+
+    /// Counts bytes that events share in memory but that each will write out, such as a resource.
+    #[inline]
+    pub fn repeat(&mut self, bytes: usize) -> Result<(), DecodeError> {
+        self.repeated = self.repeated.saturating_add(bytes);
+        within(self.repeated, self.allowance.saturating_mul(REPEAT_FACTOR))
+    }
+
+    /// Raises the limits for `bytes` that the decoder inflated from the frame.
+    pub fn allow_inflated(&mut self, bytes: usize) {
+        self.allowance = allowance(self.allowance, bytes);
+    }
+
+    /// Gives `decode` the frame as text, with no byte-order mark. If it is not UTF-8 and `lossy`
+    /// is set, the text is a repair, and the events carry the exact frame.
+    #[inline]
+    pub fn with_text(
+        &mut self,
+        frame: Bytes,
+        lossy: bool,
+        decode: impl FnOnce(Text, &mut Self) -> Result<(), DecodeError>,
+    ) -> Result<(), DecodeError> {
+        let (mut text, raw) = Text::repair(frame);
+        if text.as_bytes().starts_with(BYTE_ORDER_MARK) {
+            text = text.slice_ref(&text[BYTE_ORDER_MARK.len()..]);
+        }
+        let Some(raw) = raw else {
+            return decode(text, self);
+        };
+        if !lossy {
+            let offset = raw.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len());
+            return Err(DecodeError::NotUtf8 { offset });
+        }
+        let before = self.checkpoint();
+        decode(text, self)?;
+        self.attach_raw(before, &raw);
+        Ok(())
+    }
+
+    /// Runs `decoder` on `frame`; a frame that it cannot decode becomes an undecodable event.
+    /// It fails only once the message is past a limit.
+    #[inline]
+    pub fn decode(&mut self, decoder: &dyn Decoder, frame: Bytes) -> Result<(), DecodeError> {
+        let checkpoint = self.checkpoint();
+        let result = decoder.decode(frame.clone(), self);
+        match result.and_then(|()| check_signals(decoder, &self.events[checkpoint.len..])) {
+            Err(error) if !error.is_message_limit() => {
+                self.roll_back(checkpoint);
+                self.push_undecodable(frame, error)
+            }
+            result => result,
+        }
+    }
+
+    /// Replaces all the message's events with one that keeps its `body` beside the cause.
+    pub fn give_up(&mut self, body: Bytes, error: DecodeError) {
+        let event = Event::undecodable(body, error, self.metadata.clone());
+        self.roll_back(Checkpoint { len: self.first, footprint: event.footprint() });
+        self.events.push(event);
+    }
+
+    /// The present state, for a decoder that tries one reading of a frame after another.
+    #[inline]
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint { len: self.events.len(), footprint: self.footprint }
+    }
+
+    /// Takes back what was added since `checkpoint`.
+    pub fn roll_back(&mut self, checkpoint: Checkpoint) {
+        self.events.truncate(checkpoint.len);
+        (self.footprint, self.reserved) = (checkpoint.footprint, 0);
+    }
+
+    /// About how many bytes of memory the message's events and metadata keep alive.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        self.footprint + self.metadata_bytes
+    }
+
+    /// Gives the exact `frame` to the events that were added `since`.
+    pub(crate) fn attach_raw(&mut self, since: Checkpoint, frame: &Bytes) {
+        let mut copies = RawCopies::of(frame);
+        for event in &mut self.events[since.len..] {
+            copies.attach(event);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push_event(&mut self, event: Event) -> Result<(), DecodeError> {
+        if self.events.len() - self.first == MAX_EVENTS {
+            return Err(DecodeError::TooManyEvents);
+        }
+        (self.footprint, self.reserved) = (self.footprint + event.footprint(), 0);
+        within(self.footprint, self.allowance)?;
+        self.repeat(self.metadata_bytes)?;
+        self.events.push(event);
+        Ok(())
+    }
+}
+
+#[inline]
+fn check_signals(decoder: &dyn Decoder, added: &[Event]) -> Result<(), DecodeError> {
+    let declared = decoder.signals();
+    let is_stray =
+        |event: &&Event| !declared.contains(&event.signal()) && event.decode_error().is_none();
+    added.iter().find(is_stray).map_or(Ok(()), |stray| {
+        let signal = stray.signal();
+        Err(DecodeError::other(format!(
+            "the decoder made {signal}, which its `signals` leaves out"
+        )))
+    })
+}
+
+#[inline]
+fn allowance(base: usize, input_len: usize) -> usize {
+    base.saturating_add(input_len.saturating_mul(GROWTH)).min(MAX_DECODED_BYTES)
+}
+
+#[inline]
+fn within(used: usize, limit: usize) -> Result<(), DecodeError> {
+    if used > limit { Err(DecodeError::TooLarge { limit }) } else { Ok(()) }
+}

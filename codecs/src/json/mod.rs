@@ -1,0 +1,12 @@
+//! JSON: the `json` codec and encoding, and values as JSON.
+
+mod decode;
+mod encode;
+mod validator;
+mod write;
+
+pub use decode::JsonDecoder;
+pub(crate) use decode::{for_each_member, has_wide_integer, is_wide_integer};
+pub(crate) use encode::EventWriter;
+pub use write::write_value;
+pub(crate) use write::*;

@@ -1,0 +1,4 @@
+//! OpenTelemetry's export requests, in both directions.
+
+pub mod decode;
+pub mod encode;

@@ -1,0 +1,123 @@
+//! The `syslog` codec: RFC 5424, RFC 3164, and the usual departures from them.
+
+mod cursor;
+mod header;
+mod structured_data;
+mod time;
+
+use bytes::Bytes;
+use cursor::Cursor;
+use header::Header;
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use time::Calendar;
+
+use crate::{
+    decoder::{BuildError, DecodeError, Decoder, Events},
+    event::{Borrowed, BorrowedLog, Log, Members, Text},
+};
+
+const SEVERITIES: [&str; 8] =
+    ["emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"];
+
+const FACILITIES: [&str; 24] = [
+    "kern", "user", "mail", "daemon", "auth", "syslog", "lpr", "news", "uucp", "cron", "authpriv",
+    "ftp", "ntp", "audit", "alert", "clockd", "local0", "local1", "local2", "local3", "local4",
+    "local5", "local6", "local7",
+];
+
+/// The fields that a line may have, besides its structured data. Each is followed by the name
+/// that an element gets if its id is that field's name.
+const FIELDS: [(&str, &str); 9] = [
+    ("message", "_message"),
+    ("timestamp", "_timestamp"),
+    ("hostname", "_hostname"),
+    ("severity", "_severity"),
+    ("facility", "_facility"),
+    ("version", "_version"),
+    ("appname", "_appname"),
+    ("msgid", "_msgid"),
+    ("procid", "_procid"),
+];
+
+/// Options of the `syslog` codec.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SyslogOptions {
+    /// Repair text that is not UTF-8, and keep the exact frame in `raw_base64`. If false, such a
+    /// frame is undecodable.
+    #[schemars(extend("default" = true))]
+    pub lossy: bool,
+    /// The time zone of timestamps that state none, such as `Europe/Paris` or `UTC`. The default
+    /// is `local`, the machine's.
+    pub timezone: Option<String>,
+}
+
+impl Default for SyslogOptions {
+    fn default() -> Self {
+        Self { lossy: true, timezone: None }
+    }
+}
+
+/// The `syslog` codec: a frame is one log.
+#[derive(Clone, Debug)]
+pub struct SyslogDecoder {
+    lossy: bool,
+    zone: TimeZone,
+}
+
+impl SyslogDecoder {
+    /// A decoder with these options. It fails on an unknown time zone.
+    pub fn new(options: &SyslogOptions) -> Result<Self, BuildError> {
+        let zone = match options.timezone.as_deref().unwrap_or_default() {
+            name if name.is_empty() || name.eq_ignore_ascii_case("local") => TimeZone::system(),
+            name => TimeZone::get(name).map_err(|error| {
+                let remedy = "use `local`, `UTC` or a name such as `Europe/Paris`";
+                BuildError::new("syslog.timezone", format_args!("{error}; {remedy}"))
+            })?,
+        };
+        Ok(Self { lossy: options.lossy, zone })
+    }
+
+    fn parse<'a>(&self, text: &'a Text, events: &mut Events) -> Result<Members<'a>, DecodeError> {
+        let mut cursor = Cursor::new(text);
+        let calendar = Calendar { zone: &self.zone, sent: events.metadata().timestamp };
+        let header = Header::read(&mut cursor, &calendar)?;
+
+        // One element of structured data fits without growing.
+        let mut fields = Vec::with_capacity(FIELDS.len() + 1);
+        fields.push(("message", Borrowed::Text("")));
+        add_header(&header, &mut fields);
+        let is_rfc5424 = header.version.is_some();
+        structured_data::read(&mut cursor, is_rfc5424, text, &mut fields, events)?;
+
+        cursor.skip_spaces();
+        let message = cursor.rest();
+        fields[0].1 = Borrowed::Text(message.strip_prefix('\u{feff}').unwrap_or(message));
+        Ok(fields)
+    }
+}
+
+impl Decoder for SyslogDecoder {
+    fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
+        events.with_text(frame, self.lossy, |text, events| {
+            let log = BorrowedLog::read(text, |text| self.parse(text, events))?;
+            events.push(Log::from_borrowed(log))
+        })
+    }
+}
+
+#[inline]
+fn add_header<'a>(header: &Header<'a>, fields: &mut Members<'a>) {
+    use Borrowed::{Int, Text, Timestamp};
+    let mut add = |name, value: Option<_>| fields.extend(value.map(|value| (name, value)));
+    add("timestamp", header.timestamp.map(Timestamp));
+    add("hostname", header.hostname.map(Text));
+    add("severity", header.priority.map(|priority| Text(SEVERITIES[priority % 8])));
+    add("facility", header.priority.map(|priority| Text(FACILITIES[priority / 8])));
+    add("version", header.version.map(|version| Int(version.into())));
+    add("appname", header.appname.map(Text));
+    add("msgid", header.msgid.map(Text));
+    add("procid", header.procid.map(|id| id.parse::<i32>().map_or(Text(id), |id| Int(id.into()))));
+}
