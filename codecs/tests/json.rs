@@ -122,8 +122,9 @@ fn generated_and_mutated_documents_agree_with_a_full_parse() {
 }
 
 #[test]
+#[cfg_attr(not(public_files), ignore = "../shared/public is missing")]
 fn the_public_suite_is_accepted_and_refused_as_its_names_say() {
-    let Some(folder) = support::public_folder("json") else { return };
+    let folder = support::public_folder("json");
     let paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(paths.len() > 200);
     for path in paths {

@@ -11,9 +11,10 @@
 //! ```
 
 mod adapter;
+mod built_in;
 mod character_delimited;
 mod chunked_gelf;
-mod config;
+mod declare;
 mod error;
 mod framer;
 mod inflate;
@@ -21,14 +22,15 @@ mod length_delimited;
 mod limit;
 mod newline_delimited;
 mod octet_counting;
+mod section;
 mod text;
 mod varint_length_delimited;
 mod whole_body;
 
 pub use adapter::DecoderFramer;
+pub use built_in::Framing;
 pub use character_delimited::CharacterDelimitedOptions;
 pub use chunked_gelf::{ChunkedGelfOptions, Decompression};
-pub use config::Framing;
 pub use error::{BuildError, FrameError};
 pub use framer::{Frame, Framer, Frames, Hold, MAX_FRAMES};
 pub use inflate::{DEFAULT_MAX_INFLATED_BYTES, InflateError, inflate, inflate_gelf};

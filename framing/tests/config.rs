@@ -21,7 +21,7 @@ fn every_method_builds_under_its_name_in_any_case() {
         }
         let framing = read(section);
         assert_eq!(framing.joins_messages(), *name == "chunked_gelf");
-        assert_eq!(framing.build().unwrap().hold_budget() > 0, framing.joins_messages());
+        assert_eq!(framing.name(), *name);
     }
 }
 

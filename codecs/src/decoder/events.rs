@@ -2,11 +2,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{DecodeError, Decoder, raw_copies::RawCopies};
+use super::{DecodeError, Decoder, MAX_EVENTS, raw_copies::RawCopies};
 use crate::event::{Data, Event, Metadata, Text};
-
-/// The most events that one message may have.
-pub const MAX_EVENTS: usize = 1_000_000;
 
 /// The most memory that the events of one message may take, however large it is.
 pub const MAX_DECODED_BYTES: usize = 512 << 20;

@@ -1,6 +1,5 @@
 //! The [`Decoder`] trait, and what all decoders share. It imports no format.
 
-mod error;
 mod events;
 mod options;
 pub(crate) mod raw_copies;
@@ -8,14 +7,11 @@ pub(crate) mod raw_copies;
 pub(crate) mod schema_support;
 
 use bytes::Bytes;
-pub use error::DecodeError;
-pub use events::{Checkpoint, Events, MAX_DECODED_BYTES, MAX_EVENTS};
+pub use events::{Checkpoint, Events, MAX_DECODED_BYTES};
 pub use options::{BuildError, TextOptions};
 
 use crate::event::Signal;
-
-/// The deepest nesting of arrays, objects and records in any format.
-pub const MAX_DEPTH: usize = 100;
+pub use crate::event::decode_error::{DecodeError, MAX_DEPTH, MAX_EVENTS};
 
 /// Turns frames into events. It is built once, and shared by the consumers of a source.
 pub trait Decoder: Send + Sync + 'static {
@@ -29,5 +25,21 @@ pub trait Decoder: Send + Sync + 'static {
     /// makes another is undecodable, since there may be no sink for it.
     fn signals(&self) -> &[Signal] {
         &[Signal::Logs]
+    }
+
+    /// Whether an empty body is one empty frame, whatever the framing. By default the framer
+    /// decides, and most make no frame of it. Return true if the headers may be the content.
+    fn keeps_empty_bodies(&self) -> bool {
+        false
+    }
+
+    /// Undoes a compression that this format's producers use without setting `content_encoding`.
+    /// The result must be at most `limit` bytes. An error makes the whole body undecodable input.
+    ///
+    /// It is called for each body, after its `content_encoding` is undone and before it is framed.
+    /// It is not called if the framer joins messages, since a body is then only a chunk.
+    fn decompress(&self, body: Bytes, limit: usize) -> Result<Bytes, DecodeError> {
+        let _ = limit;
+        Ok(body)
     }
 }

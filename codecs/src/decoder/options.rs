@@ -30,7 +30,8 @@ impl Default for TextOptions {
 }
 
 impl BuildError {
-    pub(crate) fn new(key: &'static str, cause: impl fmt::Display) -> Self {
+    /// An error at `key`.
+    pub fn new(key: &'static str, cause: impl fmt::Display) -> Self {
         Self { key, cause: cause.to_string() }
     }
 }

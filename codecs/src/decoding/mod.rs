@@ -1,8 +1,10 @@
 //! Frames to events: the [`Decoder`] trait, and one module for each codec.
 
-mod config;
+mod built_in;
+mod declare;
+mod section;
 
-pub use config::Decoding;
+pub use built_in::Decoding;
 
 #[cfg(feature = "avro")]
 pub use crate::avro;

@@ -1,7 +1,6 @@
 use std::ops::BitOrAssign;
 
 use super::{FieldPath, Metadata, Object, Text, Value};
-use crate::json;
 
 /// A piece of [`Metadata`] that can be written with an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,10 +144,8 @@ impl Default for Layout {
 
 impl Place {
     fn new(name: Text, content: PlaceContent) -> Self {
-        let mut json_prefix = Vec::new();
-        json::write_str(&name, &mut json_prefix);
-        json_prefix.push(b':');
-        Self { name, json_prefix: json_prefix.into(), content }
+        let json_prefix = format!("{}:", serde_json::Value::from(name.as_str()));
+        Self { name, json_prefix: json_prefix.into_bytes().into(), content }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Logs, metrics and traces, with the metadata of the message that carried them.
 
 mod borrowed;
+pub(crate) mod decode_error;
 mod fields;
 mod layout;
 mod log;
@@ -18,6 +19,7 @@ use std::{fmt, sync::Arc};
 
 pub(crate) use borrowed::{Borrowed, BorrowedLog, Members};
 use bytes::Bytes;
+use decode_error::DecodeError;
 pub(crate) use fields::{Fields, array, free_name, object};
 pub use jiff::Timestamp;
 pub(crate) use layout::{Claims, Place, PlaceContent};
@@ -32,8 +34,6 @@ pub use path::{FieldPath, PathError};
 pub use text::{RawText, Text};
 pub use trace::*;
 pub use value::Value;
-
-use crate::decoder::DecodeError;
 
 /// A log, metric or trace, with the metadata of its message. Cloning one is cheap.
 #[derive(Clone, Debug)]

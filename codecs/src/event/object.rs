@@ -1,7 +1,6 @@
 use std::{collections::HashMap, fmt, mem, sync::Arc};
 
 use super::{FieldPath, Text, Value};
-use crate::json;
 
 /// Up to this many names, comparing each pair is quicker than hashing them.
 const FEW_ENTRIES: usize = 24;
@@ -49,17 +48,6 @@ impl Object {
     #[inline]
     pub fn from_unique(entries: Vec<(Text, Value)>) -> Self {
         Self((!entries.is_empty()).then(|| Arc::new(Inner { entries, json: None })))
-    }
-
-    /// Prepares the object to be a part of many events: it is written as JSON once, here, and
-    /// it no longer counts in their footprints.
-    pub fn into_shared(self) -> Self {
-        let mut out = Vec::new();
-        json::write_object(&self, &mut out);
-        Self(self.0.map(|mut inner| {
-            Arc::make_mut(&mut inner).json = Some(out.into());
-            inner
-        }))
     }
 
     /// The entries, in order.
@@ -130,6 +118,14 @@ impl Object {
             }
             _ => 0,
         }
+    }
+
+    /// Keeps the object's `json` with it, until it is changed.
+    pub(crate) fn with_shared_json(self, json: Box<[u8]>) -> Self {
+        Self(self.0.map(|mut inner| {
+            Arc::make_mut(&mut inner).json = Some(json);
+            inner
+        }))
     }
 
     /// The JSON that [`into_shared`](Self::into_shared) wrote.

@@ -1,9 +1,6 @@
-use std::fmt;
-
 use bytes::Bytes;
 
 use super::{Object, Text, Timestamp};
-use crate::json;
 
 /// The value of a field. `Display` gives it as JSON.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,14 +90,6 @@ impl Value {
         }
     }
 
-    /// Text as it is, and anything else as JSON, with no quotes around it.
-    pub fn to_text(&self) -> Text {
-        match self {
-            Self::Text(text) => text.clone(),
-            other => other.to_string().trim_matches('"').into(),
-        }
-    }
-
     /// About how many bytes of memory the value keeps alive outside itself.
     #[inline]
     pub fn footprint(&self) -> usize {
@@ -138,13 +127,5 @@ impl From<u64> for Value {
     #[inline]
     fn from(value: u64) -> Self {
         value.try_into().map_or(Self::UInt(value), Self::Int)
-    }
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut out = Vec::new();
-        json::write_value(self, &mut out);
-        f.pad(&String::from_utf8_lossy(&out))
     }
 }

@@ -5,6 +5,7 @@ mod time;
 
 use std::collections::HashSet;
 
+use amqp_source_framing::inflate_gelf;
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -85,6 +86,10 @@ impl Decoder for GelfDecoder {
             }
             events.push_event(event)
         })
+    }
+
+    fn decompress(&self, body: Bytes, limit: usize) -> Result<Bytes, DecodeError> {
+        inflate_gelf(body, limit).map_err(DecodeError::other)
     }
 }
 

@@ -1,4 +1,7 @@
 //! The `influxdb` codec: InfluxDB's line protocol, as Telegraf writes it.
+//!
+//! The reader is our own so that a bad line is kept with the position of its fault, and memory is
+//! counted while a line is read. The tests compare it with `influxdb-line-protocol`.
 
 mod parser;
 

@@ -37,6 +37,17 @@ impl Decoder for JsonDecoder {
     }
 }
 
+impl DecodeError {
+    /// An error of `serde_json`, which tells deep nesting from other faults only by its text.
+    #[cold]
+    pub(crate) fn from_json(format: &'static str, error: &serde_json::Error) -> Self {
+        match error.to_string() {
+            cause if cause.starts_with("recursion limit") => Self::TooDeep,
+            cause => Self::content(format, cause),
+        }
+    }
+}
+
 #[inline]
 fn decode_value(mut text: Bytes, events: &mut Events) -> Result<(), DecodeError> {
     let mut validator = Validator::new(&text);

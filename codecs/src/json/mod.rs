@@ -3,6 +3,7 @@
 mod decode;
 mod encode;
 mod validator;
+mod value;
 mod write;
 
 pub use decode::JsonDecoder;

@@ -1,5 +1,8 @@
 //! Checks JSON in one pass and builds nothing. It accepts no more than `serde_json` does, which
 //! parses the same text if a host asks for a field.
+//!
+//! `serde_json` cannot do this job: when it skips a value it checks neither UTF-8, surrogates nor
+//! depth, and building the value costs far more than copying its text.
 
 use std::ops::Range;
 

@@ -1,4 +1,7 @@
 //! The `native` and `native_json` codecs: Vector's own event formats.
+//!
+//! The binary reader is our own because prost's types copy every string, with no limit on their
+//! memory. The tests give it random events that prost wrote.
 
 mod binary;
 mod binary_metric;

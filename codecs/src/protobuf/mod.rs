@@ -1,5 +1,8 @@
 //! The `protobuf` codec. Descriptors are compiled into a plan, which reads bytes straight into
 //! values.
+//!
+//! The reader is our own because `prost-reflect` builds a tree that copies every string, with no
+//! limit on its memory. The tests compare the two on random messages.
 
 mod descriptors;
 mod message;

@@ -1,4 +1,7 @@
 //! The `syslog` codec: RFC 5424, RFC 3164, and the usual departures from them.
+//!
+//! The reader is our own because `syslog_loose` drops structured data that is malformed, and gives
+//! no position for an error. The tests compare the two on well-formed lines.
 
 mod cursor;
 mod header;

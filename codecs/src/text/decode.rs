@@ -18,4 +18,8 @@ impl Decoder for BytesDecoder {
         }
         events.push_event(event)
     }
+
+    fn keeps_empty_bodies(&self) -> bool {
+        true
+    }
 }

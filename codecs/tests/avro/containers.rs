@@ -67,8 +67,9 @@ fn a_deflate_block_may_end_in_part_of_a_zlib_checksum_as_fastavro_writes_it() {
 }
 
 #[test]
+#[cfg_attr(not(public_files), ignore = "../shared/public is missing")]
 fn the_public_containers_hold_the_weather_records() {
-    let Some(folder) = support::public_folder("avro") else { return };
+    let folder = support::public_folder("avro");
     let lines = fs::read_to_string(folder.join("weather.json")).unwrap();
     let expected: Vec<Value> = lines.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
     for name in ["weather", "weather-deflate", "weather-snappy", "weather-zstd"] {

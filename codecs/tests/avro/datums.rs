@@ -74,8 +74,9 @@ fn a_confluent_prefix_that_is_not_configured_is_named() {
 }
 
 #[test]
+#[cfg_attr(not(public_files), ignore = "../shared/public is missing")]
 fn the_public_single_object_is_read() {
-    let Some(folder) = support::public_folder("avro") else { return };
+    let folder = support::public_folder("avro");
     let decoder = build(json!({"schema_file": "test_schema.avsc"}), &folder).unwrap();
     assert_eq!(
         fields(&decoder, fs::read(folder.join("test_message.bin")).unwrap()),

@@ -180,8 +180,9 @@ fn a_metric_that_vector_cannot_hold_is_written_as_a_log() {
 }
 
 #[test]
+#[cfg_attr(not(public_files), ignore = "../shared/public is missing")]
 fn each_public_pair_of_files_is_one_event_that_is_written_back_the_same() {
-    let Some(folder) = support::public_folder("native") else { return };
+    let folder = support::public_folder("native");
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let paths: Vec<_> = paths.filter(|path| path.extension().unwrap() == "json").collect();
     assert!(!paths.is_empty());

@@ -88,8 +88,9 @@ fn what_is_no_request_is_undecodable() {
 }
 
 #[test]
+#[cfg_attr(not(public_files), ignore = "../shared/public is missing")]
 fn no_field_of_a_public_example_is_lost() {
-    let Some(folder) = support::public_folder("otlp") else { return };
+    let folder = support::public_folder("otlp");
     for (name, count) in [("events", 1), ("logs", 1), ("metrics", 4), ("trace", 1)] {
         let text = fs::read(folder.join(name).with_extension("json")).unwrap();
         let events = support::events(&OtlpDecoder::default(), &text);

@@ -74,11 +74,10 @@ pub fn error(decoder: &dyn Decoder, body: impl AsRef<[u8]>) -> String {
     cause.to_string()
 }
 
-/// A folder of other projects' test files, if they are beside the workspace.
-pub fn public_folder(name: &str) -> Option<PathBuf> {
+/// A folder of other projects' test files. A test that calls this is ignored unless `build.rs` has
+/// set `cfg(public_files)`.
+pub fn public_folder(name: &str) -> PathBuf {
     let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared/public").join(name);
-    if !folder.is_dir() {
-        println!("{} is not there, so its files are not checked", folder.display());
-    }
-    folder.is_dir().then_some(folder)
+    assert!(folder.is_dir(), "{} is missing", folder.display());
+    folder
 }

@@ -1,6 +1,10 @@
 //! The `otlp` codec: OpenTelemetry's export requests, binary or JSON.
 //!
 //! There is one mapping to events, from the binary form. JSON is first rewritten as binary.
+//!
+//! The reader is our own because prost's types copy every string, with no limit on their memory,
+//! and their JSON reader drops a metric's data without an error. The tests give it random requests
+//! that those types wrote.
 
 mod common;
 mod json;

@@ -1,6 +1,10 @@
 use std::{borrow::Cow, error::Error};
 
-use super::{MAX_DEPTH, MAX_EVENTS};
+/// The deepest nesting of arrays, objects and records in any format.
+pub const MAX_DEPTH: usize = 100;
+
+/// The most events that one message may have.
+pub const MAX_EVENTS: usize = 1_000_000;
 
 /// Why input could not be decoded. Its text is the event's `decode_error`.
 #[derive(Debug, thiserror::Error)]
@@ -62,15 +66,6 @@ impl DecodeError {
     #[cold]
     pub fn content(format: &'static str, cause: impl Into<Cow<'static, str>>) -> Self {
         Self::Content { format, cause: cause.into() }
-    }
-
-    /// An error of `serde_json`, which tells deep nesting from other faults only by its text.
-    #[cold]
-    pub(crate) fn from_json(format: &'static str, error: &serde_json::Error) -> Self {
-        match error.to_string() {
-            cause if cause.starts_with("recursion limit") => Self::TooDeep,
-            cause => Self::content(format, cause),
-        }
     }
 
     /// Wraps any error or message.

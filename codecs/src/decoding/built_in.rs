@@ -1,0 +1,61 @@
+//! The built-in codecs. To add one, give it a folder and an entry here.
+
+use super::declare::declare_codecs;
+#[cfg(feature = "avro")]
+use crate::avro::{AvroDecoder, AvroOptions};
+#[cfg(feature = "protobuf")]
+use crate::protobuf::{ProtobufDecoder, ProtobufOptions};
+#[cfg(feature = "vrl")]
+use crate::vrl::{VrlDecoder, VrlOptions};
+use crate::{
+    decoder::TextOptions,
+    gelf::{GelfDecoder, GelfOptions},
+    influxdb::InfluxdbDecoder,
+    json::JsonDecoder,
+    native::{NativeDecoder, NativeJsonDecoder},
+    syslog::{SyslogDecoder, SyslogOptions},
+    text::BytesDecoder,
+};
+#[cfg(feature = "otlp")]
+use crate::{event::Signal, otlp::decode::OtlpDecoder};
+
+declare_codecs! {
+    |folder|
+
+    /// The frame is the log's `message`.
+    #[default]
+    "bytes": Bytes => BytesDecoder,
+
+    /// JSON objects, or arrays of them.
+    "json": Json(options: TextOptions) => JsonDecoder::new(options.clone()),
+
+    /// Syslog lines, in RFC 5424 or 3164.
+    "syslog": Syslog(options: SyslogOptions) => SyslogDecoder::new(options)?,
+
+    /// Graylog's format.
+    "gelf": Gelf(options: GelfOptions) => GelfDecoder::new(options),
+
+    /// InfluxDB's line protocol.
+    "influxdb": Influxdb(options: TextOptions) => InfluxdbDecoder::new(options.clone()),
+
+    /// Vector's binary events.
+    "native": Native => NativeDecoder,
+
+    /// Vector's events in JSON.
+    "native_json": NativeJson(options: TextOptions) => NativeJsonDecoder::new(options.clone()),
+
+    /// Avro datums and container files.
+    "avro" if "avro": Avro(options: AvroOptions) => AvroDecoder::new(options, folder)?,
+
+    /// Protocol Buffers messages.
+    "protobuf" if "protobuf": Protobuf(options: ProtobufOptions) => ProtobufDecoder::new(options, folder)?,
+
+    /// OpenTelemetry's export requests.
+    "otlp" if "otlp": Otlp {
+        /// For `otlp`, the signals to accept, the likeliest first. Default: all three.
+        signal_types: Vec<Signal>
+    } => OtlpDecoder::new(signal_types.clone()),
+
+    /// A VRL program.
+    "vrl" if "vrl": Vrl(options: VrlOptions) => VrlDecoder::new(options, folder)?,
+}
