@@ -6,7 +6,10 @@ use amqp_source_codecs::{
 };
 use bytes::{Buf, Bytes};
 
-use crate::link::{Delivery, amqp10, amqp091};
+use crate::{
+    broker::link::{Delivery, amqp10, amqp091},
+    message::Body,
+};
 
 /// An event with the headers and properties of a content header's flags and property list.
 pub fn amqp091_properties(mut input: Bytes) -> Vec<Event> {
@@ -24,7 +27,7 @@ pub fn amqp10_message(message: Bytes) -> Vec<Event> {
     };
     let Delivery { body, metadata, .. } = reader.read(1, &message, Default::default());
     let mut events = vec![metadata_event(Metadata::clone(&metadata))];
-    if let Some(decoder) = amqp10::structured_decoder(&metadata) {
+    if let Body::Structured(body, decoder) = body {
         let _ = Events::new(&mut events, metadata, body.len()).decode(decoder, body);
     }
     events

@@ -39,34 +39,36 @@
 pub mod config;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-pub mod position;
 pub mod sink;
 
-mod backoff;
-mod consumer;
+mod broker;
 #[cfg(doctest)]
 mod doc_samples;
+mod engine;
 mod error;
-mod link;
-mod node;
+mod message;
 mod pipeline;
-mod private_queue;
-mod registry;
-mod routing;
+mod process;
 mod source;
-mod stats;
 mod tls;
-mod topology;
-mod unpack;
 
 pub use amqp_source_codecs::{decoding, encoding, event};
 pub use amqp_source_framing as framing;
 pub use async_trait::async_trait;
+pub use broker::{
+    BrokerError, BrokerErrorKind,
+    link::amqp091::publisher::{Properties, PublishError, Publisher},
+};
 pub use bytes::Bytes;
-pub use error::{BoxError, BrokerError, BrokerErrorKind, Error};
-pub use link::amqp091::publisher::{Properties, PublishError, Publisher};
-pub use pipeline::Pipeline;
-pub use registry::Registry;
-pub use routing::TopicPattern;
-pub use source::{BodyDecoder, Source};
-pub use stats::{Monitor, Snapshot};
+pub use engine::{
+    position,
+    routing::TopicPattern,
+    stats::{Monitor, Snapshot},
+};
+pub use error::Error;
+pub use pipeline::{Pipeline, Registry};
+pub use process::BodyDecoder;
+pub use source::Source;
+
+/// Any error of a host's own.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

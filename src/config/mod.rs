@@ -9,6 +9,7 @@ mod pipeline;
 mod protocol;
 mod route;
 mod schema;
+pub(crate) mod sink;
 mod source;
 mod stream;
 mod tls;

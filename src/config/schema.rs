@@ -5,8 +5,11 @@ use schemars::{
 };
 use serde_json::{Value, json};
 
-use super::{PipelineConfig, SinkHeader, vector};
-use crate::sink::{BlackholeOptions, FileOptions, StdoutOptions};
+use super::{
+    PipelineConfig, SinkHeader,
+    sink::{BlackholeOptions, FileOptions, StdoutOptions},
+    vector,
+};
 
 /// Matches text that has a `${VARIABLE}`, whose value an editor cannot know.
 const VARIABLE: &str = r"\$\{.+\}";
@@ -21,7 +24,7 @@ pub fn json_schema() -> Value {
         sink_type::<StdoutOptions>(&["stdout", "console"], &mut generator),
         sink_type::<FileOptions>(&["file"], &mut generator),
         #[cfg(feature = "otlp")]
-        sink_type::<crate::sink::OtlpOptions>(&["otlp"], &mut generator),
+        sink_type::<super::sink::otlp::OtlpOptions>(&["otlp"], &mut generator),
         sink_type::<BlackholeOptions>(&["blackhole"], &mut generator),
     ];
     let mut sink = part::<SinkHeader>(&mut generator);

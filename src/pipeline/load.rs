@@ -36,8 +36,8 @@ fn build(root: &Node, registry: &Registry, folder: &Path) -> Result<Pipeline, Co
     let entries = |key| root.get(key).map(Node::entries).unwrap_or_default();
     let mut pipeline = Pipeline { status: config.status, ..Pipeline::new() };
     for (name, node) in entries("sources") {
-        let source =
-            source_config(node).and_then(|source| Source::build(name, source, registry, folder));
+        let source = source_config(node)
+            .and_then(|source| Source::build(name, source, registry.catalog(), folder));
         let source = source.map_err(|error| error.inside(name).under("sources"))?;
         pipeline.sources.push(match &config.data_dir {
             Some(data_dir) => source.with_position_store(FileStore::new(folder.join(data_dir))),

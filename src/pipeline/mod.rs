@@ -1,8 +1,11 @@
 //! Sources and sinks, joined by the sinks' `inputs`.
 
+mod inputs;
 mod load;
-mod plan;
+mod registry;
 mod run;
+
+pub use registry::Registry;
 
 use crate::{
     Error, Monitor, Source,
@@ -75,7 +78,7 @@ impl Pipeline {
 
     /// Checks that every input exists, and that every event would reach a sink.
     pub fn validate(&self) -> Result<(), ConfigError> {
-        plan::plan(&self.sources, &self.sinks).map(drop)
+        inputs::resolve(&self.sources, &self.sinks).map(drop)
     }
 
     /// Consumes until `shutdown` completes. Then it stops the consumers, flushes the sinks,
@@ -88,5 +91,13 @@ impl Pipeline {
     /// A failure anywhere stops the whole pipeline in the same orderly way. See [`Error`].
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
         run::run(self, shutdown).await
+    }
+}
+
+impl Source {
+    /// Hands every event to `sink` until `shutdown` completes. See [`Pipeline::run`].
+    pub async fn run(self, sink: impl Sink, shutdown: impl Future) -> Result<(), Error> {
+        let input = self.name().to_owned();
+        Pipeline::new().with_source(self).with_sink("sink", [input], sink).run(shutdown).await
     }
 }

@@ -1,8 +1,6 @@
 //! Runs the sinks and the consumers as tasks, and stops them all when one fails.
 
-use std::{
-    any::Any, collections::HashMap, panic::resume_unwind, pin::pin, sync::Arc, time::Duration,
-};
+use std::{any::Any, collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     select,
@@ -12,13 +10,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{Pipeline, SinkEntry, plan};
+use super::{Pipeline, SinkEntry, inputs};
 use crate::{
     Error,
-    consumer::{Consumer, Wiring},
-    private_queue,
+    engine::{Wiring, propagate, run_source, stats::Stats},
     sink::{Sink, SinkError, worker::SinkHandle},
-    stats::Stats,
 };
 
 /// How long the sinks get for their last flush. Every receipt is answered or given up by then.
@@ -26,7 +22,7 @@ const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(pipeline: Pipeline, shutdown: impl Future) -> Result<(), Error> {
     let Pipeline { sources, sinks, monitor, .. } = pipeline;
-    let plans = plan::plan(&sources, &sinks)?;
+    let outlets = inputs::resolve(&sources, &sinks)?;
     let (mut shutdown, stop) = (pin!(shutdown), CancellationToken::new());
     let (mut sinks, handles) = select! {
         started = Sinks::start(sinks) => started?,
@@ -34,12 +30,12 @@ pub(super) async fn run(pipeline: Pipeline, shutdown: impl Future) -> Result<(),
     };
 
     let (mut running, mut all_stats) = (JoinSet::new(), Vec::new());
-    for (source, plan) in sources.into_iter().zip(plans) {
-        let stats = Arc::new(Stats::new(&source.name, source.config.consumers));
+    for (source, outlets) in sources.into_iter().map(|source| source.parts).zip(outlets) {
+        let stats = Arc::new(Stats::new(&source.name, source.policy.consumers));
         all_stats.push(stats.clone());
         let span = tracing::error_span!("source", name = source.name);
-        let sinks = plan.sinks.iter().map(|&index| handles[index].clone()).collect();
-        let wiring = Wiring { source, router: plan.router, sinks, stats, stop: stop.clone() };
+        let sinks = outlets.sinks.iter().map(|&index| handles[index].clone()).collect();
+        let wiring = Wiring { source, router: outlets.router, sinks, stats, stop: stop.clone() };
         running.spawn(run_source(Arc::new(wiring)).instrument(span));
     }
     monitor.watch(all_stats);
@@ -59,25 +55,6 @@ pub(super) async fn run(pipeline: Pipeline, shutdown: impl Future) -> Result<(),
     while let Ok(Some(ended)) = timeout(LAST_FLUSH_TIMEOUT, sinks.next_ended()).await {
         result = result.and(ended);
     }
-    result
-}
-
-async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
-    let mut consumers = JoinSet::new();
-    for index in 0..wiring.source.config.consumers {
-        consumers.spawn(Consumer::new(wiring.clone(), index.into()).run().in_current_span());
-    }
-    let mut keep_alive = pin!(private_queue::keep_alive(&wiring.source, &wiring.stats));
-    let (mut result, mut is_clean) = (Ok(()), true);
-    while let Some(ended) =
-        select! { ended = consumers.join_next() => ended, () = &mut keep_alive => None }
-    {
-        let ended = ended.unwrap_or_else(propagate);
-        wiring.stop.cancel();
-        is_clean &= ended.as_ref().is_ok_and(|stopped| !stopped.left_messages);
-        result = result.and(ended.map(drop));
-    }
-    private_queue::remove(&wiring.source, is_clean).await;
     result
 }
 
@@ -123,11 +100,4 @@ fn panic_message(error: JoinError) -> String {
         literal.or_else(|| payload.downcast_ref::<String>().cloned())
     };
     format!("it panicked: {}", error.try_into_panic().ok().and_then(text).unwrap_or_default())
-}
-
-/// A panic in a consumer is a bug here or in a host's framer, so it goes on to the host.
-fn propagate<T>(error: JoinError) -> Result<T, Error> {
-    resume_unwind(
-        error.try_into_panic().unwrap_or_else(|cancelled| Box::new(cancelled.to_string())),
-    )
 }

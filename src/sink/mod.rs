@@ -22,15 +22,19 @@ pub use adapters::{Batches, Failure, from_fn, stream};
 pub use amqp_source_codecs::encoding::Encoding;
 use async_trait::async_trait;
 pub use batch::Batch;
-pub use blackhole::{Blackhole, BlackholeOptions};
-pub use file::{File, FileOptions, Reopener};
+pub use blackhole::Blackhole;
+pub use file::{File, Reopener};
 #[cfg(feature = "otlp")]
-pub use otlp::{Compression, Otlp, OtlpOptions};
+pub use otlp::Otlp;
 pub use receipt::Receipt;
 pub(crate) use receipt::{Parcel, Reply, Verdict};
-use schemars::JsonSchema;
-use serde::Deserialize;
-pub use stdout::{Stdout, StdoutOptions, Target, escape_controls};
+pub use stdout::{Stdout, escape_controls};
+
+#[cfg(feature = "otlp")]
+pub use crate::config::sink::otlp::{Compression, OtlpOptions};
+pub use crate::config::sink::{
+    BlackholeOptions, EncodingOptions, FileOptions, StdoutOptions, Target,
+};
 
 /// An error that ends the run. For a failure that may pass, use [`Receipt::retry`].
 pub type SinkError = crate::BoxError;
@@ -69,12 +73,4 @@ impl Sink for Box<dyn Sink> {
     async fn flush(&mut self) -> Result<(), SinkError> {
         self.as_mut().flush().await
     }
-}
-
-/// The `encoding` section of a sink that writes lines.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct EncodingOptions {
-    /// How an event is written. Default: `json`.
-    pub codec: Encoding,
 }

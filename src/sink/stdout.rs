@@ -6,35 +6,12 @@ use std::{
 
 use amqp_source_codecs::encoding::Encoder;
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
-use super::{Batch, EncodingOptions, Receipt, Sink, SinkError};
+use super::{Batch, Receipt, Sink, SinkError, StdoutOptions, Target};
 
 /// Lines are written once this much is encoded, so the buffer stays small and in the cache.
 const WRITE_BYTES: usize = 256 << 10;
-
-/// The `stdout` sink, also named `console`, writes one line for each event.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct StdoutOptions {
-    /// How events are written.
-    pub encoding: EncodingOptions,
-    /// Where they are written. Default: `stdout`.
-    pub target: Target,
-}
-
-/// One of the process's two outputs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Target {
-    /// Standard output.
-    #[default]
-    Stdout,
-    /// Standard error.
-    Stderr,
-}
 
 /// Writes events to standard output, and confirms a batch once the system has taken all of it.
 #[derive(Debug, Default)]

@@ -3,33 +3,17 @@
 mod lines;
 mod writer;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tokio::{
     sync::{Mutex, watch},
     task::{JoinError, JoinSet, spawn_blocking},
 };
 use writer::Writer;
 
-use super::{Batch, EncodingOptions, Receipt, Sink, SinkError};
+use super::{Batch, FileOptions, Receipt, Sink, SinkError};
 use crate::config::ConfigError;
-
-/// The `file` sink appends one line for each event, and confirms it once it is on the disk.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct FileOptions {
-    /// The file. It and its folders are created if they are missing.
-    pub path: PathBuf,
-    /// How events are written.
-    #[serde(default)]
-    pub encoding: EncodingOptions,
-}
 
 /// Appends events to a file. Batches share one sync, and are confirmed after it.
 #[derive(Debug)]

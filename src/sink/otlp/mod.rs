@@ -5,7 +5,7 @@ mod client;
 mod endpoint;
 mod requests;
 
-use std::{collections::BTreeMap, io, path::Path, time::Duration};
+use std::{io, path::Path, time::Duration};
 
 use amqp_source_codecs::{encoding::otlp::PartialSuccess, event::Signal};
 use answer::Answer;
@@ -13,41 +13,11 @@ use async_trait::async_trait;
 use client::Client;
 use endpoint::Endpoint;
 use requests::Request;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use super::{Batch, Receipt, Sink, SinkError};
-use crate::config::{ConfigError, Secret, TlsConfig};
+use super::{Batch, Compression, OtlpOptions, Receipt, Sink, SinkError};
+use crate::config::ConfigError;
 
 const REJECTED: &str = "amqp_source_otlp_rejected_total";
-
-/// The `otlp` sink sends logs, metrics and traces to an OpenTelemetry receiver over HTTP.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct OtlpOptions {
-    /// The receiver's base URL, such as `http://localhost:4318`. `/v1/logs`, `/v1/metrics` or
-    /// `/v1/traces` is added to it. A login in it is sent as basic authentication.
-    pub endpoint: Secret,
-    /// Headers for every request, such as `Authorization`. Their values are never printed.
-    #[serde(default)]
-    pub headers: BTreeMap<String, Secret>,
-    /// How requests are compressed. Default: `none`.
-    #[serde(default)]
-    pub compression: Compression,
-    /// The settings for `https`.
-    pub tls: Option<TlsConfig>,
-}
-
-/// How a request's body is compressed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Compression {
-    /// Not at all.
-    #[default]
-    None,
-    /// With gzip, which every receiver reads.
-    Gzip,
-}
 
 /// Sends events to an OTLP receiver, one request at a time, and confirms what it accepts.
 #[derive(Debug)]

@@ -1,0 +1,227 @@
+//! A logged-in connection with one channel, and requests on it.
+
+use std::time::Duration;
+
+use amq_protocol::{
+    frame::{AMQPFrame, ProtocolVersion, parse_frame},
+    protocol::{
+        AMQPClass::{self, Channel as OnChannel, Connection as OnConnection},
+        channel, connection,
+    },
+    types::{AMQPValue, FieldTable, ShortString, generation::gen_field_table},
+};
+use serde_json::json;
+
+use super::{
+    arguments::field_table,
+    protocol_error,
+    wire::{Frame, FrameKind, Wire},
+};
+use crate::{
+    BrokerError, BrokerErrorKind,
+    broker::Endpoint,
+    broker::link::pipe::Pipe,
+    broker::transport::{self, step},
+    config::{AuthMechanism, BrokerUrl},
+};
+
+pub(super) const CHANNEL: u16 = 1;
+
+/// RabbitMQ's default, and what we ask for if the broker sets no limit.
+const FRAME_MAX: u32 = 128 << 10;
+
+pub(super) struct Connection {
+    pub wire: Wire,
+    pub timeout: Duration,
+    pub frame_max: usize,
+    pub is_rabbitmq: bool,
+    is_channel_open: bool,
+}
+
+impl Connection {
+    /// `prefetch` is 0 if it will not consume.
+    pub(super) async fn open(endpoint: &Endpoint, prefetch: u16) -> Result<Self, BrokerError> {
+        let Endpoint { url, connection_name: name, .. } = endpoint;
+        let wire = Wire { pipe: Pipe::new(transport::connect(endpoint, prefetch).await?) };
+        let mut connection = Self {
+            wire,
+            timeout: url.timeout,
+            frame_max: 0,
+            is_rabbitmq: false,
+            is_channel_open: false,
+        };
+        step(url.timeout, "logging in", connection.log_in(url, name)).await?;
+        Ok(connection)
+    }
+
+    /// Queues a method that needs no answer.
+    pub(super) fn send(&mut self, method: AMQPClass) {
+        let channel = if let OnConnection(_) = method { 0 } else { CHANNEL };
+        self.wire.send(&AMQPFrame::Method(channel, method));
+    }
+
+    /// Sends a method and waits for the answer. A refusal closes the channel, so the next
+    /// request opens it again.
+    pub(super) async fn request(
+        &mut self,
+        action: &str,
+        method: AMQPClass,
+    ) -> Result<AMQPClass, BrokerError> {
+        let timeout = self.timeout;
+        let exchange = async {
+            if !self.is_channel_open {
+                self.send(OnChannel(channel::AMQPMethod::Open(channel::Open {})));
+                self.next_method().await?;
+                self.is_channel_open = true;
+            }
+            self.send(method);
+            self.next_method().await
+        };
+        step(timeout, action, exchange).await
+    }
+
+    /// Closes the channel first, since only its answer shows that the broker has acted on
+    /// everything before it. Deliveries that are still on their way go back to the queue.
+    pub(super) async fn close(mut self) -> Result<(), BrokerError> {
+        const SUCCESS: u16 = 200;
+        let timeout = self.timeout;
+        let exchange = async {
+            if self.is_channel_open {
+                let close = channel::Close { reply_code: SUCCESS, ..Default::default() };
+                self.send(OnChannel(channel::AMQPMethod::Close(close)));
+                while !matches!(
+                    self.next_method().await?,
+                    OnChannel(channel::AMQPMethod::CloseOk(_))
+                ) {}
+            }
+            let close = connection::Close { reply_code: SUCCESS, ..Default::default() };
+            self.send(OnConnection(connection::AMQPMethod::Close(close)));
+            self.next_method().await.map(drop)
+        };
+        step(timeout, "closing", exchange).await
+    }
+
+    /// Parses a method other than a delivery. Those about the connection itself are dealt with
+    /// here: a close by the broker becomes the error that it gives.
+    pub(super) fn read_method(&mut self, frame: &Frame) -> Result<Option<AMQPClass>, BrokerError> {
+        let Ok((_, AMQPFrame::Method(_, method))) = parse_frame(&*frame.bytes) else {
+            return Err(protocol_error("a malformed method"));
+        };
+        match method {
+            OnConnection(connection::AMQPMethod::Close(close)) => {
+                self.send(OnConnection(connection::AMQPMethod::CloseOk(connection::CloseOk {})));
+                Err(self.closed_by_broker(close.reply_code, &close.reply_text))
+            }
+            OnChannel(channel::AMQPMethod::Close(close)) => {
+                self.send(OnChannel(channel::AMQPMethod::CloseOk(channel::CloseOk {})));
+                self.is_channel_open = false;
+                Err(self.closed_by_broker(close.reply_code, &close.reply_text))
+            }
+            OnChannel(channel::AMQPMethod::Flow(channel::Flow { active })) => {
+                self.send(OnChannel(channel::AMQPMethod::FlowOk(channel::FlowOk { active })));
+                Ok(None)
+            }
+            method => Ok(Some(method)),
+        }
+    }
+
+    /// Waits for a method, and passes over heartbeats, deliveries and content.
+    pub(super) async fn next_method(&mut self) -> Result<AMQPClass, BrokerError> {
+        loop {
+            match self.wire.next_frame()? {
+                None => self.wire.pipe.transfer(true).await?,
+                Some(frame)
+                    if frame.kind == FrameKind::Method && !super::delivery::is_deliver(&frame) =>
+                {
+                    if let Some(method) = self.read_method(&frame)? {
+                        return Ok(method);
+                    }
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn closed_by_broker(&self, code: u16, reason: &ShortString) -> BrokerError {
+        let kind = match code {
+            // RabbitMQ gives this code also for a queue that exists, on a node that is down.
+            404 if !self.is_rabbitmq || reason.as_str().starts_with("NOT_FOUND - no ") => {
+                BrokerErrorKind::Missing
+            }
+            406 => BrokerErrorKind::Conflict,
+            // Access refused, resource locked, command invalid, not allowed, not implemented.
+            403 | 405 | 503 | 530 | 540 => BrokerErrorKind::Refused,
+            _ => BrokerErrorKind::Unavailable,
+        };
+        BrokerError::new(kind, format_args!("the broker says: {reason} ({code})"))
+    }
+
+    async fn log_in(&mut self, url: &BrokerUrl, name: &str) -> Result<(), BrokerError> {
+        use connection::AMQPMethod::{Open, Start, StartOk, Tune, TuneOk};
+
+        self.wire.send(&AMQPFrame::ProtocolHeader(ProtocolVersion::amqp_0_9_1()));
+        let OnConnection(Start(start)) = self.next_method().await? else {
+            return Err(protocol_error("no greeting"));
+        };
+        self.is_rabbitmq = start.server_properties.inner().get("product")
+            == Some(&AMQPValue::LongString("RabbitMQ".into()));
+        let (mechanism, offered) =
+            (url.auth_mechanism.unwrap_or(AuthMechanism::Plain), start.mechanisms.to_string());
+        if !offered.split(' ').any(|name| name == mechanism.name()) {
+            let wanted = mechanism.name();
+            return Err(BrokerError::refused(format_args!(
+                "the broker offers {offered}, not {wanted}; set `auth_mechanism`"
+            )));
+        }
+        self.send(OnConnection(StartOk(connection::StartOk {
+            client_properties: client_properties(name),
+            mechanism: mechanism.name().into(),
+            response: sasl_response(mechanism, url).into(),
+            locale: "en_US".into(),
+        })));
+        let OnConnection(Tune(tune)) = self.next_method().await? else {
+            return Err(BrokerError::refused("the broker asks for more than the login"));
+        };
+        let frame_max = if tune.frame_max == 0 { FRAME_MAX } else { tune.frame_max };
+        self.frame_max = frame_max as usize;
+        self.send(OnConnection(TuneOk(connection::TuneOk {
+            channel_max: CHANNEL,
+            frame_max,
+            heartbeat: url.heartbeat,
+        })));
+        self.wire.start_heartbeats(url.heartbeat);
+        self.send(OnConnection(Open(connection::Open {
+            virtual_host: url.virtual_host.as_str().into(),
+        })));
+        self.next_method().await.map(drop)
+    }
+}
+
+fn client_properties(name: &str) -> FieldTable {
+    // Without these, a refused login, a deleted queue and an alarm are all mere silence.
+    let capabilities = json!({"authentication_failure_close": true, "consumer_cancel_notify": true, "connection.blocked": true});
+    let properties = [
+        ("product", env!("CARGO_PKG_NAME").into()),
+        ("version", env!("CARGO_PKG_VERSION").into()),
+        ("connection_name", name.into()),
+        ("capabilities", capabilities),
+    ];
+    field_table(&properties.into_iter().map(|(name, value)| (name.into(), value)).collect())
+}
+
+fn sasl_response(mechanism: AuthMechanism, url: &BrokerUrl) -> Vec<u8> {
+    let (user, password) = url.login();
+    match mechanism {
+        AuthMechanism::Plain => format!("\0{user}\0{password}").into(),
+        AuthMechanism::External | AuthMechanism::Anonymous => Vec::new(),
+        AuthMechanism::AmqPlain => {
+            let mut login = FieldTable::default();
+            login.insert("LOGIN".into(), AMQPValue::LongString(user.into()));
+            login.insert("PASSWORD".into(), AMQPValue::LongString(password.into()));
+            let written =
+                gen_field_table(&login)(Vec::new().into()).expect("a vector takes any table");
+            // A table, but without its length in front.
+            written.into_inner().0.split_off(size_of::<u32>())
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The [`Link`] over AMQP 0-9-1.
+
+use amq_protocol::{
+    protocol::{
+        AMQPClass::{self, Basic},
+        basic::{self, AMQPMethod},
+    },
+    types::{AMQPValue, FieldTable},
+};
+use amqp_source_codecs::event::Timestamp;
+use async_trait::async_trait;
+
+use super::{
+    STREAM_OFFSET,
+    connection::Connection,
+    delivery::{Assembler, is_deliver},
+    wire::FrameKind,
+};
+use crate::{
+    BrokerError, BrokerErrorKind,
+    broker::Subscription,
+    broker::link::{Delivery, Link, LinkOptions, Opened, Settlement, Subscribed},
+    config::{MAX_NAME_BYTES, StreamOffset},
+};
+
+/// What a queue has turned out to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum QueueKind {
+    Classic,
+    Stream,
+    /// A quorum queue, or another broker's.
+    Other,
+}
+
+struct Consumer {
+    connection: Connection,
+    assembler: Assembler,
+    queue: String,
+    kind: QueueKind,
+    /// The tag that is subscribed, and the one that a change of prefetch moves to.
+    tags: [String; 2],
+    /// The cancellations that the broker has yet to confirm.
+    pending_cancels: usize,
+    is_leaving: bool,
+    subscribed: Subscribed,
+}
+
+pub(in crate::broker::link) async fn open(
+    options: &LinkOptions<'_>,
+) -> Result<Opened, BrokerError> {
+    let LinkOptions { endpoint, subscription, prefetch, .. } = *options;
+    let mut connection = Connection::open(endpoint, prefetch).await?;
+    let (tag, ready_messages, kind) = match subscribe(&mut connection, options).await {
+        Ok(subscribed) => subscribed,
+        Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
+        Err(error) => {
+            // Only so that the broker does not log a connection that ended abruptly.
+            let _ = connection.close().await;
+            return Err(error);
+        }
+    };
+    let is_stream = kind == QueueKind::Stream;
+    let other_tag = format!("{}.2", &tag[..tag.floor_char_boundary(MAX_NAME_BYTES - 3)]);
+    let consumer = Consumer {
+        connection,
+        assembler: Assembler::new(subscription.layout.clone(), is_stream),
+        queue: subscription.topology.queue.clone(),
+        kind,
+        tags: [tag, other_tag],
+        pending_cancels: 0,
+        is_leaving: false,
+        subscribed: Subscribed::Yes,
+    };
+    Ok(Opened {
+        link: Box::new(consumer),
+        is_stream,
+        ready_messages: ready_messages.filter(|_| !is_stream),
+    })
+}
+
+/// Returns the consumer tag, the number of waiting messages, and the kind of the queue.
+async fn subscribe(
+    connection: &mut Connection,
+    &LinkOptions { subscription, prefetch, start, .. }: &LinkOptions<'_>,
+) -> Result<(String, Option<u64>, QueueKind), BrokerError> {
+    let topology = &subscription.topology;
+    connection.declare(topology).await?;
+    let ready_messages = match connection.find_queue(&topology.queue).await {
+        // Some brokers want more than read permission for this, and consuming needs no more.
+        Err(error) if error.kind() == BrokerErrorKind::Refused => None,
+        found => Some(found?),
+    };
+    let may_be_stream = connection.is_rabbitmq && topology.may_be_stream();
+    let action = format!("consuming from the queue `{}`", topology.queue);
+    let mut try_consume = async |arguments| {
+        connection.request(&action, qos(prefetch)).await?;
+        match connection
+            .request(&action, consume(&topology.queue, &subscription.consumer_tag, arguments))
+            .await?
+        {
+            Basic(AMQPMethod::ConsumeOk(ok)) => Ok(ok.consumer_tag.to_string()),
+            _ => Err(super::protocol_error("a wrong answer")),
+        }
+    };
+    // AMQP 0-9-1 has no way to ask a queue's type, but only a stream accepts an offset, and the
+    // refusal names the type.
+    let mut is_classic = topology.is_classic();
+    if may_be_stream || subscription.stream.is_some() {
+        match try_consume(stream_arguments(start)).await {
+            Ok(tag) => return Ok((tag, ready_messages, QueueKind::Stream)),
+            Err(error) if error.kind() != BrokerErrorKind::Conflict => return Err(error),
+            Err(error) if subscription.stream.is_some() => {
+                return Err(error.during("`stream` is set, but the queue is no stream"));
+            }
+            Err(error) => is_classic = error.to_string().contains("rabbit_classic_queue"),
+        }
+    }
+    let kind = if is_classic { QueueKind::Classic } else { QueueKind::Other };
+    Ok((try_consume(FieldTable::default()).await?, ready_messages, kind))
+}
+
+pub(super) async fn is_stream(
+    connection: &mut Connection,
+    subscription: &Subscription,
+) -> Result<bool, BrokerError> {
+    let queue = &subscription.topology.queue;
+    let action = format!("asking whether the queue `{queue}` is a stream");
+    connection.request(&action, qos(1)).await?;
+    let probe = consume(queue, &subscription.consumer_tag, stream_arguments(StreamOffset::Next));
+    match connection.request(&action, probe).await {
+        Err(error) if error.kind() == BrokerErrorKind::Conflict => Ok(false),
+        answer => answer.map(|_| true),
+    }
+}
+
+impl Consumer {
+    /// Takes the deliveries out of what has been read. Returns whether there is news.
+    fn read_frames(&mut self, arrivals: &mut Vec<Delivery>) -> Result<bool, BrokerError> {
+        let (now, before) = (Timestamp::now(), (arrivals.len(), self.subscribed));
+        while let Some(frame) = self.connection.wire.next_frame()? {
+            if frame.kind != FrameKind::Method || is_deliver(&frame) {
+                arrivals.extend(self.assembler.push(frame, now)?);
+                continue;
+            }
+            match self.connection.read_method(&frame)? {
+                Some(Basic(AMQPMethod::Cancel(_))) => self.subscribed = Subscribed::No,
+                Some(Basic(AMQPMethod::CancelOk(_))) => {
+                    self.pending_cancels = self.pending_cancels.saturating_sub(1)
+                }
+                _ => {}
+            }
+            if self.is_leaving && self.pending_cancels == 0 {
+                self.subscribed = Subscribed::No;
+            }
+        }
+        Ok((arrivals.len(), self.subscribed) != before)
+    }
+
+    fn cancel(&mut self) {
+        let cancel = basic::Cancel { consumer_tag: self.tags[0].as_str().into(), nowait: false };
+        self.connection.send(Basic(AMQPMethod::Cancel(cancel)));
+        self.pending_cancels += 1;
+    }
+}
+
+#[async_trait]
+impl Link for Consumer {
+    async fn receive(
+        &mut self,
+        mut arrivals: Option<&mut Vec<Delivery>>,
+    ) -> Result<Subscribed, BrokerError> {
+        loop {
+            if let Some(arrivals) = &mut arrivals
+                && self.read_frames(arrivals)?
+            {
+                return Ok(self.subscribed);
+            }
+            self.connection.wire.pipe.transfer(arrivals.is_some()).await?;
+        }
+    }
+
+    fn settle(&mut self, settlement: Settlement) {
+        let ack = |delivery_tag, multiple| AMQPMethod::Ack(basic::Ack { delivery_tag, multiple });
+        self.connection.send(Basic(match settlement {
+            Settlement::Accept(tag) => ack(tag, false),
+            Settlement::AcceptThrough(tag) => ack(tag, true),
+            Settlement::Reject(tag) if self.kind == QueueKind::Stream => ack(tag, false),
+            Settlement::Reject(tag) => {
+                AMQPMethod::Reject(basic::Reject { delivery_tag: tag, requeue: false })
+            }
+        }));
+    }
+
+    /// A prefetch applies only to later consumers, so this moves to a new one. That subscribes
+    /// before the old one leaves, or an auto-delete queue would go. On a stream both would get
+    /// every message, and a quorum queue would requeue what is on its way to the old one, out of
+    /// order. There the window stays until the next connection, and not reading bounds the memory.
+    fn set_prefetch(&mut self, prefetch: u16) -> bool {
+        if self.kind != QueueKind::Classic {
+            return false;
+        }
+        self.connection.send(qos(prefetch));
+        self.connection.send(consume(&self.queue, &self.tags[1], FieldTable::default()));
+        self.cancel();
+        self.tags.reverse();
+        true
+    }
+
+    fn unsubscribe(&mut self) {
+        self.cancel();
+        self.is_leaving = true;
+    }
+
+    async fn close(self: Box<Self>) -> Result<(), BrokerError> {
+        self.connection.close().await
+    }
+}
+
+fn qos(prefetch_count: u16) -> AMQPClass {
+    Basic(AMQPMethod::Qos(basic::Qos { prefetch_count, global: false }))
+}
+
+fn consume(queue: &str, tag: &str, arguments: FieldTable) -> AMQPClass {
+    Basic(AMQPMethod::Consume(basic::Consume {
+        queue: queue.into(),
+        consumer_tag: tag.into(),
+        arguments,
+        ..Default::default()
+    }))
+}
+
+fn stream_arguments(start: StreamOffset) -> FieldTable {
+    let offset = match start {
+        StreamOffset::First => AMQPValue::LongString("first".into()),
+        StreamOffset::Last => AMQPValue::LongString("last".into()),
+        StreamOffset::Next => AMQPValue::LongString("next".into()),
+        StreamOffset::Number(offset) => {
+            AMQPValue::LongLongInt(offset.try_into().unwrap_or(i64::MAX))
+        }
+        StreamOffset::Time(time) => AMQPValue::Timestamp(time.as_second().try_into().unwrap_or(0)),
+    };
+    let mut arguments = FieldTable::default();
+    arguments.insert(STREAM_OFFSET.into(), offset);
+    arguments
+}

@@ -1,0 +1,54 @@
+//! A message's body: bytes for the source's framing and codec, or values that are events already.
+
+use amqp_source_codecs::{
+    decoding::{DecodeError, Decoder, Events},
+    event::{Log, Value},
+};
+use bytes::Bytes;
+
+use super::{
+    item::{Item, Items, Members},
+    message::Section,
+    value::{Values, malformed},
+};
+
+/// The bytes of a section that holds data, a string or a binary value.
+#[inline]
+pub(super) fn plain_bytes(item: Item<'_>) -> Option<&[u8]> {
+    item.binary().or(item.text()).or(item.is_null().then_some(&[]))
+}
+
+/// As in JSON, a map is a log, a list is one for each element, and the rest is a log's `message`.
+pub(super) struct Structured;
+
+impl Decoder for Structured {
+    fn decode(&self, body: Bytes, events: &mut Events) -> Result<(), DecodeError> {
+        let mut sections = Items::new(&body);
+        while !sections.rest.is_empty() {
+            let fault = sections.rest;
+            let item = match Section::next(&mut sections) {
+                Some((Section::Body, item)) => item,
+                Some((Section::Footer, _)) => continue,
+                _ => return Err(malformed(&body, fault)),
+            };
+            match item.members().filter(|_| item.is_sequence()) {
+                Some(Members { count, descriptor: None, mut items }) => {
+                    for _ in 0..count {
+                        let element = items.next().ok_or_else(|| malformed(&body, items.rest))?;
+                        push(&body, element, events)?;
+                    }
+                }
+                _ => push(&body, item, events)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn push(body: &Bytes, item: Item<'_>, events: &mut Events) -> Result<(), DecodeError> {
+    let value = Values { message: body, reserve: |bytes| events.reserve(bytes) }.read(item, 0)?;
+    events.push(match value {
+        Value::Object(fields) => Log::from(fields),
+        other => Log::from_message(other),
+    })
+}

@@ -1,0 +1,61 @@
+//! What connects: endpoints, the topology at the broker, and the links that consume.
+
+mod endpoint;
+mod error;
+pub(crate) mod link;
+mod paced;
+pub(crate) mod topology;
+mod transport;
+
+use std::{path::Path, sync::Arc};
+
+use amqp_source_codecs::event::Layout;
+pub(crate) use endpoint::Endpoint;
+pub use error::{BrokerError, BrokerErrorKind};
+use topology::Topology;
+
+use crate::{
+    config::{ConfigError, SourceConfig, StreamConfig},
+    tls::TlsClient,
+};
+
+/// Where a source connects, and what it reads there.
+#[derive(Clone, Debug)]
+pub(crate) struct Connector {
+    /// There is at least one.
+    pub endpoints: Vec<Endpoint>,
+    pub subscription: Subscription,
+}
+
+/// What a source reads, at whichever node.
+#[derive(Clone, Debug)]
+pub(crate) struct Subscription {
+    pub topology: Topology,
+    pub consumer_tag: String,
+    /// If this is set, the queue must be a stream.
+    pub stream: Option<StreamConfig>,
+    /// The link puts this in each message's metadata.
+    pub layout: Arc<Layout>,
+}
+
+impl Connector {
+    /// Relative paths in `config` start at `folder`.
+    pub(crate) fn new(config: &SourceConfig, folder: &Path) -> Result<Self, ConfigError> {
+        let topology = Topology::new(config, folder)?;
+        let urls = &config.connection_string.0;
+        let tls = TlsClient::for_urls(urls, config.tls.as_ref(), folder)?;
+        let endpoints = urls.iter().map(|url| Endpoint {
+            url: url.clone(),
+            tls: tls.clone(),
+            protocol: config.protocol,
+            connection_name: config.consumer.clone(),
+        });
+        let subscription = Subscription {
+            topology,
+            consumer_tag: config.consumer.clone(),
+            stream: config.stream,
+            layout: Arc::new(config.layout()?),
+        };
+        Ok(Self { endpoints: endpoints.collect(), subscription })
+    }
+}

@@ -1,0 +1,214 @@
+//! The queue that a source reads, and what must exist at the broker around it.
+
+pub(super) mod node;
+pub(crate) mod private_queue;
+pub(crate) mod stream_probe;
+
+use std::{path::Path, time::Duration};
+
+use node::{NodeBinding, ResolvedNode};
+
+use crate::config::{
+    Address, Arguments, Binding, ConfigError, ExchangeConfig, Filter, QueueConfig, SourceConfig,
+    check_name,
+};
+
+/// Vector's default, so that its configurations read the same queue.
+const DEFAULT_QUEUE: &str = "vector";
+
+/// How long a private queue outlives its process, or a broker that is out of reach.
+const PRIVATE_QUEUE_EXPIRY: Duration = Duration::from_secs(60 * 60);
+
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "some fields are for AMQP 1.0"))]
+pub(crate) struct Topology {
+    pub queue: String,
+    /// Whether the queue has a made-up name, and ends with this run.
+    pub is_private: bool,
+    pub declare_queue: Option<Declaration<QueueConfig>>,
+    pub exchanges: Vec<Declaration<ExchangeConfig>>,
+    pub bindings: Vec<Binding>,
+    /// The one among `bindings` that reads from an exchange node.
+    pub node_binding: Option<NodeBinding>,
+    /// The address for an AMQP 1.0 broker other than RabbitMQ.
+    pub node: String,
+    /// Whether `node` has neither of RabbitMQ's forms.
+    pub is_raw_node: bool,
+    pub filters: Vec<Filter>,
+    /// A key that is set, and that over AMQP 1.0 only RabbitMQ can honour.
+    pub key_for_rabbitmq: Option<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Declaration<T> {
+    pub config: T,
+    /// Whether what exists is used as it is. If not, it must agree with `config`.
+    pub only_if_missing: bool,
+}
+
+impl Topology {
+    /// A relative path to an AsyncAPI document starts at `folder`.
+    pub(crate) fn new(config: &SourceConfig, folder: &Path) -> Result<Self, ConfigError> {
+        let node = ResolvedNode::new(config, folder)?;
+        check(config, &node)?;
+        let mut exchanges = Vec::from_iter(config.declare.exchange.clone().map(Declaration::exact));
+        let mut declare_queue = config.declare.queue.clone().map(Declaration::exact);
+        let mut bindings = config.bindings.clone();
+        bindings.extend(node.binding.iter().map(|bound| bound.binding.clone()));
+        let mut queue = node.queue;
+        if let Some(address) = &config.address {
+            let exchange = ExchangeConfig::durable(&address.exchange, address.kind);
+            exchanges.push(Declaration::if_missing(exchange));
+            declare_queue.get_or_insert(Declaration::if_missing(QueueConfig::default()));
+            bindings.push(address.binding());
+            queue = queue.or(address.queue.clone());
+            if queue.is_none() && !address.kind.uses_keys() && !address.routing_key.is_empty() {
+                let (kind, Address { exchange, routing_key: key, .. }) =
+                    (address.kind.name(), address);
+                tracing::warn!(
+                    "a {kind} exchange ignores the routing key `{key}`, and the queue is private; for a queue of that name, write `{kind}://{exchange}//{key}`"
+                );
+            }
+        }
+        let is_private = queue.is_none() && !bindings.is_empty();
+        if is_private {
+            queue = Some(format!("amqp-source.{:016x}", fastrand::u64(..)));
+            declare_queue = Some(Declaration::exact(private_queue_config(config)));
+        }
+        let queue = queue.unwrap_or(DEFAULT_QUEUE.into());
+        Ok(Self {
+            node: node.address.unwrap_or_else(|| queue.clone()),
+            is_raw_node: node.is_raw,
+            node_binding: node.binding,
+            filters: node.filters,
+            key_for_rabbitmq: key_for_rabbitmq(config),
+            queue,
+            is_private,
+            declare_queue,
+            exchanges,
+            bindings,
+        })
+    }
+
+    /// How long the private queue lasts with no consumer.
+    pub(crate) fn private_expiry(&self) -> Option<Duration> {
+        let millis = self.queue_argument("x-expires")?.as_u64()?;
+        self.is_private.then_some(Duration::from_millis(millis))
+    }
+
+    /// False if the declaration shows that the queue is no stream.
+    pub(crate) fn may_be_stream(&self) -> bool {
+        self.queue_argument("x-queue-type").is_none_or(|kind| kind == "stream")
+    }
+
+    /// True if the declaration shows that the queue is a classic one.
+    pub(crate) fn is_classic(&self) -> bool {
+        self.queue_argument("x-queue-type").is_some_and(|kind| kind == "classic")
+    }
+
+    fn queue_argument(&self, name: &str) -> Option<&serde_json::Value> {
+        self.declare_queue.as_ref()?.config.arguments.get(name)
+    }
+}
+
+impl<T> Declaration<T> {
+    fn exact(config: T) -> Self {
+        Self { config, only_if_missing: false }
+    }
+
+    fn if_missing(config: T) -> Self {
+        Self { config, only_if_missing: true }
+    }
+}
+
+fn key_for_rabbitmq(config: &SourceConfig) -> Option<&'static str> {
+    let keys = [
+        ("`declare`", config.declare.exchange.is_some() || config.declare.queue.is_some()),
+        ("`bindings`", !config.bindings.is_empty()),
+        ("`address`", config.address.is_some()),
+        ("`stream`", config.stream.is_some()),
+        ("`queue` beside `node`", config.queue.is_some() && config.node.is_some()),
+    ];
+    keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
+}
+
+/// An exclusive queue would go with its connection, so this is a durable one that expires.
+fn private_queue_config(config: &SourceConfig) -> QueueConfig {
+    let mut queue = config.declare.queue.clone().unwrap_or_default();
+    queue.arguments.entry("x-queue-type").or_insert("classic".into());
+    queue.arguments.entry("x-expires").or_insert((PRIVATE_QUEUE_EXPIRY.as_secs() * 1000).into());
+    queue
+}
+
+fn check(config: &SourceConfig, node: &ResolvedNode) -> Result<(), ConfigError> {
+    let node_key = if config.node.is_some() { "node" } else { "asyncapi" };
+    if node.is_raw && (config.declare.queue.is_some() || !config.bindings.is_empty()) {
+        let remedy = "`declare.queue` and `bindings` need a queue; use `queue` in place of this";
+        return Err(ConfigError::new(node_key, remedy));
+    }
+    if let Some(bound) = &node.binding {
+        let key = if config.filters.is_empty() { node_key } else { "filters" };
+        check_binding(&bound.binding).map_err(|error| error.under(key))?;
+    }
+    if let Some(queue) = &node.queue {
+        let key = if config.queue.is_some() { "queue" } else { node_key };
+        if !node.is_raw {
+            check_given(key, queue)?;
+        }
+        let in_address = config.address.as_ref().and_then(|address| address.queue.as_ref());
+        if in_address.is_some_and(|other| other != queue) {
+            return Err(ConfigError::new(
+                key,
+                "`address` names another queue; remove one of the two",
+            ));
+        }
+    }
+    if let Some(exchange) = &config.declare.exchange {
+        check_given("declare.exchange.name", &exchange.name)?;
+        check_arguments("declare.exchange.arguments", &exchange.arguments)?;
+    }
+    if let Some(queue) = &config.declare.queue {
+        check_arguments("declare.queue.arguments", &queue.arguments)?;
+    }
+    config.bindings.iter().enumerate().try_for_each(|(index, binding)| {
+        check_binding(binding).map_err(|error| error.under(&format!("bindings.{index}")))
+    })
+}
+
+fn check_binding(binding: &Binding) -> Result<(), ConfigError> {
+    check_given("exchange", &binding.exchange)?;
+    check_name("routing_key", &binding.routing_key)?;
+    check_arguments("headers", &binding.headers)?;
+    if binding.header_match.is_some() && binding.headers.is_empty() {
+        return Err(ConfigError::new("match", "there is nothing to match; add `headers`"));
+    }
+    Ok(())
+}
+
+fn check_given(key: &str, name: &str) -> Result<(), ConfigError> {
+    if name.is_empty() {
+        return Err(ConfigError::new(key, "the name is empty; give one"));
+    }
+    check_name(key, name)
+}
+
+pub(crate) fn check_arguments(key: &str, arguments: &Arguments) -> Result<(), ConfigError> {
+    arguments.iter().try_for_each(|(name, value)| {
+        check_name(key, name)?;
+        check_argument(&format!("{key}.{name}"), value)
+    })
+}
+
+fn check_argument(key: &str, value: &serde_json::Value) -> Result<(), ConfigError> {
+    match value {
+        serde_json::Value::Object(table) => check_arguments(key, table),
+        serde_json::Value::Array(items) => {
+            items.iter().try_for_each(|item| check_argument(key, item))
+        }
+        number if number.is_u64() && !number.is_i64() => Err(ConfigError::new(
+            key,
+            "AMQP has no integer this large; put it in quotes to send text",
+        )),
+        _ => Ok(()),
+    }
+}

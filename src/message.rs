@@ -1,0 +1,29 @@
+//! What a link receives and a source processes. It is all that those two know of each other.
+
+use std::fmt;
+
+use amqp_source_codecs::decoding::Decoder;
+use bytes::Bytes;
+
+/// The body of a message.
+#[derive(Clone)]
+pub(crate) enum Body {
+    /// Bytes for the source's framing and codec.
+    Bytes(Bytes),
+    /// Values in the protocol's own encoding, with the decoder that reads that encoding.
+    #[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 has these"))]
+    Structured(Bytes, &'static dyn Decoder),
+}
+
+impl Body {
+    pub(crate) fn bytes(&self) -> &Bytes {
+        let (Self::Bytes(bytes) | Self::Structured(bytes, _)) = self;
+        bytes
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a body of {} bytes", self.bytes().len())
+    }
+}

@@ -1,0 +1,56 @@
+//! What processes a message: decompress, frame, decode. It knows no broker and no sink.
+
+mod body_decoder;
+mod catalog;
+mod unpack;
+
+use std::{path::Path, sync::Arc};
+
+use amqp_source_codecs::{decoding::Decoder, event::Signal};
+use amqp_source_framing::Framer;
+pub use body_decoder::BodyDecoder;
+pub(crate) use catalog::Catalog;
+pub(crate) use unpack::{Unpacked, Unpacker};
+
+use crate::config::{ConfigError, Decoding, SourceConfig};
+
+type NewFramer = Arc<dyn Fn() -> Box<dyn Framer> + Send + Sync>;
+
+/// How a source's messages become events. Its consumers share it.
+#[derive(Clone)]
+pub(crate) struct Processor {
+    new_framer: NewFramer,
+    decoder: Arc<dyn Decoder>,
+    max_inflated_bytes: usize,
+    detects_compression: bool,
+    keeps_empty_bodies: bool,
+}
+
+impl Processor {
+    /// Compiles the schemas and programs. Relative paths in `config` start at `folder`.
+    pub(crate) fn new(
+        config: &SourceConfig,
+        catalog: &Catalog,
+        folder: &Path,
+    ) -> Result<Self, ConfigError> {
+        let new_framer = catalog.framer(&config.framing).map_err(|error| error.under("framing"))?;
+        let decoder =
+            catalog.decoder(&config.decoding, folder).map_err(|error| error.under("decoding"))?;
+        if config.consumers > 1 && new_framer().hold_budget() > 0 {
+            let remedy = "the chunks of one frame would go to different consumers; set `consumers: 1` with this framing";
+            return Err(ConfigError::new("consumers", remedy));
+        }
+        Ok(Self {
+            new_framer,
+            decoder,
+            max_inflated_bytes: config.max_inflated_bytes.0.try_into().unwrap_or(usize::MAX),
+            detects_compression: matches!(config.decoding, Decoding::Gelf(_)),
+            keeps_empty_bodies: matches!(config.decoding, Decoding::Bytes),
+        })
+    }
+
+    /// The signals that its events can have, apart from undecodable input.
+    pub(crate) fn signals(&self) -> &[Signal] {
+        self.decoder.signals()
+    }
+}
