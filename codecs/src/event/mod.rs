@@ -11,6 +11,7 @@ mod object;
 mod origin;
 mod parsed;
 mod path;
+mod series;
 mod text;
 mod trace;
 mod value;

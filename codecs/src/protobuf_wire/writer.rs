@@ -5,7 +5,7 @@ const FIXED64: u64 = 1;
 const SIZED: u64 = 2;
 const FIXED32: u64 = 5;
 
-/// The fields of one message. The `_set` methods leave out a default value.
+/// The fields of one message.
 #[derive(Debug, Default)]
 pub(crate) struct Writer(Vec<u8>);
 
@@ -14,25 +14,13 @@ impl Writer {
         self.0
     }
 
-    pub(crate) fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-
-    /// Adds fields that were written before.
-    pub(crate) fn append(&mut self, fields: &[u8]) {
+    fn append(&mut self, fields: &[u8]) {
         self.0.extend_from_slice(fields);
     }
 
     pub(crate) fn varint(&mut self, number: u32, value: u64) {
         self.tag(number, VARINT);
         self.bare_varint(value);
-    }
-
-    pub(crate) fn varint_set(&mut self, number: u32, value: impl Into<u64>) {
-        match value.into() {
-            0 => {}
-            value => self.varint(number, value),
-        }
     }
 
     pub(crate) fn zigzag(&mut self, number: u32, value: i32) {
@@ -44,12 +32,6 @@ impl Writer {
         self.append(&value.to_le_bytes());
     }
 
-    pub(crate) fn fixed32_set(&mut self, number: u32, value: u32) {
-        if value != 0 {
-            self.fixed32(number, value);
-        }
-    }
-
     pub(crate) fn fixed64(&mut self, number: u32, value: u64) {
         self.tag(number, FIXED64);
         self.append(&value.to_le_bytes());
@@ -59,32 +41,10 @@ impl Writer {
         self.fixed64(number, value.to_bits());
     }
 
-    pub(crate) fn double_some(&mut self, number: u32, value: Option<f64>) {
-        if let Some(value) = value {
-            self.double(number, value);
-        }
-    }
-
     pub(crate) fn bytes(&mut self, number: u32, value: &[u8]) {
         self.tag(number, SIZED);
         self.bare_varint(value.len() as u64);
         self.append(value);
-    }
-
-    pub(crate) fn text_set(&mut self, number: u32, text: &str) {
-        if !text.is_empty() {
-            self.bytes(number, text.as_bytes());
-        }
-    }
-
-    pub(crate) fn packed_fixed64(&mut self, number: u32, values: impl IntoIterator<Item = u64>) {
-        self.message_set(number, |out| {
-            values.into_iter().for_each(|value| out.append(&value.to_le_bytes()));
-        });
-    }
-
-    pub(crate) fn packed_varints(&mut self, number: u32, values: &[u64]) {
-        self.message_set(number, |out| values.iter().for_each(|value| out.bare_varint(*value)));
     }
 
     /// Adds a message with the fields that `write` gives it.
@@ -103,18 +63,6 @@ impl Writer {
             self.0[start..].rotate_right(added);
         }
         result
-    }
-
-    pub(crate) fn message_set(&mut self, number: u32, write: impl FnOnce(&mut Self)) {
-        let before = self.0.len();
-        let is_empty = self.message(number, |out| {
-            let start = out.0.len();
-            write(out);
-            out.0.len() == start
-        });
-        if is_empty {
-            self.0.truncate(before);
-        }
     }
 
     fn tag(&mut self, number: u32, wire_type: u64) {

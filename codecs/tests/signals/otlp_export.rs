@@ -2,11 +2,10 @@ use amqp_source_codecs::{
     decoding::{
         JsonDecoder, influxdb::InfluxdbDecoder, native::NativeJsonDecoder, otlp::OtlpDecoder,
     },
-    encoding::otlp::{Inexpressible, PartialSuccess, encode, partial_success, status_message},
+    encoding::otlp::{Inexpressible, encode},
     event::{Event, Metadata, Object, Signal},
 };
 use opentelemetry_proto::tonic::{
-    collector::logs::v1::{ExportLogsPartialSuccess, ExportLogsServiceResponse},
     common::v1::{KeyValue, KeyValueList, any_value::Value},
     logs::v1::{LogRecord, LogsData},
     metrics::v1::{Metric, MetricsData, metric::Data, number_data_point},
@@ -17,7 +16,7 @@ use serde_json::json;
 
 use crate::{
     otlp_samples::{self as samples, TIME, any, pair, text},
-    sized, support,
+    support,
 };
 
 const RECEIVED: u64 = 1_750_000_000_000_000_000;
@@ -245,17 +244,11 @@ fn what_otlp_cannot_express_is_named_with_the_reason() {
 }
 
 #[test]
-fn responses_are_read() {
-    let response =
-        |partial| ExportLogsServiceResponse { partial_success: Some(partial) }.encode_to_vec();
-    let partial = ExportLogsPartialSuccess { rejected_log_records: 2, error_message: "old".into() };
-    let expected = PartialSuccess { rejected: 2, message: "old".into() };
-    assert_eq!(partial_success(&response(partial)).unwrap(), Some(expected));
-    assert_eq!(partial_success(&response(Default::default())).unwrap(), None);
-    assert_eq!(partial_success(b"").unwrap(), None);
-    assert!(partial_success(b"{}").is_err());
-
-    let status = [vec![8, 3], sized(2, "bad token")].concat();
-    assert_eq!(status_message(&status).as_deref(), Some("bad token"));
-    assert_eq!(status_message(b"404 page not found"), None);
+fn points_share_a_series_whatever_their_value_and_the_order_of_their_attributes() {
+    let lines = "m,a=1,b=2 v=1\nm,b=2,a=1 v=2\nm,a=2,b=1 v=1\nn,a=1,b=2 v=1";
+    let events = support::events(&InfluxdbDecoder::default(), lines);
+    let series: Vec<_> = events.iter().map(|event| event.series().unwrap()).collect();
+    assert_eq!(series[0], series[1]);
+    assert!(!series[2..].contains(&series[0]));
+    assert_eq!(support::events(&JsonDecoder::default(), "{}")[0].series(), None);
 }

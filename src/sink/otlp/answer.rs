@@ -5,10 +5,7 @@
 
 use std::time::Duration;
 
-use amqp_source_codecs::{
-    encoding::otlp::{PartialSuccess, partial_success, status_message},
-    event::Signal,
-};
+use amqp_source_codecs::event::Signal;
 use hyper::header::{CONTENT_TYPE, HeaderName, RETRY_AFTER};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use serde_json::Value;
@@ -16,6 +13,7 @@ use serde_json::Value;
 use super::{
     client::Reply,
     endpoint::{Endpoint, PROTOBUF},
+    response::{PartialSuccess, status_message},
 };
 
 const HTML: &str = "text/html";
@@ -36,7 +34,7 @@ impl Answer {
         let answered = format!("{} answered {}", endpoint.name(signal), reply.status());
         let retry = |reason| Self::Retry { reason, delay: retry_after(reply).unwrap_or_default() };
         if reply.status().is_success() {
-            let Some(PartialSuccess { rejected, message }) = export_response(reply) else {
+            let Some(PartialSuccess { rejected, message }) = export_response(reply, signal) else {
                 return retry(format!("{answered}, but not in OTLP; check `endpoint`"));
             };
             return match endpoint.quote(&message) {
@@ -70,14 +68,14 @@ impl Answer {
 }
 
 /// `None` if the body is no OTLP response. Full success has no count and no message.
-fn export_response(reply: &Reply) -> Option<PartialSuccess> {
+fn export_response(reply: &Reply, signal: Signal) -> Option<PartialSuccess> {
     let body = reply.body().as_ref()?;
     match media_type(reply).as_str() {
         // Web frameworks label even an empty body as HTML.
         _ if body.is_empty() => Some(PartialSuccess::default()),
         "application/json" => json_response(&serde_json::from_slice(body).ok()?),
         PROTOBUF | "application/protobuf" | "application/octet-stream" | "" => {
-            partial_success(body).ok().map(Option::unwrap_or_default)
+            PartialSuccess::decode(signal, body).ok()
         }
         _ => None,
     }

@@ -38,8 +38,6 @@ const MIN_SECRET_BYTES: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Endpoint {
-    pub host: String,
-    pub port: u16,
     pub tls: Option<TlsClient>,
     /// The user's are marked as sensitive, which keeps them out of `Debug`.
     pub headers: HeaderMap,
@@ -55,8 +53,6 @@ impl Endpoint {
         let url = parse_url(options.endpoint.reveal())?;
         let headers = headers(options, &url)?;
         Ok(Self {
-            host: url.host_str().unwrap_or_default().trim_matches(['[', ']']).into(),
-            port: url.port_or_known_default().unwrap_or_default(),
             tls: tls(&url, options.tls.as_ref(), folder)?,
             origin: url.origin().ascii_serialization(),
             base_path: url.path().trim_end_matches('/').into(),
@@ -66,9 +62,9 @@ impl Endpoint {
         })
     }
 
-    /// The path and query of a request.
+    /// The URL of a request, without the login.
     pub(super) fn target(&self, signal: Signal) -> String {
-        format!("{}/v1/{}{}", self.base_path, signal.name(), self.query.reveal())
+        self.name(signal) + self.query.reveal()
     }
 
     /// The URL of a request, without the login and the query.
@@ -139,10 +135,6 @@ fn headers(options: &OtlpOptions, url: &Url) -> Result<HeaderMap, ConfigError> {
         add(&mut headers, name, value.reveal())
             .map_err(|fault| ConfigError::new("", fault).inside(name).under("headers"))?;
     }
-    let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]);
-    headers
-        .entry(header::HOST)
-        .or_insert(host.map_err(|error| ConfigError::new("endpoint", error))?);
     let agent = concat!("amqp-source/", env!("CARGO_PKG_VERSION"));
     headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(agent));
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));

@@ -2,17 +2,20 @@
 
 mod answer;
 mod client;
+mod connector;
 mod endpoint;
 mod requests;
+mod response;
 
 use std::{io, path::Path, time::Duration};
 
-use amqp_source_codecs::{encoding::otlp::PartialSuccess, event::Signal};
+use amqp_source_codecs::event::Signal;
 use answer::Answer;
 use async_trait::async_trait;
 use client::Client;
 use endpoint::Endpoint;
-use requests::Request;
+use requests::PendingRequest;
+use response::PartialSuccess;
 
 use super::{Batch, Compression, OtlpOptions, Receipt, Sink, SinkError};
 use crate::config::ConfigError;
@@ -46,7 +49,11 @@ impl Otlp {
     }
 
     /// A receiver that takes a request with no events is set up right, so the events were at fault.
-    async fn settle_doubt(&mut self, signal: Signal, reason: String) -> io::Result<Answer> {
+    async fn probe_with_empty_request(
+        &mut self,
+        signal: Signal,
+        reason: String,
+    ) -> io::Result<Answer> {
         Ok(match self.export(signal, requests::empty(self.compression)?, 1).await {
             Answer::Accepted(_) => Answer::Refused(reason),
             _ => Answer::Retry {
@@ -73,10 +80,10 @@ impl Sink for Otlp {
         let compression = self.compression;
         let requests = tokio::task::spawn_blocking(move || requests::prepare(receipt, compression));
         let mut requests = requests.await??.into_iter();
-        while let Some(Request { signal, body, receipt }) = requests.next() {
+        while let Some(PendingRequest { signal, body, receipt }) = requests.next() {
             let mut answer = self.export(signal, body, receipt.events().len()).await;
             if let Answer::Doubtful(reason) = answer {
-                answer = self.settle_doubt(signal, reason).await?;
+                answer = self.probe_with_empty_request(signal, reason).await?;
             }
             match answer {
                 Answer::Accepted(partial) => {

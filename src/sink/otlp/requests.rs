@@ -7,6 +7,10 @@ use std::{
 
 use amqp_source_codecs::{encoding::otlp, event::Signal};
 use flate2::write::GzEncoder;
+use opentelemetry_proto::tonic::{
+    collector::logs::v1::ExportLogsServiceRequest, logs::v1::ResourceLogs,
+};
+use prost::Message;
 
 use super::Compression;
 use crate::sink::Receipt;
@@ -15,7 +19,7 @@ use crate::sink::Receipt;
 /// often the next hop. A larger event is sent alone, and the receiver decides.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
-pub(super) struct Request {
+pub(super) struct PendingRequest {
     pub signal: Signal,
     pub body: Vec<u8>,
     pub receipt: Receipt,
@@ -28,7 +32,10 @@ enum Part {
 }
 
 /// Refuses each event that OTLP cannot express, and returns the requests for the rest.
-pub(super) fn prepare(receipt: Receipt, compression: Compression) -> io::Result<Vec<Request>> {
+pub(super) fn prepare(
+    receipt: Receipt,
+    compression: Compression,
+) -> io::Result<Vec<PendingRequest>> {
     let mut requests = Vec::new();
     add(receipt, &mut requests);
     for request in &mut requests {
@@ -37,9 +44,10 @@ pub(super) fn prepare(receipt: Receipt, compression: Compression) -> io::Result<
     Ok(requests)
 }
 
-/// A request of any signal, with one resource and no events.
+/// A request with one resource and no events, which is the same bytes for every signal.
 pub(super) fn empty(compression: Compression) -> io::Result<Vec<u8>> {
-    compress(vec![0x0a, 0], compression)
+    let request = ExportLogsServiceRequest { resource_logs: vec![ResourceLogs::default()] };
+    compress(request.encode_to_vec(), compression)
 }
 
 fn compress(body: Vec<u8>, compression: Compression) -> io::Result<Vec<u8>> {
@@ -51,7 +59,7 @@ fn compress(body: Vec<u8>, compression: Compression) -> io::Result<Vec<u8>> {
     gzip.finish()
 }
 
-fn add(receipt: Receipt, requests: &mut Vec<Request>) {
+fn add(receipt: Receipt, requests: &mut Vec<PendingRequest>) {
     let mut export = otlp::encode(receipt.events());
     let mut parts = vec![Part::Request(0); receipt.events().len()];
     for (number, request) in export.requests.iter().enumerate() {
@@ -70,7 +78,7 @@ fn add(receipt: Receipt, requests: &mut Vec<Request>) {
         };
         let (body, events) = (mem::take(&mut request.body), request.events.len());
         if body.len() <= MAX_REQUEST_BYTES || events == 1 {
-            requests.push(Request { signal: request.signal, body, receipt });
+            requests.push(PendingRequest { signal: request.signal, body, receipt });
             continue;
         }
         let events_each = events.div_ceil(body.len().div_ceil(MAX_REQUEST_BYTES));

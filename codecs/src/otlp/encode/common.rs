@@ -1,74 +1,54 @@
 //! Attributes, values, ids and times.
 
-use super::Inexpressible;
-use crate::{
-    event::{Object, Timestamp, Value},
-    protobuf_wire::Writer,
+use opentelemetry_proto::tonic::common::v1::{
+    AnyValue, ArrayValue, KeyValue, KeyValueList, any_value::Value as Any,
 };
+
+use super::Inexpressible;
+use crate::event::{Object, Timestamp, Value};
 
 pub(super) const TRACE_ID_DIGITS: usize = 32;
 pub(super) const SPAN_ID_DIGITS: usize = 16;
 
-impl Writer {
-    pub(super) fn attributes(&mut self, number: u32, attributes: &Object) {
-        attributes.iter().for_each(|(name, value)| self.attribute(number, name, value));
-    }
+pub(super) fn attributes(object: &Object) -> Vec<KeyValue> {
+    object.iter().map(|(name, value)| attribute(name, value)).collect()
+}
 
-    pub(super) fn attribute(&mut self, number: u32, name: &str, value: &Value) {
-        self.message(number, |out| {
-            out.text_set(1, name);
-            out.any_value(2, value);
-        });
-    }
+pub(super) fn attribute(name: &str, value: &Value) -> KeyValue {
+    KeyValue { key: name.into(), value: Some(any_value(value)), ..KeyValue::default() }
+}
 
-    pub(super) fn any_value(&mut self, number: u32, value: &Value) {
-        self.message(number, |out| match value {
-            Value::Null => {}
-            Value::Text(text) => out.bytes(1, text.as_bytes()),
-            // OTLP has no type that holds these exactly.
-            Value::UInt(_) | Value::Timestamp(_) => out.bytes(1, value.to_text().as_bytes()),
-            Value::Bool(flag) => out.varint(2, (*flag).into()),
-            Value::Int(number) => out.varint(3, number.cast_unsigned()),
-            Value::Float(number) => out.double(4, *number),
-            Value::Array(elements) => {
-                out.message(5, |out| elements.iter().for_each(|element| out.any_value(1, element)));
-            }
-            Value::Object(object) => out.message(6, |out| out.attributes(1, object)),
-            Value::Bytes(bytes) => out.bytes(7, bytes),
-        });
-    }
-
-    pub(super) fn time(
-        &mut self,
-        number: u32,
-        time: Option<Timestamp>,
-    ) -> Result<(), Inexpressible> {
-        if let Some(time) = time {
-            self.fixed64(number, nanos(time).ok_or(Inexpressible::Time)?);
+pub(super) fn any_value(value: &Value) -> AnyValue {
+    let value = match value {
+        Value::Null => return AnyValue::default(),
+        Value::Text(text) => Any::StringValue(text.as_str().into()),
+        // OTLP has no type that holds these exactly.
+        Value::UInt(_) | Value::Timestamp(_) => Any::StringValue(value.to_text().as_str().into()),
+        Value::Bool(flag) => Any::BoolValue(*flag),
+        Value::Int(number) => Any::IntValue(*number),
+        Value::Float(number) => Any::DoubleValue(*number),
+        Value::Array(elements) => {
+            Any::ArrayValue(ArrayValue { values: elements.iter().map(any_value).collect() })
         }
-        Ok(())
-    }
+        Value::Object(object) => Any::KvlistValue(KeyValueList { values: attributes(object) }),
+        Value::Bytes(bytes) => Any::BytesValue(bytes.to_vec()),
+    };
+    AnyValue { value: Some(value) }
+}
 
-    /// Adds an id that is given in hex, unless it is empty.
-    pub(super) fn id(
-        &mut self,
-        number: u32,
-        field: &'static str,
-        hex: &str,
-    ) -> Result<(), Inexpressible> {
-        let digits = if field == "trace_id" { TRACE_ID_DIGITS } else { SPAN_ID_DIGITS };
-        if !hex.is_empty() {
-            self.bytes(
-                number,
-                &const_hex::decode(hex).or(Err(Inexpressible::Id { field, digits }))?,
-            );
-        }
-        Ok(())
-    }
+/// Nanoseconds since 1970, where 0 means unknown.
+pub(super) fn time(time: Option<Timestamp>) -> Result<u64, Inexpressible> {
+    time.map_or(Ok(0), |time| nanos(time).ok_or(Inexpressible::Time))
 }
 
 pub(super) fn nanos(time: Timestamp) -> Option<u64> {
     time.as_nanosecond().try_into().ok()
+}
+
+/// The bytes of an id that is given in hex.
+pub(super) fn id(field: &'static str, hex: &str) -> Result<Vec<u8>, Inexpressible> {
+    let digits = if field == "trace_id" { TRACE_ID_DIGITS } else { SPAN_ID_DIGITS };
+    const_hex::decode(hex).or(Err(Inexpressible::Id { field, digits }))
 }
 
 pub(super) fn is_id(text: &str, digits: usize) -> bool {

@@ -2,141 +2,152 @@
 
 use std::collections::HashMap;
 
-use crate::{
-    event::{Object, Origin, Value},
-    protobuf_wire::Writer,
+use opentelemetry_proto::tonic::{
+    common::v1::{EntityRef, InstrumentationScope},
+    resource::v1::Resource,
 };
+use prost::Message;
 
-/// The messages of a request, as a tree.
+use super::common::attributes;
+use crate::event::{Object, Origin, Value};
+
+/// The layers that the requests of all signals share, around records of the type `R`.
 #[derive(Debug)]
-pub(super) struct Groups {
-    /// The first is the request.
-    groups: Vec<Group>,
-    positions: HashMap<(GroupId, Vec<u8>), GroupId>,
-    /// The last origin and its scope's group. The next event most often has the same.
-    last: Option<(Origin, GroupId)>,
+pub(super) struct Groups<R> {
+    resources: Vec<ResourceGroup<R>>,
+    resource_positions: HashMap<Key, usize>,
+    scope_positions: HashMap<(usize, Key), usize>,
+    /// The last origin and its scope. The next event most often has the same.
+    last: Option<(Origin, ScopeId)>,
+}
+
+/// An encoded resource or scope, and its schema URL.
+type Key = (Vec<u8>, String);
+
+#[derive(Debug)]
+pub(super) struct ResourceGroup<R> {
+    pub resource: Option<Resource>,
+    pub schema_url: String,
+    pub scopes: Vec<ScopeGroup<R>>,
+}
+
+#[derive(Debug)]
+pub(super) struct ScopeGroup<R> {
+    pub scope: Option<InstrumentationScope>,
+    pub schema_url: String,
+    pub records: Vec<R>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct GroupId(usize);
-
-#[derive(Debug, Default)]
-struct Group {
-    /// Its own fields, and then its records.
-    fields: Writer,
-    children: Vec<(u32, GroupId)>,
+pub(super) struct ScopeId {
+    resource: usize,
+    scope: usize,
 }
 
-const REQUEST: GroupId = GroupId(0);
-
-impl Groups {
-    /// The group for the records of this resource and scope.
-    pub(super) fn scope(&mut self, origin: &Origin) -> GroupId {
-        if let Some((last, scope)) = &self.last
+impl<R> Groups<R> {
+    /// The scope for the records of this origin.
+    pub(super) fn scope(&mut self, origin: &Origin) -> ScopeId {
+        if let Some((last, id)) = &self.last
             && last == origin
         {
-            return *scope;
+            return *id;
         }
-        let (mut resource, mut scope) = (Writer::default(), Writer::default());
-        write_resource(origin, &mut resource);
-        write_scope(&origin.scope, &mut scope);
-        let resource = self.child(REQUEST, 1, resource.as_bytes().into(), resource);
-        let scope = self.child(resource, 2, scope.as_bytes().into(), scope);
-        self.last = Some((origin.clone(), scope));
-        scope
+        let resource =
+            self.find_resource(resource(origin), text(&origin.resource_info, "schema_url"));
+        let id = self.find_scope(resource, scope(&origin.scope), text(&origin.scope, "schema_url"));
+        self.last = Some((origin.clone(), id));
+        id
     }
 
-    /// The group for the points of a metric, which is its field `data`. A metric has only one
-    /// such field, so points of another type or aggregation belong to another metric.
-    pub(super) fn metric(
-        &mut self,
-        scope: GroupId,
-        identity: Writer,
-        data: u32,
-        aggregation: Writer,
-    ) -> GroupId {
-        let mut key = Writer::default();
-        key.append(identity.as_bytes());
-        key.bytes(data, aggregation.as_bytes());
-        let metric = self.child(scope, 2, key.into_bytes(), identity);
-        self.child(metric, data, Vec::new(), aggregation)
+    pub(super) fn records(&mut self, id: ScopeId) -> &mut Vec<R> {
+        &mut self.resources[id.resource].scopes[id.scope].records
     }
 
-    /// Adds `record` at the field `number` of `group`.
-    pub(super) fn add(&mut self, group: GroupId, number: u32, record: &Writer) {
-        self.groups[group.0].fields.bytes(number, record.as_bytes());
+    pub(super) fn into_resources(self) -> impl Iterator<Item = ResourceGroup<R>> {
+        self.resources.into_iter()
     }
 
-    pub(super) fn into_request(self) -> Vec<u8> {
-        let mut out = Writer::default();
-        self.write(REQUEST, &mut out);
-        out.into_bytes()
-    }
-
-    /// The child of `parent` with this `key`. A new one has `fields`, at the field `number`.
-    fn child(&mut self, parent: GroupId, number: u32, key: Vec<u8>, fields: Writer) -> GroupId {
-        *self.positions.entry((parent, key)).or_insert_with(|| {
-            let id = GroupId(self.groups.len());
-            self.groups.push(Group { fields, children: Vec::new() });
-            self.groups[parent.0].children.push((number, id));
-            id
+    fn find_resource(&mut self, resource: Resource, schema_url: String) -> usize {
+        let key = (resource.encode_to_vec(), schema_url);
+        *self.resource_positions.entry(key).or_insert_with_key(|(encoded, schema_url)| {
+            self.resources.push(ResourceGroup {
+                resource: (!encoded.is_empty()).then_some(resource),
+                schema_url: schema_url.clone(),
+                scopes: Vec::with_capacity(1),
+            });
+            self.resources.len() - 1
         })
     }
 
-    fn write(&self, id: GroupId, out: &mut Writer) {
-        let group = &self.groups[id.0];
-        out.append(group.fields.as_bytes());
-        for &(number, child) in &group.children {
-            out.message(number, |out| self.write(child, out));
-        }
-    }
-}
-
-impl Default for Groups {
-    fn default() -> Self {
-        Self { groups: vec![Group::default()], positions: HashMap::new(), last: None }
-    }
-}
-
-fn write_resource(Origin { resources, resource_info, .. }: &Origin, out: &mut Writer) {
-    out.message_set(1, |out| {
-        out.attributes(1, resources);
-        out.varint_set(2, count(resource_info));
-        for entity in list(resource_info, "entity_refs").iter().filter_map(Value::as_object) {
-            out.message(3, |out| {
-                out.text_set(1, text(entity, "schema_url"));
-                out.text_set(2, text(entity, "type"));
-                for (number, name) in [(3, "id_keys"), (4, "description_keys")] {
-                    for key in list(entity, name) {
-                        out.bytes(number, key.to_text().as_bytes());
-                    }
-                }
+    fn find_scope(
+        &mut self,
+        resource: usize,
+        scope: InstrumentationScope,
+        schema_url: String,
+    ) -> ScopeId {
+        let scopes = &mut self.resources[resource].scopes;
+        let entry = self.scope_positions.entry((resource, (scope.encode_to_vec(), schema_url)));
+        let scope = *entry.or_insert_with_key(|(_, (encoded, schema_url))| {
+            scopes.push(ScopeGroup {
+                scope: (!encoded.is_empty()).then_some(scope),
+                schema_url: schema_url.clone(),
+                records: Vec::new(),
             });
-        }
-    });
-    out.text_set(3, text(resource_info, "schema_url"));
+            scopes.len() - 1
+        });
+        ScopeId { resource, scope }
+    }
 }
 
-fn write_scope(scope: &Object, out: &mut Writer) {
-    out.message_set(1, |out| {
-        out.text_set(1, text(scope, "name"));
-        out.text_set(2, text(scope, "version"));
-        if let Some(Value::Object(attributes)) = scope.get("attributes") {
-            out.attributes(3, attributes);
+impl<R> Default for Groups<R> {
+    fn default() -> Self {
+        Self {
+            resources: Vec::new(),
+            resource_positions: HashMap::new(),
+            scope_positions: HashMap::new(),
+            last: None,
         }
-        out.varint_set(4, count(scope));
-    });
-    out.text_set(3, text(scope, "schema_url"));
+    }
 }
 
-fn text<'a>(object: &'a Object, name: &str) -> &'a str {
-    object.get(name).and_then(Value::as_str).unwrap_or_default()
+fn resource(Origin { resources, resource_info, .. }: &Origin) -> Resource {
+    let entities = list(resource_info, "entity_refs").iter().filter_map(Value::as_object);
+    Resource {
+        attributes: attributes(resources),
+        dropped_attributes_count: dropped_count(resource_info),
+        entity_refs: entities.map(entity_ref).collect(),
+    }
+}
+
+fn entity_ref(entity: &Object) -> EntityRef {
+    let keys = |name| list(entity, name).iter().map(|key| key.to_text().to_string()).collect();
+    EntityRef {
+        schema_url: text(entity, "schema_url"),
+        r#type: text(entity, "type"),
+        id_keys: keys("id_keys"),
+        description_keys: keys("description_keys"),
+    }
+}
+
+fn scope(scope: &Object) -> InstrumentationScope {
+    let own = scope.get("attributes").and_then(Value::as_object);
+    InstrumentationScope {
+        name: text(scope, "name"),
+        version: text(scope, "version"),
+        attributes: own.map(attributes).unwrap_or_default(),
+        dropped_attributes_count: dropped_count(scope),
+    }
+}
+
+fn text(object: &Object, name: &str) -> String {
+    object.get(name).and_then(Value::as_str).unwrap_or_default().into()
 }
 
 fn list<'a>(object: &'a Object, name: &str) -> &'a [Value] {
     object.get(name).and_then(Value::as_array).unwrap_or_default()
 }
 
-fn count(object: &Object) -> u64 {
-    object.get("dropped_attributes_count").and_then(Value::as_u64).unwrap_or_default()
+fn dropped_count(object: &Object) -> u32 {
+    let count = object.get("dropped_attributes_count").and_then(Value::as_u64);
+    count.and_then(|count| count.try_into().ok()).unwrap_or_default()
 }

@@ -1,15 +1,16 @@
-use super::{
-    common::{SPAN_ID_DIGITS, TRACE_ID_DIGITS, is_id, nanos},
-    groups::Groups,
-    loose::Loose,
-    messaging,
+use opentelemetry_proto::tonic::{
+    collector::logs::v1::ExportLogsServiceRequest,
+    logs::v1::{LogRecord, ResourceLogs, ScopeLogs},
 };
-use crate::{
-    event::{
-        Data, Event, Fields, Log, Metric, MetricValue, Object, Origin, OtlpTime, Text, Timestamp,
-        Value,
-    },
-    protobuf_wire::Writer,
+
+use super::{
+    common::{SPAN_ID_DIGITS, TRACE_ID_DIGITS, any_value, is_id, nanos},
+    groups::{Groups, ScopeGroup},
+    messaging,
+    unclaimed::UnclaimedFields,
+};
+use crate::event::{
+    Data, Event, Fields, Log, Metric, MetricValue, Object, Origin, OtlpTime, Text, Timestamp, Value,
 };
 
 /// The fields that may name a log's level, the first choice first.
@@ -31,28 +32,47 @@ struct Record {
     origin: Origin,
 }
 
-pub(super) fn add(event: &Event, log: &Log, groups: &mut Groups) {
-    let mut fields = Loose::new(log.fields());
-    let body = fields.take("message", |body| Some(body.clone()));
-    let record = match event.otlp_time() {
-        Some(source) => Record::restore(&mut fields, source),
-        None => Record::infer(&mut fields, event.metadata().timestamp),
-    };
-    let mut out = Writer::default();
-    for (number, time) in [(1, record.time), (11, record.observed)] {
-        time.and_then(nanos).into_iter().for_each(|nanos| out.fixed64(number, nanos));
+/// Log records, grouped by resource and scope.
+#[derive(Debug, Default)]
+pub(super) struct Logs(Groups<LogRecord>);
+
+impl Logs {
+    pub(super) fn add(&mut self, event: &Event, log: &Log) {
+        let mut fields = UnclaimedFields::new(log.fields());
+        let body = fields.take("message", |body| Some(any_value(body)));
+        let record = match event.otlp_time() {
+            Some(source) => Record::restore(&mut fields, source),
+            None => Record::infer(&mut fields, event.metadata().timestamp),
+        };
+        let scope = self.0.scope(&record.origin);
+        self.0.records(scope).push(LogRecord {
+            time_unix_nano: record.time.and_then(nanos).unwrap_or_default(),
+            observed_time_unix_nano: record.observed.and_then(nanos).unwrap_or_default(),
+            severity_number: record.severity_number as i32,
+            severity_text: record.severity_text.to_string(),
+            body,
+            attributes: messaging::for_record(event, &fields.after(record.attributes)),
+            dropped_attributes_count: record.dropped_attributes_count,
+            flags: record.flags,
+            trace_id: record.trace_id.unwrap_or_default(),
+            span_id: record.span_id.unwrap_or_default(),
+            event_name: record.event_name.to_string(),
+        });
     }
-    out.varint_set(2, record.severity_number.cast_unsigned());
-    out.text_set(3, &record.severity_text);
-    body.iter().for_each(|body| out.any_value(5, body));
-    messaging::write_for_record(event, &fields.after(record.attributes), 6, &mut out);
-    out.varint_set(7, record.dropped_attributes_count);
-    out.fixed32_set(8, record.flags);
-    record.trace_id.iter().for_each(|id| out.bytes(9, id));
-    record.span_id.iter().for_each(|id| out.bytes(10, id));
-    out.text_set(12, &record.event_name);
-    let scope = groups.scope(&record.origin);
-    groups.add(scope, 2, &out);
+
+    pub(super) fn into_request(self) -> ExportLogsServiceRequest {
+        let scope = |ScopeGroup { scope, schema_url, records }| ScopeLogs {
+            scope,
+            schema_url,
+            log_records: records,
+        };
+        let resources = self.0.into_resources().map(|group| ResourceLogs {
+            resource: group.resource,
+            schema_url: group.schema_url,
+            scope_logs: group.scopes.into_iter().map(scope).collect(),
+        });
+        ExportLogsServiceRequest { resource_logs: resources.collect() }
+    }
 }
 
 /// A gauge whose value is text, as an Influx string field is, can only be a log record.
@@ -70,7 +90,7 @@ pub(super) fn from_text_reading(metric: &Metric) -> Option<Data> {
 
 impl Record {
     /// Takes back the fields that the `otlp` codec made.
-    fn restore(fields: &mut Loose, source: OtlpTime) -> Self {
+    fn restore(fields: &mut UnclaimedFields, source: OtlpTime) -> Self {
         let (time, observed) = (fields.time("timestamp"), fields.time("observed_timestamp"));
         let id = |value: &Value| const_hex::decode(value.as_str()?).ok();
         Self {
@@ -93,7 +113,7 @@ impl Record {
     }
 
     /// Takes the few fields whose meaning is plain in any producer's log.
-    fn infer(fields: &mut Loose, received: Timestamp) -> Self {
+    fn infer(fields: &mut UnclaimedFields, received: Timestamp) -> Self {
         let level = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(Text::from);
         let severity_text = LEVEL_FIELDS.iter().find_map(|name| fields.take(name, level));
         let severity_text = severity_text.unwrap_or_default();

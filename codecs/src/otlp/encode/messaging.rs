@@ -1,18 +1,20 @@
 //! A message's metadata as attributes, under OpenTelemetry's conventions for messaging.
 
-use crate::{
-    event::{Claims, Event, Metadata, MetadataField, Object, Place, PlaceContent, Text, Value},
-    protobuf_wire::Writer,
+use opentelemetry_proto::tonic::common::v1::KeyValue;
+
+use super::common::{attribute, attributes};
+use crate::event::{
+    Claims, Event, Metadata, MetadataField, Object, Place, PlaceContent, Text, Value,
 };
 
-/// Writes `own`, and then what is the same for a stream of messages. A metric point gets no more,
+/// `own`, and then what is the same for a stream of messages. A metric point gets no more,
 /// since every distinct set of attributes is a series.
-pub(super) fn write_for_point(event: &Event, own: &Object, number: u32, out: &mut Writer) {
-    write(own, destination(event.metadata()), number, out);
+pub(super) fn for_point(event: &Event, own: &Object) -> Vec<KeyValue> {
+    join(own, destination(event.metadata()))
 }
 
-/// Writes `own`, all the metadata, and the event's notes.
-pub(super) fn write_for_record(event: &Event, own: &Object, number: u32, out: &mut Writer) {
+/// `own`, all the metadata, and the event's notes.
+pub(super) fn for_record(event: &Event, own: &Object) -> Vec<KeyValue> {
     let metadata = event.metadata();
     let property = |name| metadata.properties.get(name).map(|value| value.to_text().into());
     let per_message = [
@@ -30,7 +32,7 @@ pub(super) fn write_for_record(event: &Event, own: &Object, number: u32, out: &m
         }
         added.push((name, value));
     }
-    write(own, added, number, out);
+    join(own, added)
 }
 
 /// The event's notes, as text.
@@ -38,16 +40,11 @@ pub(super) fn notes(event: &Event) -> impl Iterator<Item = (Text, Value)> {
     event.note_fields().into_iter().map(|(name, value)| (name, value.to_text().into()))
 }
 
-fn write(
-    own: &Object,
-    added: impl IntoIterator<Item = (Text, Value)>,
-    number: u32,
-    out: &mut Writer,
-) {
-    out.attributes(number, own);
-    for (name, value) in added.into_iter().filter(|(name, _)| own.get(name).is_none()) {
-        out.attribute(number, &name, &value);
-    }
+fn join(own: &Object, added: impl IntoIterator<Item = (Text, Value)>) -> Vec<KeyValue> {
+    let added = added.into_iter().filter(|(name, _)| own.get(name).is_none());
+    let mut all = attributes(own);
+    all.extend(added.map(|(name, value)| attribute(&name, &value)));
+    all
 }
 
 fn destination(metadata: &Metadata) -> impl Iterator<Item = (Text, Value)> {

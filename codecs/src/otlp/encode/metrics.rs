@@ -1,156 +1,241 @@
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use super::{Inexpressible, groups::Groups, messaging};
-use crate::{
-    event::{
-        Event, Exemplar, ExponentialHistogram, Histogram, Metric, MetricValue, Origin, Summary,
-        Temporality, Text, Value,
+use opentelemetry_proto::tonic::{
+    collector::metrics::v1::ExportMetricsServiceRequest,
+    metrics::v1::{
+        self as proto, ResourceMetrics, ScopeMetrics, exemplar, exponential_histogram_data_point,
+        metric::Data, number_data_point, summary_data_point::ValueAtQuantile,
     },
-    protobuf_wire::Writer,
+};
+use prost::Message;
+
+use super::{
+    Inexpressible,
+    common::{attribute, attributes, id, time},
+    groups::{Groups, ScopeGroup, ScopeId},
+    messaging,
+};
+use crate::event::{
+    Buckets, Event, Exemplar, Histogram, Metric, MetricValue, Origin, Temporality, Value,
 };
 
-/// The numbers of the data fields that have no temporality.
-const GAUGE: u32 = 5;
-const SUMMARY: u32 = 11;
+/// Points, grouped by resource, scope and metric.
+#[derive(Debug, Default)]
+pub(super) struct Metrics {
+    groups: Groups<proto::Metric>,
+    /// The place of each metric in its scope, by its encoded form without points.
+    positions: HashMap<(ScopeId, Vec<u8>), usize>,
+}
 
-pub(super) fn add(
-    event: &Event,
-    metric: &Metric,
-    groups: &mut Groups,
-) -> Result<(), Inexpressible> {
-    let mut out = Writer::default();
+impl Metrics {
+    pub(super) fn add(&mut self, event: &Event, metric: &Metric) -> Result<(), Inexpressible> {
+        let point = with_one_point(event, metric)?;
+        let empty = proto::Metric { data: Some(without_points(&point)), ..describe(event, metric) };
+
+        let scope = self.groups.scope(metric.origin.as_ref().unwrap_or(&Origin::default()));
+        let metrics = self.groups.records(scope);
+        let entry = self.positions.entry((scope, empty.encode_to_vec()));
+        let position = *entry.or_insert_with(|| {
+            metrics.push(empty);
+            metrics.len() - 1
+        });
+        if let Some(data) = &mut metrics[position].data {
+            move_points(point, data);
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_request(self) -> ExportMetricsServiceRequest {
+        let scope = |ScopeGroup { scope, schema_url, records }| ScopeMetrics {
+            scope,
+            schema_url,
+            metrics: records,
+        };
+        let resources = self.groups.into_resources().map(|group| ResourceMetrics {
+            resource: group.resource,
+            schema_url: group.schema_url,
+            scope_metrics: group.scopes.into_iter().map(scope).collect(),
+        });
+        ExportMetricsServiceRequest { resource_metrics: resources.collect() }
+    }
+}
+
+/// The metric without its data.
+fn describe(event: &Event, metric: &Metric) -> proto::Metric {
     // As attributes these would start a series each, so they go with the metric's metadata.
     let mut notes: Vec<_> = messaging::notes(event).collect();
-    // The numbers of the metric's data field, and of the point's attributes, exemplars and flags.
-    let (data, attributes, exemplars, flags) = match &metric.value {
+    if let MetricValue::Gauge(value @ Value::UInt(_))
+    | MetricValue::Sum { value: value @ Value::UInt(_), .. } = &metric.value
+    {
+        notes.push(("exact_value".into(), value.clone()));
+    }
+    notes.retain(|(name, _)| metric.metadata.get(name).is_none());
+    let mut metadata = attributes(&metric.metadata);
+    metadata.extend(notes.iter().map(|(name, value)| attribute(name, value)));
+    proto::Metric {
+        name: match metric.namespace.as_str() {
+            "" => metric.name.to_string(),
+            namespace => format!("{namespace}.{}", metric.name),
+        },
+        description: metric.description.to_string(),
+        unit: metric.unit.to_string(),
+        metadata,
+        data: None,
+    }
+}
+
+fn with_one_point(event: &Event, metric: &Metric) -> Result<Data, Inexpressible> {
+    let (start_time_unix_nano, time_unix_nano) = times(event, metric)?;
+    let attributes = messaging::for_point(event, &metric.attributes);
+    let exemplars = metric.exemplars.iter().map(to_exemplar).collect::<Result<_, _>>()?;
+    let (flags, aggregation_temporality) = (metric.flags, metric.temporality as i32);
+    Ok(match &metric.value {
         MetricValue::Gauge(value) | MetricValue::Sum { value, .. } => {
-            write_number(value, 4, &mut out)?;
-            if let Value::UInt(_) = value {
-                notes.push(("exact_value".into(), value.clone()));
-            }
+            use number_data_point::Value::{AsDouble, AsInt};
+            let data_points = vec![proto::NumberDataPoint {
+                attributes,
+                start_time_unix_nano,
+                time_unix_nano,
+                exemplars,
+                flags,
+                value: number(value, AsInt, AsDouble)?,
+            }];
+            let is_monotonic = matches!(metric.value, MetricValue::Sum { is_monotonic: true, .. });
             // A gauge that gives changes is what OTLP calls a sum that is not monotonic.
-            let is_gauge = matches!(metric.value, MetricValue::Gauge(_))
-                && metric.temporality != Temporality::Delta;
-            (if is_gauge { GAUGE } else { 7 }, 7, Some(5), 8)
+            if matches!(metric.value, MetricValue::Gauge(_))
+                && metric.temporality != Temporality::Delta
+            {
+                Data::Gauge(proto::Gauge { data_points })
+            } else {
+                Data::Sum(proto::Sum { data_points, aggregation_temporality, is_monotonic })
+            }
         }
         MetricValue::Histogram(histogram) => {
-            write_histogram(histogram, metric.origin.is_none(), &mut out);
-            (9, 9, Some(8), 10)
+            let data_points = vec![proto::HistogramDataPoint {
+                attributes,
+                start_time_unix_nano,
+                time_unix_nano,
+                exemplars,
+                flags,
+                count: histogram.count,
+                sum: histogram.sum,
+                bucket_counts: bucket_counts(histogram, metric.origin.is_none()),
+                explicit_bounds: histogram.explicit_bounds.clone(),
+                min: histogram.min,
+                max: histogram.max,
+            }];
+            Data::Histogram(proto::Histogram { data_points, aggregation_temporality })
         }
         MetricValue::ExponentialHistogram(histogram) => {
-            write_exponential(histogram, &mut out);
-            (10, 1, Some(11), 10)
+            let data_points = vec![proto::ExponentialHistogramDataPoint {
+                attributes,
+                start_time_unix_nano,
+                time_unix_nano,
+                exemplars,
+                flags,
+                count: histogram.count,
+                sum: histogram.sum,
+                scale: histogram.scale,
+                zero_count: histogram.zero_count,
+                zero_threshold: histogram.zero_threshold,
+                positive: histogram.positive.as_ref().map(to_buckets),
+                negative: histogram.negative.as_ref().map(to_buckets),
+                min: histogram.min,
+                max: histogram.max,
+            }];
+            Data::ExponentialHistogram(proto::ExponentialHistogram {
+                data_points,
+                aggregation_temporality,
+            })
         }
         MetricValue::Summary(summary) => {
-            write_summary(summary, &mut out);
-            (SUMMARY, 7, None, 8)
+            let quantiles = summary.quantiles.iter();
+            let data_points = vec![proto::SummaryDataPoint {
+                attributes,
+                start_time_unix_nano,
+                time_unix_nano,
+                flags,
+                count: summary.count,
+                sum: summary.sum,
+                quantile_values: quantiles
+                    .map(|at| ValueAtQuantile { quantile: at.quantile, value: at.value })
+                    .collect(),
+            }];
+            Data::Summary(proto::Summary { data_points })
         }
         other => return Err(Inexpressible::MetricType(other.type_name())),
-    };
-    write_times(event, metric, &mut out)?;
-    out.varint_set(flags, metric.flags);
-    messaging::write_for_point(event, &metric.attributes, attributes, &mut out);
-    if let Some(number) = exemplars {
-        for exemplar in &metric.exemplars {
-            out.message(number, |out| write_exemplar(exemplar, out))?;
+    })
+}
+
+/// Data of the same type and aggregation, with no points.
+fn without_points(data: &Data) -> Data {
+    match data {
+        Data::Gauge(_) => Data::Gauge(proto::Gauge::default()),
+        Data::Sum(sum) => Data::Sum(proto::Sum { data_points: Vec::new(), ..*sum }),
+        Data::Histogram(histogram) => {
+            Data::Histogram(proto::Histogram { data_points: Vec::new(), ..*histogram })
         }
-    }
-
-    let scope = groups.scope(metric.origin.as_ref().unwrap_or(&Origin::default()));
-    let (mut identity, mut aggregation) = (Writer::default(), Writer::default());
-    write_identity(metric, &notes, &mut identity);
-    if !matches!(data, GAUGE | SUMMARY) {
-        aggregation.varint_set(2, metric.temporality as u64);
-        aggregation.varint_set(3, is_monotonic(metric));
-    }
-    let points = groups.metric(scope, identity, data, aggregation);
-    groups.add(points, 1, &out);
-    Ok(())
-}
-
-fn is_monotonic(metric: &Metric) -> bool {
-    matches!(metric.value, MetricValue::Sum { is_monotonic: true, .. })
-}
-
-fn write_identity(metric: &Metric, notes: &[(Text, Value)], out: &mut Writer) {
-    match metric.namespace.as_str() {
-        "" => out.text_set(1, &metric.name),
-        namespace => out.text_set(1, &format!("{namespace}.{}", metric.name)),
-    }
-    out.text_set(2, &metric.description);
-    out.text_set(3, &metric.unit);
-    out.attributes(12, &metric.metadata);
-    for (name, value) in notes.iter().filter(|(name, _)| metric.metadata.get(name).is_none()) {
-        out.attribute(12, name, value);
+        Data::ExponentialHistogram(histogram) => {
+            let data_points = Vec::new();
+            Data::ExponentialHistogram(proto::ExponentialHistogram { data_points, ..*histogram })
+        }
+        Data::Summary(_) => Data::Summary(proto::Summary::default()),
     }
 }
 
-fn write_times(event: &Event, metric: &Metric, out: &mut Writer) -> Result<(), Inexpressible> {
+fn move_points(from: Data, to: &mut Data) {
+    match (from, to) {
+        (Data::Gauge(from), Data::Gauge(to)) => to.data_points.extend(from.data_points),
+        (Data::Sum(from), Data::Sum(to)) => to.data_points.extend(from.data_points),
+        (Data::Histogram(from), Data::Histogram(to)) => to.data_points.extend(from.data_points),
+        (Data::ExponentialHistogram(from), Data::ExponentialHistogram(to)) => {
+            to.data_points.extend(from.data_points);
+        }
+        (Data::Summary(from), Data::Summary(to)) => to.data_points.extend(from.data_points),
+        _ => unreachable!("a metric is found by its type, among other things"),
+    }
+}
+
+/// The start and the end of the period that a point covers.
+fn times(event: &Event, metric: &Metric) -> Result<(u64, u64), Inexpressible> {
     let received = metric.origin.is_none().then_some(event.metadata().timestamp);
-    let time = metric.timestamp.or(received);
+    let end = metric.timestamp.or(received);
     let interval = Duration::from_millis(metric.interval_ms.into());
-    let interval_start = || time.filter(|_| !interval.is_zero())?.checked_sub(interval).ok();
-    out.time(2, metric.start_timestamp.or_else(interval_start))?;
-    out.time(3, time)
+    let interval_start = || end.filter(|_| !interval.is_zero())?.checked_sub(interval).ok();
+    Ok((time(metric.start_timestamp.or_else(interval_start))?, time(end)?))
 }
 
-/// Writes an integer as the field 6, and another number as the field `float`.
-fn write_number(value: &Value, float: u32, out: &mut Writer) -> Result<(), Inexpressible> {
-    match value {
-        Value::Null => {}
-        Value::Int(number) => out.fixed64(6, number.cast_unsigned()),
-        other => out.double(float, other.as_f64().ok_or(Inexpressible::NotANumber)?),
-    }
-    Ok(())
+fn number<T>(
+    value: &Value,
+    integer: fn(i64) -> T,
+    double: fn(f64) -> T,
+) -> Result<Option<T>, Inexpressible> {
+    Ok(match value {
+        Value::Null => None,
+        Value::Int(number) => Some(integer(*number)),
+        other => Some(double(other.as_f64().ok_or(Inexpressible::NotANumber)?)),
+    })
 }
 
-fn write_histogram(histogram: &Histogram, may_lack_last: bool, out: &mut Writer) {
+/// OTLP needs the count above the last bound, which Vector may leave implied.
+fn bucket_counts(histogram: &Histogram, may_lack_last: bool) -> Vec<u64> {
     let Histogram { explicit_bounds, bucket_counts, count, .. } = histogram;
-    // OTLP needs the count above the last bound, which Vector may leave implied.
     let implied = (may_lack_last && bucket_counts.len() == explicit_bounds.len())
         .then(|| bucket_counts.iter().fold(*count, |rest, bucket| rest.saturating_sub(*bucket)));
-    out.fixed64(4, *count);
-    out.double_some(5, histogram.sum);
-    out.packed_fixed64(6, bucket_counts.iter().copied().chain(implied));
-    out.packed_fixed64(7, explicit_bounds.iter().map(|bound| bound.to_bits()));
-    out.double_some(11, histogram.min);
-    out.double_some(12, histogram.max);
+    bucket_counts.iter().copied().chain(implied).collect()
 }
 
-fn write_exponential(histogram: &ExponentialHistogram, out: &mut Writer) {
-    out.fixed64(4, histogram.count);
-    out.double_some(5, histogram.sum);
-    out.zigzag(6, histogram.scale);
-    out.fixed64(7, histogram.zero_count);
-    for (number, side) in [(8, &histogram.positive), (9, &histogram.negative)] {
-        if let Some(buckets) = side {
-            out.message(number, |out| {
-                out.zigzag(1, buckets.offset);
-                out.packed_varints(2, &buckets.bucket_counts);
-            });
-        }
-    }
-    out.double_some(12, histogram.min);
-    out.double_some(13, histogram.max);
-    out.double(14, histogram.zero_threshold);
+fn to_buckets(buckets: &Buckets) -> exponential_histogram_data_point::Buckets {
+    let Buckets { offset, bucket_counts } = buckets.clone();
+    exponential_histogram_data_point::Buckets { offset, bucket_counts }
 }
 
-fn write_summary(summary: &Summary, out: &mut Writer) {
-    out.fixed64(4, summary.count);
-    out.double(5, summary.sum);
-    for quantile in &summary.quantiles {
-        out.message(6, |out| {
-            out.double(1, quantile.quantile);
-            out.double(2, quantile.value);
-        });
-    }
-}
-
-fn write_exemplar(exemplar: &Exemplar, out: &mut Writer) -> Result<(), Inexpressible> {
-    out.time(2, exemplar.timestamp)?;
-    write_number(&exemplar.value, 3, out)?;
-    out.id(4, "span_id", &exemplar.span_id)?;
-    out.id(5, "trace_id", &exemplar.trace_id)?;
-    out.attributes(7, &exemplar.filtered_attributes);
-    Ok(())
+fn to_exemplar(exemplar: &Exemplar) -> Result<proto::Exemplar, Inexpressible> {
+    Ok(proto::Exemplar {
+        time_unix_nano: time(exemplar.timestamp)?,
+        value: number(&exemplar.value, exemplar::Value::AsInt, exemplar::Value::AsDouble)?,
+        span_id: id("span_id", &exemplar.span_id)?,
+        trace_id: id("trace_id", &exemplar.trace_id)?,
+        filtered_attributes: attributes(&exemplar.filtered_attributes),
+    })
 }

@@ -1,31 +1,30 @@
-//! Events to OTLP's binary export requests, and what a receiver answers to them.
+//! Events to OTLP's binary export requests, through the official message types.
 
 mod common;
 mod groups;
 mod logs;
-mod loose;
 mod messaging;
 mod metrics;
-mod response;
 mod traces;
+mod unclaimed;
 
-use groups::Groups;
-pub use response::{PartialSuccess, partial_success, status_message};
+use prost::Message;
 
+use self::{logs::Logs, metrics::Metrics, traces::Spans};
 use crate::event::{Data, Event, Signal};
 
 /// What [`encode`] made of some events. Each is in one request, or is inexpressible.
 #[derive(Clone, Debug, Default)]
 pub struct Export {
     /// At most one for each signal.
-    pub requests: Vec<Request>,
+    pub requests: Vec<EncodedRequest>,
     /// The index of each event that is in no request, with the reason.
     pub inexpressible: Vec<(usize, Inexpressible)>,
 }
 
 /// One export request.
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct EncodedRequest {
     /// The signal. Over HTTP, the path is `/v1/` and its [name](Signal::name).
     pub signal: Signal,
     /// The request, in Protocol Buffers.
@@ -61,32 +60,30 @@ pub enum Inexpressible {
 ///
 /// What came from OTLP is written as it was sent, with the message's metadata as more attributes.
 pub fn encode(events: &[Event]) -> Export {
-    let mut inexpressible = Vec::new();
-    let mut drafts = Signal::ALL.map(|signal| (signal, Groups::default(), Vec::new()));
+    let (mut logs, mut metrics, mut spans) = <(Logs, Metrics, Spans)>::default();
+    let (mut held, mut inexpressible) = (<[Vec<usize>; 3]>::default(), Vec::new());
     for (index, event) in events.iter().enumerate() {
         let reading = event.as_metric().and_then(logs::from_text_reading);
-        let (_, groups, held) = match (event.data(), &mut drafts) {
-            (Data::Metric(_), [_, metrics, _]) if reading.is_none() => metrics,
-            (Data::Trace(_), [_, _, traces]) => traces,
-            (_, [logs, _, _]) => logs,
+        let signal = match reading.as_ref().unwrap_or(event.data()) {
+            Data::Log(log) => {
+                logs.add(event, log);
+                Ok(Signal::Logs)
+            }
+            Data::Metric(metric) => metrics.add(event, metric).map(|()| Signal::Metrics),
+            Data::Trace(trace) => spans.add(event, trace).map(|()| Signal::Traces),
         };
-        match add(event, reading.as_ref().unwrap_or(event.data()), groups) {
-            Ok(()) => held.push(index),
+        match signal {
+            Ok(signal) => held[signal as usize].push(index),
             Err(reason) => inexpressible.push((index, reason)),
         }
     }
-    let requests = drafts
-        .into_iter()
-        .filter(|(.., events)| !events.is_empty())
-        .map(|(signal, groups, events)| Request { signal, body: groups.into_request(), events });
+    let bodies = [
+        logs.into_request().encode_to_vec(),
+        metrics.into_request().encode_to_vec(),
+        spans.into_request().encode_to_vec(),
+    ];
+    let requests = (Signal::ALL.into_iter().zip(bodies).zip(held))
+        .map(|((signal, body), events)| EncodedRequest { signal, body, events })
+        .filter(|request| !request.events.is_empty());
     Export { requests: requests.collect(), inexpressible }
-}
-
-fn add(event: &Event, data: &Data, groups: &mut Groups) -> Result<(), Inexpressible> {
-    match data {
-        Data::Log(log) => logs::add(event, log, groups),
-        Data::Metric(metric) => metrics::add(event, metric, groups)?,
-        Data::Trace(trace) => traces::add(event, trace, groups)?,
-    }
-    Ok(())
 }

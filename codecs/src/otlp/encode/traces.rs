@@ -1,72 +1,96 @@
 use std::borrow::Cow;
 
+use opentelemetry_proto::tonic::{
+    collector::trace::v1::ExportTraceServiceRequest,
+    trace::v1::{ResourceSpans, ScopeSpans, Span, Status, span},
+};
+
 use super::{
     Inexpressible,
-    common::{SPAN_ID_DIGITS, TRACE_ID_DIGITS, is_id},
-    groups::Groups,
-    loose::Loose,
+    common::{SPAN_ID_DIGITS, TRACE_ID_DIGITS, attributes, id, is_id, time},
+    groups::{Groups, ScopeGroup},
     messaging,
+    unclaimed::UnclaimedFields,
 };
-use crate::{
-    event::{
-        Event, Object, Origin, SpanEvent, SpanKind, SpanLink, SpanStatus, StatusCode, Trace, Value,
-    },
-    protobuf_wire::Writer,
+use crate::event::{
+    Event, Object, Origin, SpanEvent, SpanKind, SpanLink, SpanStatus, StatusCode, Trace, Value,
 };
 
-pub(super) fn add(event: &Event, trace: &Trace, groups: &mut Groups) -> Result<(), Inexpressible> {
-    let span = match trace.origin {
-        Some(_) => Cow::Borrowed(trace),
-        None => Cow::Owned(from_vector(trace)?),
-    };
-    let mut out = Writer::default();
-    out.id(1, "trace_id", &span.trace_id)?;
-    out.id(2, "span_id", &span.span_id)?;
-    out.text_set(3, &span.trace_state);
-    out.id(4, "parent_span_id", &span.parent_span_id)?;
-    out.text_set(5, &span.name);
-    out.varint_set(6, span.kind as u64);
-    out.time(7, span.start_timestamp)?;
-    out.time(8, span.end_timestamp)?;
-    let attributes = Loose::new(&span.extra).after(span.attributes.clone());
-    messaging::write_for_record(event, &attributes, 9, &mut out);
-    out.varint_set(10, span.dropped_attributes_count);
-    for event in &span.events {
-        out.message(11, |out| write_event(event, out))?;
+/// Spans, grouped by resource and scope.
+#[derive(Debug, Default)]
+pub(super) struct Spans(Groups<Span>);
+
+impl Spans {
+    pub(super) fn add(&mut self, event: &Event, trace: &Trace) -> Result<(), Inexpressible> {
+        let trace = match trace.origin {
+            Some(_) => Cow::Borrowed(trace),
+            None => Cow::Owned(from_vector(trace)?),
+        };
+        let span = to_span(event, &trace)?;
+        let scope = self.0.scope(trace.origin.as_ref().unwrap_or(&Origin::default()));
+        self.0.records(scope).push(span);
+        Ok(())
     }
-    out.varint_set(12, span.dropped_events_count);
-    for link in &span.links {
-        out.message(13, |out| write_link(link, out))?;
-    }
-    out.varint_set(14, span.dropped_links_count);
-    if let Some(status) = &span.status {
-        out.message(15, |out| {
-            out.text_set(2, &status.message);
-            out.varint_set(3, status.code as u64);
+
+    pub(super) fn into_request(self) -> ExportTraceServiceRequest {
+        let scope = |ScopeGroup { scope, schema_url, records }| ScopeSpans {
+            scope,
+            schema_url,
+            spans: records,
+        };
+        let resources = self.0.into_resources().map(|group| ResourceSpans {
+            resource: group.resource,
+            schema_url: group.schema_url,
+            scope_spans: group.scopes.into_iter().map(scope).collect(),
         });
+        ExportTraceServiceRequest { resource_spans: resources.collect() }
     }
-    out.fixed32_set(16, span.flags);
-    let scope = groups.scope(span.origin.as_ref().unwrap_or(&Origin::default()));
-    groups.add(scope, 2, &out);
-    Ok(())
 }
 
-fn write_event(event: &SpanEvent, out: &mut Writer) -> Result<(), Inexpressible> {
-    out.time(1, event.timestamp)?;
-    out.text_set(2, &event.name);
-    out.attributes(3, &event.attributes);
-    out.varint_set(4, event.dropped_attributes_count);
-    Ok(())
+fn to_span(event: &Event, span: &Trace) -> Result<Span, Inexpressible> {
+    let own = UnclaimedFields::new(&span.extra).after(span.attributes.clone());
+    let status = |status: &SpanStatus| Status {
+        message: status.message.to_string(),
+        code: status.code as i32,
+    };
+    Ok(Span {
+        trace_id: id("trace_id", &span.trace_id)?,
+        span_id: id("span_id", &span.span_id)?,
+        trace_state: span.trace_state.to_string(),
+        parent_span_id: id("parent_span_id", &span.parent_span_id)?,
+        flags: span.flags,
+        name: span.name.to_string(),
+        kind: span.kind as i32,
+        start_time_unix_nano: time(span.start_timestamp)?,
+        end_time_unix_nano: time(span.end_timestamp)?,
+        attributes: messaging::for_record(event, &own),
+        dropped_attributes_count: span.dropped_attributes_count,
+        events: span.events.iter().map(to_event).collect::<Result<_, _>>()?,
+        dropped_events_count: span.dropped_events_count,
+        links: span.links.iter().map(to_link).collect::<Result<_, _>>()?,
+        dropped_links_count: span.dropped_links_count,
+        status: span.status.as_ref().map(status),
+    })
 }
 
-fn write_link(link: &SpanLink, out: &mut Writer) -> Result<(), Inexpressible> {
-    out.id(1, "trace_id", &link.trace_id)?;
-    out.id(2, "span_id", &link.span_id)?;
-    out.text_set(3, &link.trace_state);
-    out.attributes(4, &link.attributes);
-    out.varint_set(5, link.dropped_attributes_count);
-    out.fixed32_set(6, link.flags);
-    Ok(())
+fn to_event(event: &SpanEvent) -> Result<span::Event, Inexpressible> {
+    Ok(span::Event {
+        time_unix_nano: time(event.timestamp)?,
+        name: event.name.to_string(),
+        attributes: attributes(&event.attributes),
+        dropped_attributes_count: event.dropped_attributes_count,
+    })
+}
+
+fn to_link(link: &SpanLink) -> Result<span::Link, Inexpressible> {
+    Ok(span::Link {
+        trace_id: id("trace_id", &link.trace_id)?,
+        span_id: id("span_id", &link.span_id)?,
+        trace_state: link.trace_state.to_string(),
+        attributes: attributes(&link.attributes),
+        dropped_attributes_count: link.dropped_attributes_count,
+        flags: link.flags,
+    })
 }
 
 /// A trace that did not come from OTLP is a span if it has a span's ids. Its other fields are
@@ -82,7 +106,7 @@ fn from_vector(trace: &Trace) -> Result<Trace, Inexpressible> {
     if trace.extra.is_empty() {
         return Ok(trace.clone());
     }
-    let mut fields = Loose::new(&trace.own_fields());
+    let mut fields = UnclaimedFields::new(&trace.own_fields());
     let kind = |value: &Value| SpanKind::ALL.get(usize::try_from(value.as_u64()?).ok()?).copied();
     Ok(Trace {
         name: fields.text("name"),
@@ -108,18 +132,21 @@ fn from_vector(trace: &Trace) -> Result<Trace, Inexpressible> {
     })
 }
 
-fn each<T>(list: &Value, convert: fn(Loose) -> T) -> Option<Vec<T>> {
-    list.as_array()?.iter().map(|item| Some(convert(Loose::new(item.as_object()?)))).collect()
+fn each<T>(list: &Value, convert: fn(UnclaimedFields) -> T) -> Option<Vec<T>> {
+    list.as_array()?
+        .iter()
+        .map(|item| Some(convert(UnclaimedFields::new(item.as_object()?))))
+        .collect()
 }
 
 fn status(value: &Value) -> Option<SpanStatus> {
-    let mut fields = Loose::new(value.as_object()?);
+    let mut fields = UnclaimedFields::new(value.as_object()?);
     let code = *StatusCode::ALL.get(fields.number("code") as usize)?;
     let status = SpanStatus { code, message: fields.text("message") };
     fields.into_attributes().is_empty().then_some(status)
 }
 
-fn span_event(mut fields: Loose) -> SpanEvent {
+fn span_event(mut fields: UnclaimedFields) -> SpanEvent {
     SpanEvent {
         name: fields.text("name"),
         timestamp: fields.time("time_unix_nano").or_else(|| fields.time("timestamp")),
@@ -128,7 +155,7 @@ fn span_event(mut fields: Loose) -> SpanEvent {
     }
 }
 
-fn span_link(mut fields: Loose) -> SpanLink {
+fn span_link(mut fields: UnclaimedFields) -> SpanLink {
     SpanLink {
         trace_id: fields.text("trace_id"),
         span_id: fields.text("span_id"),

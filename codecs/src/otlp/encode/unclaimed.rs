@@ -4,9 +4,9 @@ use crate::event::{Object, Text, Timestamp, Value, free_name};
 
 /// Fields that may have any type. One is taken only if it has the type that OTLP needs, so all
 /// that found no place is left to become attributes.
-pub(super) struct Loose(Vec<(Text, Value)>);
+pub(super) struct UnclaimedFields(Vec<(Text, Value)>);
 
-impl Loose {
+impl UnclaimedFields {
     pub(super) fn new(fields: &Object) -> Self {
         Self(fields.entries().to_vec())
     }

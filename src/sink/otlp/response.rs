@@ -1,0 +1,39 @@
+//! Reads the body of a receiver's answer.
+
+use amqp_source_codecs::event::Signal;
+use opentelemetry_proto::tonic::collector::{
+    logs::v1::ExportLogsServiceResponse, metrics::v1::ExportMetricsServiceResponse,
+    trace::v1::ExportTraceServiceResponse,
+};
+use prost::{DecodeError, Message};
+
+/// What a receiver says about a request that it accepted. Full success has no count and no message.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct PartialSuccess {
+    /// How many records it rejected. It does not say which.
+    pub rejected: u64,
+    /// Why; or, if it rejected none, a warning.
+    pub message: String,
+}
+
+impl PartialSuccess {
+    /// Reads the binary body of a successful response.
+    pub(super) fn decode(signal: Signal, body: &[u8]) -> Result<Self, DecodeError> {
+        let partial = match signal {
+            Signal::Logs => (ExportLogsServiceResponse::decode(body)?.partial_success)
+                .map(|partial| (partial.rejected_log_records, partial.error_message)),
+            Signal::Metrics => (ExportMetricsServiceResponse::decode(body)?.partial_success)
+                .map(|partial| (partial.rejected_data_points, partial.error_message)),
+            Signal::Traces => (ExportTraceServiceResponse::decode(body)?.partial_success)
+                .map(|partial| (partial.rejected_spans, partial.error_message)),
+        };
+        let (rejected, message) = partial.unwrap_or_default();
+        Ok(Self { rejected: rejected.try_into().unwrap_or(0), message })
+    }
+}
+
+/// The message of an error response, if its body is a binary `google.rpc.Status` that has one.
+pub(super) fn status_message(body: &[u8]) -> Option<String> {
+    let status = tonic_types::Status::decode(body).ok()?;
+    Some(status.message).filter(|message| !message.is_empty())
+}
