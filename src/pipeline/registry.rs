@@ -16,6 +16,7 @@ type BuildSink = Box<dyn Fn(&Node, &Path) -> Result<Box<dyn Sink>, ConfigError> 
 /// The names that YAML can use: the built-in framers, codecs and sinks, and a host's own.
 ///
 /// Each is registered with a function from its options, which may be any `Deserialize` type.
+/// The function can return a [`ConfigError`] to name the option at fault.
 pub struct Registry {
     catalog: Catalog,
     sinks: BTreeMap<String, BuildSink>,
@@ -64,9 +65,20 @@ impl Registry {
     /// If `name` is a built-in codec.
     #[must_use]
     pub fn with_codec<O: DeserializeOwned, D: Decoder>(
-        mut self,
+        self,
         name: &str,
         build: impl Fn(O) -> Result<D, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_codec_and_folder(name, move |options, _| build(options))
+    }
+
+    /// Like [`with_codec`](Self::with_codec), for a codec that reads files: `build` also gets the
+    /// folder where relative paths start.
+    #[must_use]
+    pub fn with_codec_and_folder<O: DeserializeOwned, D: Decoder>(
+        mut self,
+        name: &str,
+        build: impl Fn(O, &Path) -> Result<D, BoxError> + Send + Sync + 'static,
     ) -> Self {
         self.catalog.add_codec(name, build);
         self
@@ -76,7 +88,6 @@ impl Registry {
     /// `acknowledgements`, and `build` also gets the folder where relative paths start.
     ///
     /// `build` runs at `validate` too, so it should leave files and connections to [`Sink::start`].
-    /// It can return a [`ConfigError`] to name the key at fault.
     #[must_use]
     pub fn with_sink<O: DeserializeOwned, S: Sink>(
         mut self,

@@ -1,6 +1,6 @@
-//! The framers and codecs that a configuration can name.
+//! The framers and codecs that a configuration can name, built-in ones and a host's alike.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use amqp_source_codecs::decoding::Decoder;
 use amqp_source_framing::Framer;
@@ -12,14 +12,33 @@ use crate::{
     config::{ConfigError, Decoding, Framing},
 };
 
-type Json = serde_json::Value;
-type BuildFramer = Box<dyn Fn(&Json) -> Result<NewFramer, BoxError> + Send + Sync>;
-type BuildDecoder = Box<dyn Fn(&Json) -> Result<Arc<dyn Decoder>, BoxError> + Send + Sync>;
-
-#[derive(Default)]
 pub(crate) struct Catalog {
-    framers: BTreeMap<String, BuildFramer>,
-    codecs: BTreeMap<String, BuildDecoder>,
+    framers: Builders<Framing, NewFramer>,
+    codecs: Builders<Decoding, Arc<dyn Decoder>>,
+}
+
+/// Each name, with the function that builds a `T` from the configuration's section and folder.
+struct Builders<Section, T>(Vec<(String, Box<Build<Section, T>>)>);
+
+type Build<Section, T> = dyn Fn(&Section, &Path) -> Result<T, ConfigError> + Send + Sync;
+
+impl Default for Catalog {
+    fn default() -> Self {
+        let mut catalog = Self { framers: Builders(Vec::new()), codecs: Builders(Vec::new()) };
+        for name in Framing::NAMES {
+            catalog.framers.add(name, |framing, _| {
+                framing.build().map_err(|error| ConfigError::new(error.key, error.cause))?;
+                let framing = framing.clone();
+                Ok(Arc::new(move || framing.build().expect("the same options were built before")))
+            });
+        }
+        for name in Decoding::NAMES {
+            catalog.codecs.add(name, |decoding, folder| {
+                decoding.build(folder).map_err(|error| ConfigError::new(error.key, error.cause))
+            });
+        }
+        catalog
+    }
 }
 
 impl Catalog {
@@ -29,43 +48,31 @@ impl Catalog {
         build: impl Fn(O) -> Result<F, BoxError> + Send + Sync + 'static,
     ) {
         assert!(!Framing::NAMES.contains(&name), "`{name}` is a built-in framing method");
-        let build = move |options: &Json| -> Result<NewFramer, BoxError> {
-            let framer = build(O::deserialize(options)?)?;
+        self.framers.add(name, move |framing, _| {
+            let Framing::Custom { name, options } = framing else {
+                unreachable!("the name is not a built-in one");
+            };
+            let framer = build_from(name, options, &build)?;
             Ok(Arc::new(move || Box::new(framer.clone())))
-        };
-        self.framers.insert(name.into(), Box::new(build));
+        });
     }
 
     pub(crate) fn add_codec<O: DeserializeOwned, D: Decoder>(
         &mut self,
         name: &str,
-        build: impl Fn(O) -> Result<D, BoxError> + Send + Sync + 'static,
+        build: impl Fn(O, &Path) -> Result<D, BoxError> + Send + Sync + 'static,
     ) {
         assert!(!Decoding::NAMES.contains(&name), "`{name}` is a built-in codec");
-        let build = move |options: &Json| -> Result<Arc<dyn Decoder>, BoxError> {
-            Ok(Arc::new(build(O::deserialize(options)?)?))
-        };
-        self.codecs.insert(name.into(), Box::new(build));
+        self.codecs.add(name, move |decoding, folder| {
+            let Decoding::Custom { name, options } = decoding else {
+                unreachable!("the name is not a built-in one");
+            };
+            Ok(Arc::new(build_from(name, options, |options| build(options, folder))?))
+        });
     }
 
     pub(super) fn framer(&self, framing: &Framing) -> Result<NewFramer, ConfigError> {
-        if let Framing::Custom { name, options } = framing {
-            let known = || {
-                Framing::NAMES
-                    .iter()
-                    .copied()
-                    .chain(self.framers.keys().map(String::as_str))
-                    .collect::<Vec<_>>()
-            };
-            let build = self
-                .framers
-                .get(name)
-                .ok_or_else(|| ConfigError::unknown("method", "method", name, &known()))?;
-            return build(options).map_err(|error| ConfigError::new(name, error));
-        }
-        framing.build().map_err(|error| ConfigError::new(error.key, error.cause))?;
-        let framing = framing.clone();
-        Ok(Arc::new(move || framing.build().expect("the same options were built before")))
+        self.framers.find("method", framing.name())?(framing, Path::new(""))
     }
 
     pub(super) fn decoder(
@@ -73,20 +80,39 @@ impl Catalog {
         decoding: &Decoding,
         folder: &Path,
     ) -> Result<Arc<dyn Decoder>, ConfigError> {
-        if let Decoding::Custom { name, options } = decoding {
-            let known = || {
-                Decoding::NAMES
-                    .iter()
-                    .copied()
-                    .chain(self.codecs.keys().map(String::as_str))
-                    .collect::<Vec<_>>()
-            };
-            let build = self
-                .codecs
-                .get(name)
-                .ok_or_else(|| ConfigError::unknown("codec", "codec", name, &known()))?;
-            return build(options).map_err(|error| ConfigError::new(name, error));
-        }
-        decoding.build(folder).map_err(|error| ConfigError::new(error.key, error.cause))
+        self.codecs.find("codec", decoding.name())?(decoding, folder)
     }
+}
+
+impl<Section, T> Builders<Section, T> {
+    fn add(
+        &mut self,
+        name: &str,
+        build: impl Fn(&Section, &Path) -> Result<T, ConfigError> + Send + Sync + 'static,
+    ) {
+        self.0.retain(|(known, _)| known != name);
+        self.0.push((name.into(), Box::new(build)));
+    }
+
+    /// The function for `name`, which the configuration gave as the value of `key`.
+    fn find(&self, key: &str, name: &str) -> Result<&Build<Section, T>, ConfigError> {
+        let found = self.0.iter().find(|(known, _)| known == name);
+        found.map(|(_, build)| &**build).ok_or_else(|| {
+            let known: Vec<_> = self.0.iter().map(|(known, _)| known).collect();
+            ConfigError::unknown(key, key, name, &known)
+        })
+    }
+}
+
+/// Gives a host's `build` the options that stand under `name`, and puts its error there too.
+fn build_from<O: DeserializeOwned, T>(
+    name: &str,
+    options: &serde_json::Value,
+    build: impl FnOnce(O) -> Result<T, BoxError>,
+) -> Result<T, ConfigError> {
+    let options = O::deserialize(options).map_err(|error| ConfigError::new(name, error))?;
+    build(options).map_err(|error| match error.downcast::<ConfigError>() {
+        Ok(error) => error.under(name),
+        Err(error) => ConfigError::new(name, error),
+    })
 }

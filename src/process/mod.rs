@@ -12,7 +12,7 @@ pub use body_decoder::BodyDecoder;
 pub(crate) use catalog::Catalog;
 pub(crate) use unpack::{Unpacked, Unpacker};
 
-use crate::config::{ConfigError, Decoding, SourceConfig};
+use crate::config::{ConfigError, SourceConfig};
 
 type NewFramer = Arc<dyn Fn() -> Box<dyn Framer> + Send + Sync>;
 
@@ -22,8 +22,6 @@ pub(crate) struct Processor {
     new_framer: NewFramer,
     decoder: Arc<dyn Decoder>,
     max_inflated_bytes: usize,
-    detects_compression: bool,
-    keeps_empty_bodies: bool,
 }
 
 impl Processor {
@@ -44,8 +42,6 @@ impl Processor {
             new_framer,
             decoder,
             max_inflated_bytes: config.max_inflated_bytes.0.try_into().unwrap_or(usize::MAX),
-            detects_compression: matches!(config.decoding, Decoding::Gelf(_)),
-            keeps_empty_bodies: matches!(config.decoding, Decoding::Bytes),
         })
     }
 

@@ -11,7 +11,7 @@ use amqp_source_codecs::{
     decoding::{DecodeError, Decoder, Events},
     event::{Event, Metadata, Value},
 };
-use amqp_source_framing::{Frame, FrameError, Framer, Frames, Hold, inflate, inflate_gelf};
+use amqp_source_framing::{Frame, FrameError, Framer, Frames, Hold, inflate};
 use bytes::Bytes;
 
 use super::Processor;
@@ -23,7 +23,7 @@ pub(crate) struct Unpacker {
     frames: Frames,
     decoder: Arc<dyn Decoder>,
     max_inflated_bytes: usize,
-    detects_compression: bool,
+    has_whole_bodies: bool,
     keeps_empty_bodies: bool,
     held: HashMap<u64, Arc<Metadata>>,
 }
@@ -53,8 +53,8 @@ impl Unpacker {
         let (framer, max_inflated_bytes) = ((processor.new_framer)(), processor.max_inflated_bytes);
         Self {
             // A framer that joins chunks inflates the whole, once it has it.
-            detects_compression: processor.detects_compression && framer.hold_budget() == 0,
-            keeps_empty_bodies: processor.keeps_empty_bodies,
+            has_whole_bodies: framer.hold_budget() == 0,
+            keeps_empty_bodies: processor.decoder.keeps_empty_bodies(),
             framer,
             frames: Frames::new(max_inflated_bytes),
             decoder: processor.decoder.clone(),
@@ -139,8 +139,8 @@ impl Unpacker {
             body = inflate(body, encoding.as_bytes(), self.max_inflated_bytes)
                 .map_err(DecodeError::other)?;
         }
-        if self.detects_compression {
-            body = inflate_gelf(body, self.max_inflated_bytes).map_err(DecodeError::other)?;
+        if self.has_whole_bodies {
+            body = without_panic(|| self.decoder.decompress(body, self.max_inflated_bytes))?;
         }
         Ok(body)
     }
@@ -163,11 +163,7 @@ impl Unpacked {
     ) {
         let (before, body_len) = (self.events.len(), body.len());
         let mut events = Events::new(&mut self.events, metadata, body_len);
-        // A message that ended the process would do so again at every redelivery.
-        let result = catch_unwind(AssertUnwindSafe(|| decode(&mut events)));
-        if let Err(error) =
-            result.unwrap_or_else(|_| Err(DecodeError::other("the decoder panicked")))
-        {
+        if let Err(error) = without_panic(|| decode(&mut events)) {
             events.give_up(body, error);
         }
         let bytes = body_len + events.footprint();
@@ -178,6 +174,13 @@ impl Unpacked {
             followers: Vec::new(),
         });
     }
+}
+
+/// A message that ended the process would do so again at every redelivery.
+#[inline]
+fn without_panic<T>(decode: impl FnOnce() -> Result<T, DecodeError>) -> Result<T, DecodeError> {
+    catch_unwind(AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(DecodeError::other("the decoder panicked")))
 }
 
 #[inline]

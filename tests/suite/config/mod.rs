@@ -2,6 +2,7 @@
 
 mod errors;
 mod forms;
+mod host_codec;
 // The reference lists the keys of a build that has every feature.
 #[cfg(all(feature = "amqp10", feature = "avro", feature = "otlp"))]
 #[cfg(all(feature = "protobuf", feature = "vrl"))]
