@@ -47,6 +47,17 @@ impl<'a> Cursor<'a> {
         usize::try_from(self.long()?).map_err(|_| self.error("a length or an index is negative"))
     }
 
+    /// The branch of a union that the next value has.
+    #[inline]
+    pub(super) fn branch<'c, T>(&mut self, branches: &'c [T]) -> Result<&'c T, DecodeError> {
+        branches.get(self.size()?).ok_or_else(|| self.error("no such union branch"))
+    }
+
+    #[inline]
+    pub(super) fn symbol<'c, T>(&mut self, symbols: &'c [T]) -> Result<&'c T, DecodeError> {
+        symbols.get(self.size()?).ok_or_else(|| self.error("no such enum symbol"))
+    }
+
     /// The number of items in the next block of an array or a map. The last block has none.
     pub(super) fn block_count(&mut self) -> Result<usize, DecodeError> {
         let count = self.long()?;
@@ -75,6 +86,12 @@ impl<'a> Cursor<'a> {
     pub(super) fn bytes(&mut self) -> Result<Bytes, DecodeError> {
         let len = self.size()?;
         self.fixed(len)
+    }
+
+    #[inline]
+    pub(super) fn skip(&mut self, len: usize) -> Result<(), DecodeError> {
+        self.rest = self.rest.get(len..).ok_or_else(|| self.cut_short())?;
+        Ok(())
     }
 
     /// Checks that all has been read.

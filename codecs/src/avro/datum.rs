@@ -1,10 +1,17 @@
 //! Follows a plan through the bytes of one datum.
+//!
+//! This is on the path of every event, so it is not left to apache-avro. That crate's reader copies
+//! every string and field name into a tree of its own, which would then be resolved and converted.
+//! Its limits are also process-wide, and know nothing of the size of the message. The tests compare
+//! the two readers on random input.
 
 use super::{
+    FORMAT,
     cursor::Cursor,
     logical::Logical,
-    plan::{Node, Plan, Record},
+    plan::{AvroType, DatumPlan, Promotion, Record, Reshaping},
     schema_support::{ENTRY_BYTES, widen},
+    skip,
 };
 use crate::{
     decoder::{DecodeError, Events, MAX_DEPTH},
@@ -14,7 +21,7 @@ use crate::{
 /// The next datum, and whether its value leaves out or alters any of its bytes.
 #[inline]
 pub(super) fn read(
-    plan: &Plan,
+    plan: &DatumPlan,
     input: &mut Cursor,
     events: &mut Events,
 ) -> Result<(Value, bool), DecodeError> {
@@ -24,7 +31,7 @@ pub(super) fn read(
 }
 
 struct Reading<'r, 'i, 'e> {
-    plan: &'r Plan,
+    plan: &'r DatumPlan,
     input: &'r mut Cursor<'i>,
     events: &'r mut Events<'e>,
     lossy: bool,
@@ -33,66 +40,103 @@ struct Reading<'r, 'i, 'e> {
 impl Reading<'_, '_, '_> {
     /// The commonest types are read in the caller's loop, with no call.
     #[inline(always)]
-    fn value(&mut self, node: &Node, depth: usize) -> Result<Value, DecodeError> {
-        Ok(match node {
-            Node::Null => Value::Null,
-            Node::Boolean => match self.input.array()? {
+    fn value(&mut self, kind: &AvroType, depth: usize) -> Result<Value, DecodeError> {
+        Ok(match kind {
+            AvroType::Null => Value::Null,
+            AvroType::Boolean => match self.input.array()? {
                 [byte @ (0 | 1)] => Value::Bool(byte == 1),
                 _ => return Err(self.input.error("a boolean is neither 0 nor 1")),
             },
-            Node::Int | Node::Long => Value::Int(self.input.long()?),
-            Node::Double => Value::Float(f64::from_le_bytes(self.input.array()?)),
-            Node::String => Value::Text(self.text()?),
-            _ => return self.composite(node, depth),
+            AvroType::Int | AvroType::Long => Value::Int(self.input.long()?),
+            AvroType::Double => Value::Float(f64::from_le_bytes(self.input.array()?)),
+            AvroType::String => Value::Text(self.text()?),
+            _ => return self.composite(kind, depth),
         })
     }
 
-    fn composite(&mut self, node: &Node, depth: usize) -> Result<Value, DecodeError> {
-        match node {
-            Node::Float => Ok(widen(f32::from_le_bytes(self.input.array()?))),
-            Node::Bytes => self.input.bytes().map(Value::Bytes),
-            Node::Fixed(len) => self.input.fixed(*len).map(Value::Bytes),
-            Node::Enum(symbols) => Ok(self.choose(symbols, "no such enum symbol")?.clone().into()),
-            Node::Union(branches) => {
-                let branch = self.choose(branches, "no such union branch")?;
+    fn composite(&mut self, kind: &AvroType, depth: usize) -> Result<Value, DecodeError> {
+        match kind {
+            AvroType::Float => Ok(widen(f32::from_le_bytes(self.input.array()?))),
+            AvroType::Bytes => self.input.bytes().map(Value::Bytes),
+            AvroType::Fixed(len) => self.input.fixed(*len).map(Value::Bytes),
+            AvroType::Enum(symbols) => Ok(self.input.symbol(symbols)?.clone().into()),
+            AvroType::Symbols(outcomes) => match self.input.symbol(outcomes)? {
+                Ok(symbol) => Ok(symbol.clone().into()),
+                Err(cause) => Err(mismatch(cause)),
+            },
+            AvroType::Promoted(promotion) => self.promoted(*promotion),
+            AvroType::Mismatch(cause) => Err(mismatch(cause)),
+            AvroType::Union(branches) => {
+                let branch = self.input.branch(branches)?;
                 self.value(branch, depth)
             }
-            Node::Logical(logical, plain) => self.logical(*logical, plain, depth),
-            Node::Named(index) => self.composite(&self.plan.named[*index].1, depth),
-            Node::Record(_) | Node::Array(_) | Node::Map(_) if depth == MAX_DEPTH => {
+            AvroType::Logical(logical, plain) => self.logical(*logical, plain, depth),
+            AvroType::Named(index) => self.composite(&self.plan.named[*index].definition, depth),
+            AvroType::Record(_) | AvroType::Reshaped(_) | AvroType::Array(_) | AvroType::Map(_)
+                if depth == MAX_DEPTH =>
+            {
                 Err(DecodeError::TooDeep)
             }
-            Node::Record(record) => self.record(record, depth + 1),
-            Node::Array(items) => self.array(items, depth + 1),
-            Node::Map(values) => self.map(values, depth + 1),
-            Node::Null | Node::Boolean | Node::Int | Node::Long | Node::Double | Node::String => {
-                self.scalar(node)
-            }
+            AvroType::Record(record) => self.record(record, depth + 1),
+            AvroType::Reshaped(reshaping) => self.reshaped(reshaping, depth + 1),
+            AvroType::Array(items) => self.array(items, depth + 1),
+            AvroType::Map(values) => self.map(values, depth + 1),
+            AvroType::Null
+            | AvroType::Boolean
+            | AvroType::Int
+            | AvroType::Long
+            | AvroType::Double
+            | AvroType::String => self.scalar(kind),
         }
     }
 
     #[inline(never)]
-    fn scalar(&mut self, node: &Node) -> Result<Value, DecodeError> {
-        self.value(node, 0)
+    fn scalar(&mut self, kind: &AvroType) -> Result<Value, DecodeError> {
+        self.value(kind, 0)
     }
 
     fn record(&mut self, record: &Record, depth: usize) -> Result<Value, DecodeError> {
         self.charge(record.fields.len() * ENTRY_BYTES)?;
         self.events.repeat(record.name_bytes)?;
         let mut entries = Vec::with_capacity(record.fields.len());
-        for (name, node) in &record.fields {
-            let value = self.value(node, depth)?;
+        for (name, kind) in &record.fields {
+            let value = self.value(kind, depth)?;
             entries.push((name.clone(), value));
         }
         Ok(Object::from_unique(entries).into())
     }
 
-    fn array(&mut self, node: &Node, depth: usize) -> Result<Value, DecodeError> {
-        self.blocks(|this| this.value(node, depth)).map(Value::Array)
+    #[inline(never)]
+    fn reshaped(&mut self, reshaping: &Reshaping, depth: usize) -> Result<Value, DecodeError> {
+        self.charge(reshaping.footprint)?;
+        self.events.repeat(reshaping.shared_bytes)?;
+        let mut entries = reshaping.template.clone();
+        for (position, kind) in &reshaping.written {
+            match position {
+                Some(position) => entries[*position].1 = self.value(kind, depth)?,
+                None => _ = skip::value(self.plan, kind, depth, self.input, self.events)?,
+            }
+        }
+        Ok(Object::from_unique(entries).into())
     }
 
-    fn map(&mut self, node: &Node, depth: usize) -> Result<Value, DecodeError> {
-        let entries = self.blocks(|this| Ok((this.text()?, this.value(node, depth)?)))?;
+    #[inline(never)]
+    fn promoted(&mut self, promotion: Promotion) -> Result<Value, DecodeError> {
+        Ok(match promotion {
+            Promotion::IntegerToFloat => widen(self.input.long()? as f32),
+            Promotion::IntegerToDouble => Value::Float(self.input.long()? as f64),
+            Promotion::FloatToDouble => {
+                Value::Float(f32::from_le_bytes(self.input.array()?).into())
+            }
+        })
+    }
+
+    fn array(&mut self, kind: &AvroType, depth: usize) -> Result<Value, DecodeError> {
+        self.blocks(|this| this.value(kind, depth)).map(Value::Array)
+    }
+
+    fn map(&mut self, kind: &AvroType, depth: usize) -> Result<Value, DecodeError> {
+        let entries = self.blocks(|this| Ok((this.text()?, this.value(kind, depth)?)))?;
         let written = entries.len();
         let object = Object::from_entries(entries);
         self.lossy |= object.len() < written;
@@ -126,7 +170,7 @@ impl Reading<'_, '_, '_> {
     fn logical(
         &mut self,
         logical: Logical,
-        plain: &Node,
+        plain: &AvroType,
         depth: usize,
     ) -> Result<Value, DecodeError> {
         let plain = self.value(plain, depth)?;
@@ -142,14 +186,6 @@ impl Reading<'_, '_, '_> {
         Ok(text)
     }
 
-    fn choose<'c, T>(
-        &mut self,
-        choices: &'c [T],
-        cause: &'static str,
-    ) -> Result<&'c T, DecodeError> {
-        choices.get(self.input.size()?).ok_or_else(|| self.input.error(cause))
-    }
-
     /// Accounts for memory that may have no bytes behind it. A frame that fails gives back what it
     /// reserved, so the work is also counted where it adds up over all the frames of the message.
     #[inline]
@@ -157,4 +193,9 @@ impl Reading<'_, '_, '_> {
         self.events.reserve(bytes)?;
         self.events.repeat(bytes)
     }
+}
+
+#[cold]
+fn mismatch(cause: &str) -> DecodeError {
+    DecodeError::content(FORMAT, format!("the datum does not fit the reader's schema: {cause}"))
 }

@@ -1,13 +1,13 @@
 //! Logical types: what a plain value stands for.
 
+use std::mem;
+
 use bytes::Bytes;
 use jiff::{SignedDuration, civil::Time};
 use num_bigint::{BigInt, Sign};
-use serde_json::Value as Json;
 
 use super::{
     cursor::Cursor,
-    plan::Node,
     schema_support::{EPOCH, clock_text, instant},
 };
 use crate::event::{Object, Text, Value};
@@ -20,7 +20,7 @@ const MAX_SCALE: u64 = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Logical {
-    Decimal { precision: i64, scale: i64 },
+    Decimal { scale: i64 },
     BigDecimal,
     Uuid,
     Date,
@@ -38,34 +38,18 @@ pub(super) enum Unit {
 }
 
 impl Logical {
-    /// The logical type that `schema` gives to `plain`. Avro ignores an unknown or invalid one.
-    pub(super) fn of(schema: &Json, plain: &Node) -> Option<Self> {
-        Some(match (schema["logicalType"].as_str()?, plain) {
-            ("decimal", Node::Bytes | Node::Fixed(_)) => {
-                let scale = schema.get("scale").map_or(Some(0), Json::as_i64)?;
-                let precision = schema["precision"].as_i64()?;
-                (0..=precision).contains(&scale).then_some(Self::Decimal { precision, scale })?
-            }
-            ("big-decimal", Node::Bytes) => Self::BigDecimal,
-            ("uuid", Node::String | Node::Bytes | Node::Fixed(16)) => Self::Uuid,
-            ("date", Node::Int) => Self::Date,
-            ("time-millis", Node::Int) => Self::Time(Unit::Millis),
-            ("time-micros", Node::Long) => Self::Time(Unit::Micros),
-            ("timestamp-millis", Node::Long) => Self::Timestamp(Unit::Millis),
-            ("timestamp-micros", Node::Long) => Self::Timestamp(Unit::Micros),
-            ("timestamp-nanos", Node::Long) => Self::Timestamp(Unit::Nanos),
-            ("local-timestamp-millis", Node::Long) => Self::LocalTimestamp(Unit::Millis),
-            ("local-timestamp-micros", Node::Long) => Self::LocalTimestamp(Unit::Micros),
-            ("local-timestamp-nanos", Node::Long) => Self::LocalTimestamp(Unit::Nanos),
-            ("duration", Node::Fixed(12)) => Self::Duration,
-            _ => return None,
-        })
+    /// Whether a reader of this type can take what was `written`. A time may change its unit.
+    pub(super) fn accepts(self, written: Self) -> bool {
+        match (self, written) {
+            (Self::Decimal { scale }, Self::Decimal { scale: other }) => scale == other,
+            _ => mem::discriminant(&self) == mem::discriminant(&written),
+        }
     }
 
     /// What `plain` stands for, unless it is text already or out of this type's range.
     pub(super) fn apply(self, plain: &Value) -> Option<Value> {
         match (self, plain) {
-            (Self::Decimal { scale, .. }, Value::Bytes(unscaled)) => decimal(unscaled, scale),
+            (Self::Decimal { scale }, Value::Bytes(unscaled)) => decimal(unscaled, scale),
             (Self::BigDecimal, Value::Bytes(bytes)) => big_decimal(bytes),
             (Self::Uuid, Value::Bytes(bytes)) => uuid(bytes),
             (Self::Duration, Value::Bytes(bytes)) => Some(duration(bytes)),

@@ -5,7 +5,7 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{BorrowedLog, Members, Object, Text, Value};
+use super::{BorrowedLog, Members, Object, Text, Value, typed::TypedLog};
 
 /// A log record: named fields.
 ///
@@ -18,6 +18,7 @@ pub struct Log(Form);
 enum Form {
     Json { text: Bytes, parsed: OnceLock<Object> },
     Borrowed(Arc<BorrowedLog>),
+    Typed(Arc<dyn TypedLog>),
     Fields(Object),
 }
 
@@ -43,6 +44,7 @@ impl Log {
         match &self.0 {
             Form::Fields(fields) => fields,
             Form::Borrowed(log) => log.object(),
+            Form::Typed(log) => log.fields(),
             Form::Json { text, parsed } => parsed.get_or_init(|| parse(text)),
         }
     }
@@ -104,11 +106,23 @@ impl Log {
         }
     }
 
+    pub(super) fn from_typed(log: Arc<dyn TypedLog>) -> Self {
+        Self(Form::Typed(log))
+    }
+
+    pub(super) fn typed(&self) -> Option<&dyn TypedLog> {
+        match &self.0 {
+            Form::Typed(log) => Some(&**log),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub(super) fn footprint(&self) -> usize {
         match &self.0 {
             Form::Json { text, .. } => text.len(),
             Form::Borrowed(log) => log.footprint(),
+            Form::Typed(log) => log.footprint(),
             Form::Fields(fields) => fields.footprint(),
         }
     }

@@ -14,6 +14,7 @@ mod path;
 mod series;
 mod text;
 mod trace;
+mod typed;
 mod value;
 
 use std::{fmt, sync::Arc};

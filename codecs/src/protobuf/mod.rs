@@ -9,6 +9,7 @@ mod message;
 mod occurrence;
 mod plan;
 mod scalar;
+mod typed;
 mod well_known;
 
 use std::path::{Path, PathBuf};
@@ -16,9 +17,11 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use message::Reading;
 use plan::DescriptorPlan;
+pub use prost;
 use schema_support::{Logs, mention_confluent_prefix};
 use schemars::JsonSchema;
 use serde::Deserialize;
+pub use typed::ProstDecoder;
 
 use crate::decoder::{BuildError, DecodeError, Decoder, Events, schema_support};
 

@@ -6,9 +6,13 @@
 mod containers;
 mod datums;
 mod random;
+mod random_resolution;
+mod resolution;
+mod schema_files;
 mod schemas;
 #[path = "../support/mod.rs"]
 mod support;
+mod typed;
 
 use std::path::Path;
 

@@ -124,3 +124,75 @@ fn damaged_input_is_decoded_or_kept() {
         }
     }
 }
+
+/// Replaces one part of `schema` with something that may not belong there.
+fn damage(schema: &mut Value, rng: &mut Rng) {
+    let keys = [
+        "type",
+        "name",
+        "namespace",
+        "size",
+        "symbols",
+        "logicalType",
+        "scale",
+        "precision",
+        "fields",
+        "default",
+        "aliases",
+    ];
+    let junk = json!([
+        null,
+        true,
+        -1,
+        1.5,
+        u64::MAX,
+        "",
+        ".",
+        "a-b",
+        "_0_0",
+        "decimal",
+        "fixed",
+        "enum",
+        "record",
+        "bytes",
+        [],
+        [[]],
+        [1],
+        {}
+    ]);
+    let junk = junk[rng.usize(..18)].clone();
+    match schema {
+        Value::Array(parts) if !parts.is_empty() => {
+            let index = rng.usize(..parts.len());
+            damage(&mut parts[index], rng);
+        }
+        Value::Object(parts) if parts.is_empty() || rng.u8(..3) == 0 => {
+            parts.insert(keys[rng.usize(..keys.len())].into(), junk);
+        }
+        Value::Object(parts) => {
+            let index = rng.usize(..parts.len());
+            damage(parts.values_mut().nth(index).unwrap(), rng);
+        }
+        other => *other = junk,
+    }
+}
+
+#[test]
+fn a_damaged_schema_is_compiled_or_refused_with_a_position() {
+    let mut refused = 0;
+    for seed in 0..1000 {
+        let rng = &mut Rng::with_seed(seed);
+        let (mut schema, ..) = sample_record(rng, 2);
+        (0..rng.u8(1..4)).for_each(|_| damage(&mut schema, rng));
+        let built = crate::build(json!({"schema": schema.to_string()}), "".as_ref());
+        let events = support::events(&schemaless(), header(&schema, "null"));
+        assert_eq!(built.is_ok(), events.is_empty(), "seed {seed}");
+        if let Err(error) = built {
+            crate::assert_has(error.to_string(), "at $");
+            refused += 1;
+        }
+        let options = json!({"schema": schema.to_string(), "reader_schema": schema.to_string()});
+        assert!(crate::build(options, "".as_ref()).is_err() || events.is_empty(), "seed {seed}");
+    }
+    assert!((100..900).contains(&refused), "{refused}");
+}

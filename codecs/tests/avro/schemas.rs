@@ -2,7 +2,10 @@ use std::{fs, path::Path};
 
 use serde_json::json;
 
-use crate::{assert_has, build, decoder, plain, record, support::fields};
+use crate::{
+    assert_has, build, decoder, plain, record,
+    support::{error, fields},
+};
 
 #[test]
 fn a_schema_may_be_a_map_or_a_file_as_editors_save_it() {
@@ -52,12 +55,15 @@ fn a_bad_schema_is_refused_with_its_position() {
             inline(json!({"a": "int", "b": ["null", "str"]})),
             "$.fields[1].type[1]: unknown type `str`",
         ),
-        (inline(json!({"a": {"type": "array"}})), "$.fields[0].type: set `items`"),
-        (inline(json!({"a": [["int"]]})), "a union inside a union"),
+        (inline(json!({"a": {"type": "array"}})), "$.fields[0].type: No `items`"),
+        (
+            inline(json!({"a": [["int"]]})),
+            "$.fields[0].type: Unions may not directly contain a union",
+        ),
         (inline(json!({"a": plain()})), "`R` is defined twice"),
         (
             json!({"schema": {"type": "record", "name": "R", "fields": [field, field]}}),
-            "second field",
+            "Duplicate field name a",
         ),
         (json!({"schema": "1", "schema_file": "x"}), "remove one"),
         (json!({"strip_schema_id_prefix": true}), "set `schema` or `schema_file`"),
@@ -65,4 +71,30 @@ fn a_bad_schema_is_refused_with_its_position() {
     for (options, cause) in cases {
         assert_has(build(options, folder.path()).unwrap_err().to_string(), cause);
     }
+}
+
+#[test]
+fn schemas_that_lenient_libraries_write_with_are_read() {
+    let array = |items| json!({"type": "array", "items": items});
+    let schema = json!({"type": "error", "name": "my-db.1st.Größe", "doc": 5, "aliases": 7, "precision": "x", "fields": [
+        {"name": "user-id", "type": "string", "default": null, "aliases": "old"},
+        {"name": "_0_", "type": {"type": "enum", "name": "E", "symbols": ["a b", "a b", "_0_1"], "default": "z"}},
+        {"name": "list", "type": [array("int"), array("string")]},
+        {"name": "when", "type": ["int", {"type": {"type": "int"}, "logicalType": "date"}]},
+        {"name": "odd", "type": {"type": "int", "logicalType": 3}},
+        {"name": "inner", "type": {"type": "record", "name": "I", "logicalType": "date", "fields": []}},
+    ]});
+    assert_eq!(
+        fields(&decoder(&schema), b"\x02x\x02\x02\x02\x02y\0\x02\x02\x04"),
+        json!({"user-id": "x", "_0_": "a b", "list": ["y"], "when": "1970-01-02", "odd": 2, "inner": {}})
+    );
+}
+
+#[test]
+fn the_fingerprint_of_a_lenient_schema_is_that_of_its_own_text() {
+    let canonical = r#"{"name":"a-b.R","type":"record","fields":[{"name":"x y","type":["int","int","a-b.R"]}]}"#;
+    let hash = <apache_avro::rabin::Rabin as digest::Digest>::digest(canonical);
+    let decoder = decoder(&canonical.parse().unwrap());
+    assert_eq!(fields(&decoder, [b"\xc3\x01", &hash[..], b"\x02\x04"].concat()), json!({"x y": 2}));
+    assert_has(error(&decoder, b"\xc3\x0112345678\x02\x04"), "the fingerprint is");
 }

@@ -8,6 +8,7 @@ mod messages;
 mod random;
 #[path = "../support/mod.rs"]
 mod support;
+mod typed;
 mod well_known;
 
 use std::path::{Path, PathBuf};

@@ -18,6 +18,10 @@ mod custom_codec;
 #[expect(dead_code)]
 #[path = "../../../examples/embedded.rs"]
 mod embedded;
+#[cfg(all(feature = "avro", feature = "protobuf"))]
+#[expect(dead_code)]
+#[path = "../../../examples/typed_events.rs"]
+mod typed_events;
 
 #[test]
 fn the_batching_sink_stores_every_message_once() {
@@ -74,4 +78,26 @@ fn the_embedded_source_is_read_from_the_hosts_config() {
 
     assert_eq!(lines(&file), [r#"app.info: "no disk""#]);
     queue.assert_left(0);
+}
+
+#[cfg(all(feature = "avro", feature = "protobuf"))]
+#[test]
+fn the_host_gets_its_own_type_from_protobuf_and_from_avro() {
+    for (codec, order) in
+        [("order_protobuf", &b"\x08\x07\x12\x03tea"[..]), ("order_avro", b"\x0e\x06tea")]
+    {
+        let (queue, folder) = (Queue::classic(), TempDir::new().unwrap());
+        queue.publish([order, b"\xff"]);
+        let path = folder.path().join("out");
+        let (name, out) = (queue.name.clone(), File::create(&path).unwrap());
+        let host = Host::start(async move |stop| {
+            typed_events::run(&broker_url(), &name, codec, out, stop).await
+        });
+        wait_for("both messages", || lines(&path).len() == 2);
+        host.stop();
+
+        assert_eq!(lines(&path)[0], r#"order 7: "tea""#);
+        assert!(lines(&path)[1].contains(r#""raw_base64":"/w==""#));
+        queue.assert_left(0);
+    }
 }
