@@ -42,7 +42,7 @@ impl JsonSchema for Framing {
             .chain(Self::option_schemas(generator))
             .chain([(VARINT_LIMIT, varint_limit)]);
         let properties: serde_json::Map<_, _> =
-            schemas.map(|(key, schema)| (key.into(), schema.into())).collect();
+            schemas.map(|(key, schema)| (key.into(), serde_json::json!(schema))).collect();
         json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
     }
 }

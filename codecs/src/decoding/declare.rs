@@ -115,8 +115,9 @@ macro_rules! declare_codecs {
                     {
                         $(schemas.push(($name, generator.subschema_for::<$options_type>()));)?
                         $(
-                            let mut schema = generator.subschema_for::<$inline_type>();
-                            schema.insert("description".into(), $inline_doc.trim().into());
+                            let mut schema = schemars::json_schema!({"description": $inline_doc.trim()});
+                            let mut of_type = generator.subschema_for::<$inline_type>();
+                            schema.ensure_object().append(of_type.ensure_object());
                             schemas.push((stringify!($inline), schema));
                         )?
                     }
