@@ -7,7 +7,8 @@ pub enum Error {
     /// The configuration is wrong.
     #[error(transparent)]
     Config(#[from] ConfigError),
-    /// The broker refused the first connection, in a way that trying again cannot mend.
+    /// The broker refused the first connection, in a way that trying again cannot mend, or the
+    /// host's own channel has closed.
     #[error("source `{name}`: {broker}: {error}")]
     Broker {
         /// The source.

@@ -31,6 +31,8 @@
 //! | run several sources and sinks, or a pipeline file | [`Pipeline`] |
 //! | add a framer, codec or sink that YAML can name | [`Registry`] |
 //! | keep stream positions yourself | [`position::PositionStore`] |
+//! | consume on a `lapin::Channel` of your own | [`Source::with_channel`] |
+//! | publish with confirms | [`Publisher`] |
 //!
 //! # Features
 //! `avro`, `protobuf`, `otlp` and `vrl` are the heavy codecs, `amqp10` is AMQP 1.0, and `cli` is
@@ -55,10 +57,7 @@ mod tls;
 pub use amqp_source_codecs::{decoding, encoding, event};
 pub use amqp_source_framing as framing;
 pub use async_trait::async_trait;
-pub use broker::{
-    BrokerError, BrokerErrorKind,
-    link::amqp091::publisher::{Properties, PublishError, Publisher},
-};
+pub use broker::{BrokerError, BrokerErrorKind, Properties, PublishError, Publisher};
 pub use bytes::Bytes;
 pub use engine::{
     position,
@@ -66,6 +65,7 @@ pub use engine::{
     stats::{Monitor, Snapshot},
 };
 pub use error::Error;
+pub use lapin;
 pub use pipeline::{Pipeline, Registry};
 pub use process::BodyDecoder;
 pub use source::Source;

@@ -66,6 +66,32 @@ impl Source {
         self
     }
 
+    /// Consumes on `channel`, and not on a connection of the source's own. Messages are
+    /// acknowledged on the same terms, and give the same events.
+    ///
+    /// The channel may have other consumers. The source settles only its own deliveries, requeues
+    /// what it still holds when the run ends, and leaves the channel open. `connection_string`
+    /// must name the same broker and virtual host: whatever a broker may refuse by closing a
+    /// channel, such as a declaration, is done on a brief connection to that URL.
+    ///
+    /// If the channel closes, the run ends with [`Error::Broker`] once the sinks have answered,
+    /// and the broker keeps what was not acknowledged. To go on, run the source again with a new
+    /// channel. Leave lapin's automatic recovery off.
+    ///
+    /// # What lapin limits
+    /// - A routing key, header name or text property that is not UTF-8 ends the host's whole
+    ///   connection, each time that the message is delivered.
+    /// - lapin reads ahead without bound. So `max_in_flight_bytes` does not cover the messages
+    ///   that wait inside it, and the window does not shrink for large ones. Set `prefetch_count`.
+    /// - Headers are sorted by name, and a repeated name keeps only its last value.
+    /// - While the broker blocks the connection, no acknowledgement is sent. Publish on another.
+    /// - Each message is copied and acknowledged singly, which costs more CPU.
+    #[must_use]
+    pub fn with_channel(mut self, channel: lapin::Channel) -> Self {
+        self.parts.connector.subscription.host_channel = Some(link::HostChannel::new(channel));
+        self
+    }
+
     /// The source's name.
     pub fn name(&self) -> &str {
         &self.parts.name

@@ -1,17 +1,25 @@
 //! What connects: endpoints, the topology at the broker, and the links that consume.
 
+pub(crate) mod admin;
+pub(crate) mod arguments;
+mod client;
 mod endpoint;
 mod error;
 pub(crate) mod link;
 mod paced;
+mod publisher;
 pub(crate) mod topology;
 mod transport;
 
 use std::{path::Path, sync::Arc};
 
 use amqp_source_codecs::event::Layout;
+pub(crate) use client::Client;
 pub(crate) use endpoint::Endpoint;
+pub(crate) use error::Cause;
 pub use error::{BrokerError, BrokerErrorKind};
+use link::HostChannel;
+pub use publisher::{Properties, PublishError, Publisher};
 use topology::Topology;
 
 use crate::{
@@ -36,6 +44,8 @@ pub(crate) struct Subscription {
     pub stream: Option<StreamConfig>,
     /// The link puts this in each message's metadata.
     pub layout: Arc<Layout>,
+    /// The host's own channel, to consume on in place of a connection to an endpoint.
+    pub host_channel: Option<Arc<HostChannel>>,
 }
 
 impl Connector {
@@ -55,6 +65,7 @@ impl Connector {
             consumer_tag: config.consumer.clone(),
             stream: config.stream,
             layout: Arc::new(config.layout()?),
+            host_channel: None,
         };
         Ok(Self { endpoints: endpoints.collect(), subscription })
     }

@@ -116,7 +116,7 @@ impl Consumer {
                 self.next_endpoint += 1;
             }
             for (endpoint, error) in failures {
-                if error.is_permanent() && !self.has_consumed {
+                if error.is_final() || error.is_permanent() && !self.has_consumed {
                     return Err(Error::broker(&wiring.source.name, endpoint, error));
                 }
                 if error.is_missing_queue() {

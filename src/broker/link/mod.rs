@@ -3,6 +3,7 @@
 pub(crate) mod amqp091;
 #[cfg(feature = "amqp10")]
 pub(crate) mod amqp10;
+mod host;
 mod pipe;
 mod properties;
 
@@ -10,17 +11,18 @@ use std::sync::Arc;
 
 use amqp_source_codecs::event::Metadata;
 use async_trait::async_trait;
+pub(crate) use host::HostChannel;
 
 #[cfg(feature = "amqp10")]
 use crate::config::Protocol;
 use crate::{
     BrokerError,
-    broker::{Endpoint, Subscription},
+    broker::{Endpoint, Subscription, admin},
     config::StreamOffset,
     message::Body,
 };
 
-/// One subscription to one queue, on a connection of its own.
+/// One subscription to one queue, on a connection of its own or on a host's channel.
 ///
 /// The methods that do not wait only queue their work. It is done during
 /// [`receive`](Self::receive), which the consumer is in whenever it has nothing else to do.
@@ -54,7 +56,7 @@ pub(crate) enum Subscribed {
 
 #[derive(Debug)]
 pub(crate) struct Delivery {
-    /// Counts up from 1 on each link.
+    /// Rises with each delivery of a link. On a host's channel there may be gaps.
     pub tag: u64,
     pub body: Body,
     pub metadata: Arc<Metadata>,
@@ -90,6 +92,9 @@ pub(crate) struct Opened {
 
 /// Connects, declares the topology and subscribes. Every step has the URL's timeout.
 pub(crate) async fn open(options: &LinkOptions<'_>) -> Result<Opened, BrokerError> {
+    if let Some(channel) = &options.subscription.host_channel {
+        return host::open(channel, options).await;
+    }
     match options.endpoint.protocol {
         #[cfg(feature = "amqp10")]
         Protocol::Amqp10 => amqp10::open(options).await,
@@ -115,10 +120,9 @@ pub(crate) async fn declare(
     subscription: &Subscription,
 ) -> Result<(), BrokerError> {
     if has_topology(endpoint).await? {
-        amqp091::declare(endpoint, subscription).await
-    } else {
-        Ok(())
+        admin::declare(endpoint, &subscription.topology).await?;
     }
+    Ok(())
 }
 
 /// Fails if the source's queue is missing.
@@ -126,22 +130,22 @@ pub(crate) async fn find_queue(
     endpoint: &Endpoint,
     subscription: &Subscription,
 ) -> Result<(), BrokerError> {
+    let queue = &subscription.topology.queue;
     if has_topology(endpoint).await? {
-        amqp091::find_queue(endpoint, subscription).await
-    } else {
-        Ok(())
+        admin::briefly(endpoint, async |admin| admin.find_queue(queue).await).await?;
     }
+    Ok(())
 }
 
 pub(crate) async fn delete_queue(
     endpoint: &Endpoint,
     subscription: &Subscription,
 ) -> Result<(), BrokerError> {
+    let queue = &subscription.topology.queue;
     if has_topology(endpoint).await? {
-        amqp091::delete_queue(endpoint, subscription).await
-    } else {
-        Ok(())
+        admin::briefly(endpoint, async |admin| admin.delete_queue(queue).await).await?;
     }
+    Ok(())
 }
 
 /// AMQP 1.0 has no topology, but RabbitMQ also speaks 0-9-1 on the same port.

@@ -56,6 +56,11 @@ impl Pipe {
         }
     }
 
+    /// Gives the socket back. What has been read and not used is lost.
+    pub(super) fn into_socket(self) -> Box<dyn Socket> {
+        self.socket
+    }
+
     pub(super) fn start_heartbeat(&mut self, heartbeat: Heartbeat) {
         let mut ticks = interval_at(Instant::now() + heartbeat.period, heartbeat.period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

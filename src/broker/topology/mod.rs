@@ -90,6 +90,11 @@ impl Topology {
         })
     }
 
+    /// Whether it only names a queue that must exist.
+    pub(crate) fn declares_nothing(&self) -> bool {
+        self.declare_queue.is_none() && self.exchanges.is_empty() && self.bindings.is_empty()
+    }
+
     /// How long the private queue lasts with no consumer.
     pub(crate) fn private_expiry(&self) -> Option<Duration> {
         let millis = self.queue_argument("x-expires")?.as_u64()?;

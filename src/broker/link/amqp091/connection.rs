@@ -13,19 +13,19 @@ use amq_protocol::{
 use serde_json::json;
 
 use super::{
-    arguments::field_table,
     protocol_error,
-    wire::{Frame, FrameKind, Wire},
+    wire::{FrameKind, RawFrame, Wire, encode},
 };
 use crate::{
-    BrokerError, BrokerErrorKind,
+    BrokerError,
     broker::Endpoint,
     broker::link::pipe::Pipe,
     broker::transport::{self, step},
+    broker::{arguments::field_table, transport::Socket},
     config::{AuthMechanism, BrokerUrl},
 };
 
-pub(super) const CHANNEL: u16 = 1;
+const CHANNEL: u16 = 1;
 
 /// RabbitMQ's default, and what we ask for if the broker sets no limit.
 const FRAME_MAX: u32 = 128 << 10;
@@ -33,25 +33,46 @@ const FRAME_MAX: u32 = 128 << 10;
 pub(super) struct Connection {
     pub wire: Wire,
     pub timeout: Duration,
-    pub frame_max: usize,
     pub is_rabbitmq: bool,
     is_channel_open: bool,
+}
+
+/// A socket on which a broker has answered our protocol header, and waits for a login.
+pub(in crate::broker) struct Greeted {
+    pub socket: Box<dyn Socket>,
+    /// The broker's `connection.start` frame.
+    pub greeting: Vec<u8>,
+    pub is_rabbitmq: bool,
+}
+
+/// Connects, and checks that the peer speaks AMQP 0-9-1 and offers the URL's way to log in.
+pub(in crate::broker) async fn greet(endpoint: &Endpoint) -> Result<Greeted, BrokerError> {
+    let (connection, start) = Connection::connect(endpoint, 0).await?;
+    Ok(Greeted {
+        greeting: encode(&AMQPFrame::Method(0, OnConnection(connection::AMQPMethod::Start(start)))),
+        is_rabbitmq: connection.is_rabbitmq,
+        socket: connection.wire.pipe.into_socket(),
+    })
 }
 
 impl Connection {
     /// `prefetch` is 0 if it will not consume.
     pub(super) async fn open(endpoint: &Endpoint, prefetch: u16) -> Result<Self, BrokerError> {
-        let Endpoint { url, connection_name: name, .. } = endpoint;
-        let wire = Wire { pipe: Pipe::new(transport::connect(endpoint, prefetch).await?) };
-        let mut connection = Self {
-            wire,
-            timeout: url.timeout,
-            frame_max: 0,
-            is_rabbitmq: false,
-            is_channel_open: false,
-        };
-        step(url.timeout, "logging in", connection.log_in(url, name)).await?;
+        let Endpoint { url, connection_name, .. } = endpoint;
+        let (mut connection, _) = Self::connect(endpoint, prefetch).await?;
+        step(url.timeout, "logging in", connection.log_in(url, connection_name)).await?;
         Ok(connection)
+    }
+
+    async fn connect(
+        endpoint: &Endpoint,
+        prefetch: u16,
+    ) -> Result<(Self, connection::Start), BrokerError> {
+        let (url, timeout) = (&endpoint.url, endpoint.url.timeout);
+        let wire = Wire { pipe: Pipe::new(transport::connect(endpoint, prefetch).await?) };
+        let mut connection = Self { wire, timeout, is_rabbitmq: false, is_channel_open: false };
+        let start = step(timeout, "logging in", connection.read_greeting(url)).await?;
+        Ok((connection, start))
     }
 
     /// Queues a method that needs no answer.
@@ -103,7 +124,10 @@ impl Connection {
 
     /// Parses a method other than a delivery. Those about the connection itself are dealt with
     /// here: a close by the broker becomes the error that it gives.
-    pub(super) fn read_method(&mut self, frame: &Frame) -> Result<Option<AMQPClass>, BrokerError> {
+    pub(super) fn read_method(
+        &mut self,
+        frame: &RawFrame,
+    ) -> Result<Option<AMQPClass>, BrokerError> {
         let Ok((_, AMQPFrame::Method(_, method))) = parse_frame(&*frame.bytes) else {
             return Err(protocol_error("a malformed method"));
         };
@@ -143,24 +167,12 @@ impl Connection {
     }
 
     fn closed_by_broker(&self, code: u16, reason: &ShortString) -> BrokerError {
-        let kind = match code {
-            // RabbitMQ gives this code also for a queue that exists, on a node that is down.
-            404 if !self.is_rabbitmq || reason.as_str().starts_with("NOT_FOUND - no ") => {
-                BrokerErrorKind::Missing
-            }
-            406 => BrokerErrorKind::Conflict,
-            // Access refused, resource locked, command invalid, not allowed, not implemented.
-            403 | 405 | 503 | 530 | 540 => BrokerErrorKind::Refused,
-            _ => BrokerErrorKind::Unavailable,
-        };
-        BrokerError::new(kind, format_args!("the broker says: {reason} ({code})"))
+        BrokerError::from_reply(code, reason.as_str(), self.is_rabbitmq)
     }
 
-    async fn log_in(&mut self, url: &BrokerUrl, name: &str) -> Result<(), BrokerError> {
-        use connection::AMQPMethod::{Open, Start, StartOk, Tune, TuneOk};
-
+    async fn read_greeting(&mut self, url: &BrokerUrl) -> Result<connection::Start, BrokerError> {
         self.wire.send(&AMQPFrame::ProtocolHeader(ProtocolVersion::amqp_0_9_1()));
-        let OnConnection(Start(start)) = self.next_method().await? else {
+        let OnConnection(connection::AMQPMethod::Start(start)) = self.next_method().await? else {
             return Err(protocol_error("no greeting"));
         };
         self.is_rabbitmq = start.server_properties.inner().get("product")
@@ -173,6 +185,13 @@ impl Connection {
                 "the broker offers {offered}, not {wanted}; set `auth_mechanism`"
             )));
         }
+        Ok(start)
+    }
+
+    async fn log_in(&mut self, url: &BrokerUrl, name: &str) -> Result<(), BrokerError> {
+        use connection::AMQPMethod::{Open, StartOk, Tune, TuneOk};
+
+        let mechanism = url.auth_mechanism.unwrap_or(AuthMechanism::Plain);
         self.send(OnConnection(StartOk(connection::StartOk {
             client_properties: client_properties(name),
             mechanism: mechanism.name().into(),
@@ -183,7 +202,6 @@ impl Connection {
             return Err(BrokerError::refused("the broker asks for more than the login"));
         };
         let frame_max = if tune.frame_max == 0 { FRAME_MAX } else { tune.frame_max };
-        self.frame_max = frame_max as usize;
         self.send(OnConnection(TuneOk(connection::TuneOk {
             channel_max: CHANNEL,
             frame_max,

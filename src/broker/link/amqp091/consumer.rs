@@ -2,8 +2,9 @@
 
 use amq_protocol::{
     protocol::{
-        AMQPClass::{self, Basic},
+        AMQPClass::{self, Basic, Queue},
         basic::{self, AMQPMethod},
+        queue,
     },
     types::{AMQPValue, FieldTable},
 };
@@ -20,6 +21,7 @@ use crate::{
     BrokerError, BrokerErrorKind,
     broker::Subscription,
     broker::link::{Delivery, Link, LinkOptions, Opened, Settlement, Subscribed},
+    broker::{Cause, admin},
     config::{MAX_NAME_BYTES, StreamOffset},
 };
 
@@ -49,6 +51,7 @@ pub(in crate::broker::link) async fn open(
     options: &LinkOptions<'_>,
 ) -> Result<Opened, BrokerError> {
     let LinkOptions { endpoint, subscription, prefetch, .. } = *options;
+    admin::declare(endpoint, &subscription.topology).await?;
     let mut connection = Connection::open(endpoint, prefetch).await?;
     let (tag, ready_messages, kind) = match subscribe(&mut connection, options).await {
         Ok(subscribed) => subscribed,
@@ -84,12 +87,7 @@ async fn subscribe(
     &LinkOptions { subscription, prefetch, start, .. }: &LinkOptions<'_>,
 ) -> Result<(String, Option<u64>, QueueKind), BrokerError> {
     let topology = &subscription.topology;
-    connection.declare(topology).await?;
-    let ready_messages = match connection.find_queue(&topology.queue).await {
-        // Some brokers want more than read permission for this, and consuming needs no more.
-        Err(error) if error.kind() == BrokerErrorKind::Refused => None,
-        found => Some(found?),
-    };
+    let ready_messages = count_ready(connection, &topology.queue).await?;
     let may_be_stream = connection.is_rabbitmq && topology.may_be_stream();
     let action = format!("consuming from the queue `{}`", topology.queue);
     let mut try_consume = async |arguments| {
@@ -112,11 +110,28 @@ async fn subscribe(
             Err(error) if subscription.stream.is_some() => {
                 return Err(error.during("`stream` is set, but the queue is no stream"));
             }
-            Err(error) => is_classic = error.to_string().contains("rabbit_classic_queue"),
+            Err(error) => is_classic = error.cause() == Some(Cause::ClassicQueue),
         }
     }
     let kind = if is_classic { QueueKind::Classic } else { QueueKind::Other };
     Ok((try_consume(FieldTable::default()).await?, ready_messages, kind))
+}
+
+/// How many messages wait in the queue. The link asks this itself, so that a source that declares
+/// nothing needs only one connection.
+pub(super) async fn count_ready(
+    connection: &mut Connection,
+    name: &str,
+) -> Result<Option<u64>, BrokerError> {
+    let passive = queue::Declare { queue: name.into(), passive: true, ..Default::default() };
+    let action = format!("looking for the queue `{name}`");
+    match connection.request(&action, Queue(queue::AMQPMethod::Declare(passive))).await {
+        Ok(Queue(queue::AMQPMethod::DeclareOk(found))) => Ok(Some(found.message_count.into())),
+        Ok(_) => Err(super::protocol_error("a wrong answer")),
+        // Some brokers want more than read permission for this, and consuming needs no more.
+        Err(error) if error.kind() == BrokerErrorKind::Refused => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 pub(super) async fn is_stream(
@@ -229,7 +244,7 @@ fn consume(queue: &str, tag: &str, arguments: FieldTable) -> AMQPClass {
     }))
 }
 
-fn stream_arguments(start: StreamOffset) -> FieldTable {
+pub(in crate::broker::link) fn stream_arguments(start: StreamOffset) -> FieldTable {
     let offset = match start {
         StreamOffset::First => AMQPValue::LongString("first".into()),
         StreamOffset::Last => AMQPValue::LongString("last".into()),

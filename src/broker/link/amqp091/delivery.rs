@@ -9,7 +9,7 @@ use super::{
     STREAM_OFFSET,
     content::{read_properties, short_string},
     protocol_error,
-    wire::{Frame, FrameKind},
+    wire::{FrameKind, RawFrame},
 };
 use crate::{
     BrokerError,
@@ -23,8 +23,15 @@ const DELIVER: [u8; 4] = [0, 60, 0, 60];
 /// More than this is allocated only as the bytes really arrive.
 const MAX_RESERVED_BYTES: usize = 16 << 20;
 
-pub(super) fn is_deliver(frame: &Frame) -> bool {
+pub(super) fn is_deliver(frame: &RawFrame) -> bool {
     frame.kind == FrameKind::Method && frame.payload().starts_with(&DELIVER)
+}
+
+/// On a stream, the offset in the headers takes the place of the delivery tag.
+pub(in crate::broker::link) fn read_stream_offset(metadata: &mut Metadata) {
+    if let Some(offset) = metadata.headers.get(STREAM_OFFSET).and_then(Value::as_u64) {
+        metadata.offset = offset;
+    }
 }
 
 pub(super) struct Assembler {
@@ -45,7 +52,7 @@ impl Assembler {
     /// Takes the next frame of a delivery, and returns the delivery once it is whole.
     pub(super) fn push(
         &mut self,
-        frame: Frame,
+        frame: RawFrame,
         now: Timestamp,
     ) -> Result<Option<Delivery>, BrokerError> {
         let (kind, payload) = (frame.kind, frame.into_payload());
@@ -88,10 +95,8 @@ impl Assembler {
         if let flags @ 1.. = input.try_get_u16().ok()? {
             read_properties(flags, input, metadata);
         }
-        if self.is_stream
-            && let Some(offset) = metadata.headers.get(STREAM_OFFSET).and_then(Value::as_u64)
-        {
-            metadata.offset = offset;
+        if self.is_stream {
+            read_stream_offset(metadata);
         }
         Some(())
     }

@@ -1,75 +1,76 @@
-//! AMQP 0-9-1, on `amq_protocol`'s methods and the consumer's own task.
+//! Consuming over AMQP 0-9-1, on `amq_protocol`'s methods and the consumer's own task.
 //!
 //! A general client reads ahead without bound on a thread of its own, and parses every short
 //! string as UTF-8. This one reads only when the consumer has room, leaves bodies where they
 //! arrived, and takes any bytes that a producer sent.
 
-mod arguments;
 mod connection;
 mod consumer;
 pub(crate) mod content;
 mod delivery;
-pub(crate) mod publisher;
-mod topology;
 mod wire;
 
 use connection::Connection;
-pub(super) use consumer::open;
+pub(in crate::broker) use connection::{Greeted, greet};
+pub(super) use consumer::{open, stream_arguments};
+pub(super) use delivery::read_stream_offset;
 
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::{Endpoint, Subscription},
+    broker::{Cause, Endpoint, Subscription, admin},
 };
 
 /// The consume argument that says where to start on a stream, and the header that gives the offset.
 const STREAM_OFFSET: &str = "x-stream-offset";
 
+/// What a consumer must know before it subscribes on a channel that may not be closed.
+pub(super) struct QueueFacts {
+    pub is_rabbitmq: bool,
+    pub is_stream: bool,
+    pub ready_messages: Option<u64>,
+}
+
 pub(super) async fn check(
     endpoint: &Endpoint,
     subscription: &Subscription,
 ) -> Result<(), BrokerError> {
+    admin::briefly(endpoint, async |admin| admin.check(&subscription.topology).await).await?;
+    if subscription.stream.is_none() {
+        return Ok(());
+    }
+    match is_stream(endpoint, subscription).await {
+        Ok(false) => Err(no_stream(subscription)),
+        // The source will declare it.
+        Err(error) if error.kind() == BrokerErrorKind::Missing => Ok(()),
+        answer => answer.map(drop),
+    }
+}
+
+/// Declares the topology, and looks at the queue without taking a message.
+pub(super) async fn prepare_queue(
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+) -> Result<QueueFacts, BrokerError> {
+    let (topology, needs_stream) = (&subscription.topology, subscription.stream.is_some());
+    admin::declare(endpoint, topology).await?;
     briefly(endpoint, async |connection| {
-        connection.check(&subscription.topology).await?;
-        if subscription.stream.is_none() {
-            return Ok(());
+        let is_rabbitmq = connection.is_rabbitmq;
+        let ready_messages = consumer::count_ready(connection, &topology.queue).await?;
+        let is_stream = (needs_stream || is_rabbitmq && topology.may_be_stream())
+            && match consumer::is_stream(connection, subscription).await {
+                // It may be the host's own, and a stream is never exclusive.
+                Err(error) if error.cause() == Some(Cause::ExclusiveQueue) => false,
+                answer => answer?,
+            };
+        if needs_stream && !is_stream {
+            return Err(no_stream(subscription));
         }
-        match consumer::is_stream(connection, subscription).await {
-            Ok(false) => Err(no_stream(subscription)),
-            // The source will declare it.
-            Err(error) if error.kind() == BrokerErrorKind::Missing => Ok(()),
-            answer => answer.map(drop),
-        }
-    })
-    .await
-}
-
-pub(super) async fn declare(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<(), BrokerError> {
-    briefly(endpoint, async |connection| connection.declare(&subscription.topology).await).await
-}
-
-pub(super) async fn find_queue(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<(), BrokerError> {
-    let queue = &subscription.topology.queue;
-    briefly(endpoint, async |connection| connection.find_queue(queue).await.map(drop)).await
-}
-
-pub(super) async fn delete_queue(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<(), BrokerError> {
-    briefly(endpoint, async |connection| {
-        connection.delete_queue(&subscription.topology.queue).await
+        Ok(QueueFacts { is_rabbitmq, is_stream, ready_messages })
     })
     .await
 }
 
 /// Whether the source's queue is a RabbitMQ stream. It takes no message from any queue.
-#[cfg(feature = "amqp10")]
 pub(super) async fn is_stream(
     endpoint: &Endpoint,
     subscription: &Subscription,
@@ -81,7 +82,7 @@ pub(super) async fn is_stream(
 #[cfg(feature = "amqp10")]
 pub(super) async fn virtual_host_refusal(endpoint: &Endpoint) -> Option<BrokerError> {
     let error = briefly(endpoint, async |_| Ok(())).await.err()?;
-    error.to_string().contains("NOT_ALLOWED").then(|| error.during("over AMQP 0-9-1"))
+    (error.cause() == Some(Cause::NotAllowed)).then(|| error.during("over AMQP 0-9-1"))
 }
 
 pub(super) fn no_stream(subscription: &Subscription) -> BrokerError {

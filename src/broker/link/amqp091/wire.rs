@@ -26,8 +26,9 @@ pub(super) enum FrameKind {
     Heartbeat,
 }
 
+/// A frame that has been cut from the input, and not yet parsed.
 #[derive(Debug)]
-pub(super) struct Frame {
+pub(super) struct RawFrame {
     pub kind: FrameKind,
     /// The whole frame, as `amq_protocol` parses it.
     pub bytes: Bytes,
@@ -37,7 +38,12 @@ pub(super) struct Wire {
     pub pipe: Pipe,
 }
 
-impl Frame {
+pub(super) fn encode(frame: &AMQPFrame) -> Vec<u8> {
+    let written = gen_frame(frame)(Vec::new().into());
+    written.expect("names are checked when they are configured").into_inner().0
+}
+
+impl RawFrame {
     pub(super) fn payload(&self) -> &[u8] {
         &self.bytes[FRAME_HEADER_SIZE..self.bytes.len() - 1]
     }
@@ -64,14 +70,12 @@ impl Wire {
 
     /// Queues a frame.
     pub(super) fn send(&mut self, frame: &AMQPFrame) {
-        let written = gen_frame(frame)(Vec::new().into())
-            .expect("names are checked when they are configured");
-        self.pipe.output.extend_from_slice(&written.into_inner().0);
+        self.pipe.output.extend_from_slice(&encode(frame));
     }
 
     /// The next frame among those that have been read.
     #[inline]
-    pub(super) fn next_frame(&mut self) -> Result<Option<Frame>, BrokerError> {
+    pub(super) fn next_frame(&mut self) -> Result<Option<RawFrame>, BrokerError> {
         let Some(&[kind, _, _, a, b, c, d]) = self.pipe.input.first_chunk() else {
             return Ok(None);
         };
@@ -85,7 +89,7 @@ impl Wire {
         let length = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(FRAME_OVERHEAD);
         match self.pipe.input.get(length - 1) {
             Some(&FRAME_END) => {
-                Ok(Some(Frame { kind, bytes: self.pipe.input.split_to(length).freeze() }))
+                Ok(Some(RawFrame { kind, bytes: self.pipe.input.split_to(length).freeze() }))
             }
             None if length <= MAX_FRAME_BYTES => Ok(None),
             _ => Err(super::protocol_error("a malformed frame")),

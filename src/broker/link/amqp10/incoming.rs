@@ -145,7 +145,7 @@ fn error(item: Item<'_>) -> Option<BrokerError> {
         | "resource-locked" => BrokerErrorKind::Refused,
         _ => BrokerErrorKind::Unavailable,
     };
-    Some(BrokerError::new(kind, format_args!("the broker says: {reason} ({condition})")))
+    Some(BrokerError::from_broker(kind, &reason, condition))
 }
 
 fn number(item: Item<'_>) -> Option<u32> {

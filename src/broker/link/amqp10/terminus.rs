@@ -18,6 +18,7 @@ use crate::{
     BrokerError, BrokerErrorKind,
     broker::Endpoint,
     broker::Subscription,
+    broker::admin,
     broker::link::{LinkOptions, amqp091},
     broker::topology::node::unbound,
     config::{FilterType, MAX_NAME_BYTES, StreamOffset},
@@ -48,13 +49,7 @@ pub(super) async fn subscribe(
         return attach_to_node(connection, subscription).await;
     };
     suits_rabbitmq(subscription, version)?;
-    let topology = &subscription.topology;
-    if topology.declare_queue.is_some()
-        || !topology.exchanges.is_empty()
-        || !topology.bindings.is_empty()
-    {
-        amqp091::declare(endpoint, subscription).await?;
-    }
+    admin::declare(endpoint, &subscription.topology).await?;
     let is_known_stream =
         version < CAPABILITY_SINCE && amqp091::is_stream(endpoint, subscription).await?;
     attach_to_rabbitmq(connection, subscription, start, is_known_stream).await

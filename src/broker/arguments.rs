@@ -1,11 +1,11 @@
 //! Configured arguments and headers as an AMQP table.
 
-use amq_protocol::types::{AMQPValue, FieldTable};
+use lapin::types::{AMQPValue, FieldTable};
 use serde_json::Value;
 
 use crate::config::Arguments;
 
-pub(super) fn field_table(arguments: &Arguments) -> FieldTable {
+pub(crate) fn field_table(arguments: &Arguments) -> FieldTable {
     let mut table = FieldTable::default();
     for (name, value) in arguments {
         table.insert(name.as_str().into(), field_value(value));

@@ -1,0 +1,101 @@
+//! Joins lapin to a socket of ours, by way of a pipe in memory.
+//!
+//! lapin neither tells which broker it has reached nor explains a port that speaks something else,
+//! so we read the broker's greeting first, and replay it. And lapin cannot close a connection that
+//! the broker has blocked, so the socket stays ours to close.
+
+use std::{
+    io,
+    net::SocketAddr,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use async_rs::{Runtime, Tokio, traits::Reactor, util::RuntimeParts};
+use futures_core::Stream;
+use lapin::{AsyncTcpStream, Connection, ConnectionProperties, uri::AMQPUri};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, DuplexStream, copy_bidirectional_with_sizes, duplex},
+    task::JoinHandle,
+};
+use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
+
+use crate::broker::link::amqp091::Greeted;
+
+/// RabbitMQ's largest frame, by default.
+const BUFFER_BYTES: usize = 128 << 10;
+
+const PROTOCOL_HEADER_BYTES: usize = 8;
+
+/// The task that owns the socket. Dropping this closes the socket.
+pub(super) struct Relay(JoinHandle<io::Result<()>>);
+
+impl Relay {
+    /// Has lapin log in on a socket where the broker is waiting for that.
+    pub(super) async fn connect(
+        greeted: Greeted,
+        login: AMQPUri,
+        properties: ConnectionProperties,
+    ) -> lapin::Result<(Connection, Self)> {
+        let (ours, lapins) = duplex(BUFFER_BYTES);
+        let relay = Self(tokio::spawn(copy(greeted, ours)));
+        let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), PipeReactor::default()));
+        let pipe = Mutex::new(Some(lapins));
+        let connect = async move |_, _| {
+            let pipe = pipe.lock().ok().and_then(|mut pipe| pipe.take());
+            let pipe = pipe.ok_or(io::Error::from(io::ErrorKind::NotConnected))?;
+            Ok(AsyncTcpStream::Plain(pipe.compat()))
+        };
+        Ok((Connection::connector(login, runtime, connect, properties).await?, relay))
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+async fn copy(mut greeted: Greeted, mut lapin: DuplexStream) -> io::Result<()> {
+    // The broker has already had a protocol header from us, and the greeting is its answer.
+    lapin.read_exact(&mut [0; PROTOCOL_HEADER_BYTES]).await?;
+    lapin.write_all(&greeted.greeting).await?;
+    copy_bidirectional_with_sizes(&mut lapin, &mut greeted.socket, BUFFER_BYTES, BUFFER_BYTES)
+        .await
+        .map(drop)
+}
+
+/// tokio's timers, with the pipe as the type of stream. lapin takes that type from its reactor.
+#[derive(Clone, Debug)]
+struct PipeReactor(Tokio);
+
+impl Default for PipeReactor {
+    fn default() -> Self {
+        Self(Tokio::current())
+    }
+}
+
+impl Reactor for PipeReactor {
+    type TcpStream = Compat<DuplexStream>;
+    type Sleep = <Tokio as Reactor>::Sleep;
+
+    fn sleep(&self, time: Duration) -> Self::Sleep {
+        self.0.sleep(time)
+    }
+
+    fn interval(&self, period: Duration) -> impl Stream<Item = Instant> + Send + 'static {
+        self.0.interval(period)
+    }
+
+    #[allow(refining_impl_trait, reason = "lapin opens no socket, so any stream type will do")]
+    fn register<H>(&self, _: H) -> io::Result<Self::TcpStream> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn tcp_connect_addr(
+        &self,
+        _: SocketAddr,
+    ) -> impl Future<Output = io::Result<Self::TcpStream>> + Send + 'static {
+        std::future::ready(Err(io::ErrorKind::Unsupported.into()))
+    }
+}
