@@ -8,6 +8,7 @@ mod config;
 mod contract;
 mod faults;
 mod payloads;
+mod publisher;
 mod routing;
 mod sinks;
 mod streams;

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use amqp_source::sink::{self, Failure};
 
 use super::*;
-use crate::support::{Proxy, Withheld, for_each_protocol, runtime};
+use crate::support::{Proxy, Withheld, for_each_link, for_each_protocol, runtime};
 
-for_each_protocol!(
+for_each_link!(
     a_closure_gets_every_message_in_order,
     a_stream_of_batches_gets_every_message_in_order,
     a_buffering_sink_is_flushed_and_may_answer_in_any_order,
@@ -18,8 +18,10 @@ for_each_protocol!(
     three_consumers_share_a_queue,
     a_message_waits_for_all_its_events,
     a_clean_stop_makes_no_duplicates,
-    a_late_receipt_acknowledges_nothing_on_the_next_connection,
 );
+
+// A host's channel has no next connection.
+for_each_protocol!(a_late_receipt_acknowledges_nothing_on_the_next_connection);
 
 fn a_closure_gets_every_message_in_order(protocol: Protocol) {
     assert_eq!(drain(protocol, json!({}), |stored| stored.sink()).numbers(), all(0..COUNT));
@@ -88,7 +90,7 @@ fn only_the_failed_part_of_a_split_receipt_is_offered_again(protocol: Protocol) 
 fn three_consumers_share_a_queue(protocol: Protocol) {
     let (queue, stored) = (Queue::quorum(), Stored::default());
     let settings = json!({"consumers": 3, "prefetch_count": 10});
-    let host = Host::run(source(protocol.source(&queue, settings)), buffering(stored.clone()));
+    let host = Host::run(protocol.build(&queue, settings), buffering(stored.clone()));
     queue.wait_for_consumers(3);
     queue.publish_numbered(0..COUNT);
     stored.wait_for(COUNT as usize);
@@ -100,7 +102,7 @@ fn three_consumers_share_a_queue(protocol: Protocol) {
 fn a_message_waits_for_all_its_events(protocol: Protocol) {
     let (queue, withheld) = (Queue::classic(), Withheld::default());
     queue.publish([r#"[{"n":0},{"n":1}]"#, r#"[{"n":2},{"n":3}]"#, r#"[{"n":4},{"n":5}]"#]);
-    let host = Host::run(source(protocol.source(&queue, json!({}))), withheld.clone());
+    let host = Host::run(protocol.build(&queue, json!({})), withheld.clone());
     let parts = withheld.take(6).into_iter().flat_map(|all| all.split(|_, event| number(event)));
     let (kept, others): (Vec<_>, Vec<_>) = parts.partition(|(n, _)| *n == 3);
     others.into_iter().for_each(|(_, part)| part.confirm());
@@ -118,7 +120,7 @@ fn a_clean_stop_makes_no_duplicates(protocol: Protocol) {
         let stored = Stored::default();
         queue.publish_numbered(0..1000);
         for goal in [1, 300, 600, 1000] {
-            let source = source(protocol.source(&queue, small_window()));
+            let source = protocol.build(&queue, small_window());
             let host = Host::run(source, buffering(stored.clone()));
             stored.wait_for(goal);
             host.stop();
@@ -132,7 +134,7 @@ fn a_late_receipt_acknowledges_nothing_on_the_next_connection(protocol: Protocol
     let (queue, proxy, withheld) = (Queue::classic(), Proxy::start(), Withheld::default());
     queue.publish_numbered(0..5);
     let settings = json!({"connection_string": proxy.url()});
-    let host = Host::run(source(protocol.source(&queue, settings)), withheld.clone());
+    let host = Host::run(protocol.build(&queue, settings), withheld.clone());
     let late = withheld.take(5);
     proxy.cut();
     host.wait_until(|now| !now.is_ready);

@@ -7,9 +7,9 @@ use amqp_source::{
 };
 
 use super::*;
-use crate::support::{for_each_protocol, source_config};
+use crate::support::{for_each_link, source_config};
 
-for_each_protocol!(
+for_each_link!(
     refused_events_go_to_their_own_sink,
     a_refusal_stops_the_run_and_keeps_the_message,
     refused_messages_can_be_rejected_to_the_dead_letter_exchange,
@@ -50,7 +50,7 @@ fn refused_events_go_to_their_own_sink(protocol: Protocol) {
     let (queue, stored, refused) = (filled_queue(), Stored::default(), Stored::default());
     let host = Host::start(
         Pipeline::new()
-            .with_source(source(protocol.source(&queue, json!({}))))
+            .with_source(protocol.build(&queue, json!({})))
             .with_sink("out", ["in"], refusing(&stored))
             .with_sink("rest", ["in.refused"], refused.sink()),
     );
@@ -63,7 +63,7 @@ fn refused_events_go_to_their_own_sink(protocol: Protocol) {
 
 fn a_refusal_stops_the_run_and_keeps_the_message(protocol: Protocol) {
     let (queue, stored) = (filled_queue(), Stored::default());
-    let host = Host::run(source(protocol.source(&queue, small_window())), refusing(&stored));
+    let host = Host::run(protocol.build(&queue, small_window()), refusing(&stored));
     let error = host.failure();
     assert!(matches!(&error, Error::Refused { reason, .. } if reason == "too ugly"), "{error}");
     assert_eq!(assert_accounted_for(&queue, &stored)[0], BAD[0]);
@@ -73,7 +73,7 @@ fn refused_messages_can_be_rejected_to_the_dead_letter_exchange(protocol: Protoc
     let (dead_letters, stored) = (Queue::classic(), Stored::default());
     let queue = Queue::dead_lettering_to(&dead_letters);
     queue.publish_numbered(0..COUNT);
-    let source = source(protocol.source(&queue, json!({"on_refused": "reject"})));
+    let source = protocol.build(&queue, json!({"on_refused": "reject"}));
     let host = Host::run(source, refusing(&stored));
     stored.wait_for(good().len());
     host.stop();
@@ -83,9 +83,11 @@ fn refused_messages_can_be_rejected_to_the_dead_letter_exchange(protocol: Protoc
 
 fn an_event_that_the_sink_of_refused_events_refuses_stops_the_run(protocol: Protocol) {
     let (queue, stored) = (filled_queue(), Stored::default());
-    let pipeline = Pipeline::new()
-        .with_source(source(protocol.source(&queue, small_window())))
-        .with_sink("out", ["in", "in.refused"], refusing(&stored));
+    let pipeline = Pipeline::new().with_source(protocol.build(&queue, small_window())).with_sink(
+        "out",
+        ["in", "in.refused"],
+        refusing(&stored),
+    );
     assert!(matches!(Host::start(pipeline).failure(), Error::Refused { .. }));
     assert_eq!(assert_accounted_for(&queue, &stored)[0], BAD[0]);
 }
@@ -100,7 +102,7 @@ fn fail_midway(protocol: Protocol, fail: fn() -> SinkError) -> String {
         store.confirm(receipt);
         Ok(())
     });
-    let error = Host::run(source(protocol.source(&queue, small_window())), sink).failure();
+    let error = Host::run(protocol.build(&queue, small_window()), sink).failure();
     assert!((80..=100).contains(&assert_accounted_for(&queue, &stored)[0]));
     error.to_string()
 }
@@ -115,7 +117,7 @@ fn a_sink_panic_leaves_what_was_not_confirmed(protocol: Protocol) {
 
 fn dropping_the_stream_of_batches_fails_the_run(protocol: Protocol) {
     let (queue, (sink, _)) = (filled_queue(), sink::stream());
-    let error = Host::run(source(protocol.source(&queue, json!({}))), sink).failure();
+    let error = Host::run(protocol.build(&queue, json!({})), sink).failure();
     assert_eq!(error.to_string(), "sink `out` failed: the stream of batches was dropped");
     queue.assert_left(COUNT as u32);
 }
@@ -136,7 +138,7 @@ fn a_sink_that_cannot_start_leaves_the_queue_untouched(protocol: Protocol) {
 
     let queue = Queue::classic();
     queue.publish_numbered(0..1);
-    let fail = |sink| Host::run(source(protocol.source(&queue, json!({}))), sink).failure();
+    let fail = |sink| Host::run(protocol.build(&queue, json!({})), sink).failure();
     assert_eq!(fail(Unstartable(|| "no disk".into())).to_string(), "sink `out` failed: no disk");
     let panicked = fail(Unstartable(|| panic!("a bug")));
     assert_eq!(panicked.to_string(), "sink `out` failed: it panicked: a bug");
@@ -146,7 +148,7 @@ fn a_sink_that_cannot_start_leaves_the_queue_untouched(protocol: Protocol) {
 fn a_stop_leaves_the_messages_of_a_failing_sink(protocol: Protocol) {
     let queue = filled_queue();
     let sink = answering(|receipt| receipt.retry("not now"));
-    let host = Host::run(source(protocol.source(&queue, json!({}))), sink);
+    let host = Host::run(protocol.build(&queue, json!({})), sink);
     host.wait_until(|now| now.retries > 0);
     host.stop();
     queue.assert_left(COUNT as u32);
@@ -166,7 +168,8 @@ fn a_panic_in_a_hosts_decoder_costs_only_its_message(protocol: Protocol) {
     queue.publish(["before", "poison", "after"]);
     let registry = Registry::default().with_codec("fragile", |_: Value| Ok(Fragile));
     let config = source_config(&protocol.source(&queue, json!({"decoding": {"codec": "fragile"}})));
-    let host = Host::run(registry.source("in", config).unwrap(), stored.sink());
+    let host =
+        Host::run(protocol.link(&queue, registry.source("in", config).unwrap()), stored.sink());
     stored.wait_for(3);
     host.stop();
     for (event, text) in stored.events().iter().zip(["before", "poison", "after"]) {

@@ -2,6 +2,7 @@
 
 mod answers;
 mod failures;
+mod host_channel;
 mod pipelines;
 
 use std::ops::Range;
@@ -47,7 +48,7 @@ fn left_in(queue: &Queue, count: usize) -> Vec<u64> {
 /// Runs [`COUNT`] messages to a sink, and checks that each is stored once and acknowledged.
 fn drain<S: Sink>(protocol: Protocol, settings: Value, sink: impl FnOnce(Stored) -> S) -> Stored {
     let (queue, stored) = (filled_queue(), Stored::default());
-    let host = Host::run(source(protocol.source(&queue, settings)), sink(stored.clone()));
+    let host = Host::run(protocol.build(&queue, settings), sink(stored.clone()));
     stored.wait_for(COUNT as usize);
     host.stop();
     assert_eq!(stored.sorted_numbers(), all(0..COUNT));

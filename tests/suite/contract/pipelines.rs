@@ -3,21 +3,23 @@
 use amqp_source::{Pipeline, Registry, Source};
 
 use super::*;
-use crate::support::{Withheld, for_each_protocol, source_config};
+use crate::support::{Withheld, for_each_link, for_each_protocol, source_config};
 
-for_each_protocol!(
+for_each_link!(
     each_sink_gets_the_messages_of_its_sources,
     a_retry_for_one_sink_repeats_nothing_for_another,
     a_failing_sink_stops_every_source,
-    a_message_waits_only_for_sinks_with_acknowledgements,
 );
+
+// A pipeline file cannot name a host's channel.
+for_each_protocol!(a_message_waits_only_for_sinks_with_acknowledgements);
 
 fn each_sink_gets_the_messages_of_its_sources(protocol: Protocol) {
     let (first, second) = (filled_queue(), Queue::classic());
     second.publish_numbered(COUNT..2 * COUNT);
     let named = |name, queue| {
         let config = source_config(&protocol.source(queue, small_window()));
-        Source::new(name, config).unwrap()
+        protocol.link(queue, Source::new(name, config).unwrap())
     };
     let (both, one) = (Stored::default(), Stored::default());
     let host = Host::start(
@@ -43,7 +45,7 @@ fn a_retry_for_one_sink_repeats_nothing_for_another(protocol: Protocol) {
     });
     let host = Host::start(
         Pipeline::new()
-            .with_source(source(protocol.source(&queue, small_window())))
+            .with_source(protocol.build(&queue, small_window()))
             .with_sink("steady", ["in"], steady.sink())
             .with_sink("shaky", ["in"], sink),
     );
@@ -58,8 +60,8 @@ fn a_failing_sink_stops_every_source(protocol: Protocol) {
     let config = source_config(&protocol.source(&other, small_window()));
     let host = Host::start(
         Pipeline::new()
-            .with_source(source(protocol.source(&queue, small_window())))
-            .with_source(Source::new("other", config).unwrap())
+            .with_source(protocol.build(&queue, small_window()))
+            .with_source(protocol.link(&other, Source::new("other", config).unwrap()))
             .with_sink("broken", ["in"], Answering(|_| Err("no disk".into())))
             .with_sink("sound", ["other"], stored.sink()),
     );

@@ -18,6 +18,9 @@ mod custom_codec;
 #[expect(dead_code)]
 #[path = "../../../examples/embedded.rs"]
 mod embedded;
+#[expect(dead_code)]
+#[path = "../../../examples/own_channel.rs"]
+mod own_channel;
 #[cfg(all(feature = "avro", feature = "protobuf"))]
 #[expect(dead_code)]
 #[path = "../../../examples/typed_events.rs"]
@@ -100,4 +103,19 @@ fn the_host_gets_its_own_type_from_protobuf_and_from_avro() {
         assert!(lines(&path)[1].contains(r#""raw_base64":"/w==""#));
         queue.assert_left(0);
     }
+}
+
+#[test]
+fn the_hosts_own_channel_is_consumed_on() {
+    let (queue, folder) = (Queue::classic(), TempDir::new().unwrap());
+    queue.publish(["x"]);
+    let (name, file) = (queue.name.clone(), folder.path().join("keys"));
+    let output = File::create(&file).unwrap();
+    let host =
+        Host::start(async move |stop| own_channel::run(&broker_url(), &name, output, stop).await);
+    wait_for("a key", || !lines(&file).is_empty());
+    host.stop();
+
+    assert_eq!(lines(&file), ["app.info"]);
+    queue.assert_left(0);
 }

@@ -16,6 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use amqp_source::Source;
 pub use broker::{Client, amqps_port, broker_url, table, tls_file, unique_name, url_as};
 pub use library::{Host, Stored, Withheld, number, source, source_config};
 pub use process::{Launch, Process, binary, pipeline};
@@ -35,11 +36,27 @@ pub struct Protocol(pub &'static str);
 impl Protocol {
     pub const AMQP_091: Self = Self("0-9-1");
     pub const AMQP_10: Self = Self("1.0");
+    /// AMQP 0-9-1 on the test's own lapin channel, which only [`Self::link`] can give to a source.
+    pub const HOST_CHANNEL: Self = Self("lapin");
 
     /// A source that reads JSON from `queue` over this protocol, with `settings` on top.
     pub fn source(self, queue: &Queue, settings: Value) -> Value {
-        let protocol = if self == Self::AMQP_091 { json!({}) } else { json!({"protocol": self.0}) };
+        let protocol = if self == Self::AMQP_10 { json!({"protocol": self.0}) } else { json!({}) };
         merged(queue.source(protocol), settings)
+    }
+
+    /// The source `in`, built from [`Self::source`].
+    pub fn build(self, queue: &Queue, settings: Value) -> Source {
+        self.link(queue, source(self.source(queue, settings)))
+    }
+
+    /// Gives `source` the channel of the queue's client, if this protocol asks for it. That
+    /// channel outlives the run, and the test goes on using it.
+    pub fn link(self, queue: &Queue, source: Source) -> Source {
+        match self {
+            Self::HOST_CHANNEL => source.with_channel(queue.client.channel.clone()),
+            _ => source,
+        }
     }
 }
 
@@ -63,6 +80,21 @@ macro_rules! for_each_protocol {
     )+};
 }
 pub(crate) use for_each_protocol;
+
+/// Like [`for_each_protocol`], and also makes `on_a_hosts_channel::NAME`.
+macro_rules! for_each_link {
+    ($($name:ident),+ $(,)?) => {
+        $crate::support::for_each_protocol!($($name),+);
+
+        mod on_a_hosts_channel {$(
+            #[test]
+            fn $name() {
+                super::$name($crate::support::Protocol::HOST_CHANNEL);
+            }
+        )+}
+    };
+}
+pub(crate) use for_each_link;
 
 /// `base` with the keys of `settings` added or replaced.
 pub fn merged(mut base: Value, settings: Value) -> Value {
