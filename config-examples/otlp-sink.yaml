@@ -1,5 +1,5 @@
 # From the OpenTelemetry Collector's RabbitMQ exporter back to an OTLP receiver.
-# Events that the receiver refuses go to a file, so they do not stop the pipeline.
+# Events that the receiver refuses go to a file, in place of the quarantine.
 sources:
   rabbit:
     type: amqp

@@ -15,6 +15,9 @@ struct Delivery;
 #[doc = include_str!("../docs/formats.md")]
 struct Formats;
 
+#[doc = include_str!("../docs/otlp.md")]
+struct Otlp;
+
 #[doc = include_str!("../docs/routing.md")]
 struct Routing;
 

@@ -21,6 +21,7 @@ pub fn amqp091_properties(mut input: Bytes) -> Vec<Event> {
 /// An event with the metadata of an AMQP 1.0 message, and those of its structured body.
 pub fn amqp10_message(message: Bytes) -> Vec<Event> {
     let reader = amqp10::message::MessageReader {
+        broker_product: Default::default(),
         layout: Default::default(),
         is_rabbitmq: true,
         is_stream: true,

@@ -81,6 +81,17 @@ impl Pipeline {
         inputs::resolve(&self.sources, &self.sinks).map(drop)
     }
 
+    /// Has each sink [try its destination](Sink::check), and returns its name with what it found.
+    pub async fn check_sinks(&mut self) -> Vec<(String, Result<Option<String>, Error>)> {
+        let mut findings = Vec::new();
+        for SinkEntry { name, sink, .. } in &mut self.sinks {
+            let found =
+                sink.check().await.map_err(|error| Error::Sink { name: name.clone(), error });
+            findings.push((name.clone(), found));
+        }
+        findings
+    }
+
     /// Consumes until `shutdown` completes. Then it stops the consumers, flushes the sinks,
     /// settles what they confirm and closes, which makes no duplicates.
     ///

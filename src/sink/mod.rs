@@ -1,4 +1,4 @@
-//! Where events go: the [`Sink`] trait, two adapters for it, and the built-in sinks.
+//! Where events go: the [`Sink`] trait, three adapters for it, and the built-in sinks.
 //!
 //! | The sink | The source |
 //! | --- | --- |
@@ -11,6 +11,7 @@
 mod adapters;
 mod batch;
 mod blackhole;
+mod concurrent;
 mod file;
 #[cfg(feature = "otlp")]
 mod otlp;
@@ -23,6 +24,7 @@ pub use amqp_source_codecs::encoding::Encoding;
 use async_trait::async_trait;
 pub use batch::Batch;
 pub use blackhole::Blackhole;
+pub use concurrent::{Concurrent, ExportRequest, Exporter, Outcome};
 pub use file::{File, Reopener};
 #[cfg(feature = "otlp")]
 pub use otlp::Otlp;
@@ -31,7 +33,7 @@ pub(crate) use receipt::{Parcel, Reply, Verdict};
 pub use stdout::{Stdout, escape_controls};
 
 #[cfg(feature = "otlp")]
-pub use crate::config::sink::otlp::{Compression, OtlpOptions};
+pub use crate::config::sink::otlp::{Compression, OnPartialSuccess, OtlpOptions, OtlpProtocol};
 pub use crate::config::sink::{
     BlackholeOptions, EncodingOptions, FileOptions, StdoutOptions, Target,
 };
@@ -58,6 +60,13 @@ pub trait Sink: Send + 'static {
     async fn flush(&mut self) -> Result<(), SinkError> {
         Ok(())
     }
+
+    /// Tries the sink's destination without storing an event, for `validate --connect`. It is called
+    /// in place of a run, with no [`start`](Self::start). It returns what it found, for the user to
+    /// read, or `None` if there is nothing to try.
+    async fn check(&mut self) -> Result<Option<String>, SinkError> {
+        Ok(None)
+    }
 }
 
 #[async_trait]
@@ -72,5 +81,9 @@ impl Sink for Box<dyn Sink> {
 
     async fn flush(&mut self) -> Result<(), SinkError> {
         self.as_mut().flush().await
+    }
+
+    async fn check(&mut self) -> Result<Option<String>, SinkError> {
+        self.as_mut().check().await
     }
 }

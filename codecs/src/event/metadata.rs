@@ -20,6 +20,8 @@ pub struct Metadata {
     pub headers: Object,
     /// The properties that the producer set, such as `content_type`, on the same terms.
     pub properties: Object,
+    /// The product that the broker says it is, such as `RabbitMQ`. It is empty if that is unknown.
+    pub broker_product: Text,
     /// Where these fields go when an event is written.
     pub layout: Arc<Layout>,
 }
@@ -57,6 +59,7 @@ impl Metadata {
             exchange: RawText(self.exchange.as_bytes().to_vec().into()),
             headers: unshared_object(&self.headers),
             properties: unshared_object(&self.properties),
+            broker_product: self.broker_product.clone(),
             layout: self.layout.clone(),
             ..*self
         }

@@ -2,6 +2,10 @@
 
 mod borrowed;
 pub(crate) mod decode_error;
+#[cfg_attr(not(feature = "otlp"), allow(dead_code))]
+mod deferred;
+#[cfg(feature = "otlp")]
+mod epoch;
 mod fields;
 mod layout;
 mod log;
@@ -22,6 +26,11 @@ use std::{fmt, sync::Arc};
 pub(crate) use borrowed::{Borrowed, BorrowedLog, Members};
 use bytes::Bytes;
 use decode_error::DecodeError;
+#[cfg(feature = "otlp")]
+pub(crate) use deferred::CheckedFrame;
+pub(crate) use deferred::Deferred;
+#[cfg(feature = "otlp")]
+pub(crate) use epoch::from_epoch;
 pub(crate) use fields::{Fields, array, free_name, object};
 pub use jiff::Timestamp;
 pub(crate) use layout::{Claims, Place, PlaceContent};
@@ -40,13 +49,21 @@ pub use value::Value;
 /// A log, metric or trace, with the metadata of its message. Cloning one is cheap.
 #[derive(Clone, Debug)]
 pub struct Event {
-    data: Data,
+    content: Content,
     metadata: Arc<Metadata>,
     notes: Option<Arc<Notes>>,
     /// For a log that is still JSON text, the metadata names that it uses itself.
     claims: Option<Claims>,
     /// For a log that came from OTLP, where its `timestamp` is from.
     otlp_time: Option<OtlpTime>,
+}
+
+#[derive(Clone, Debug)]
+enum Content {
+    Decoded(Data),
+    /// The data, the notes and `otlp_time` are those of the event that this decodes to.
+    #[cfg_attr(not(feature = "otlp"), expect(dead_code))]
+    Deferred(Deferred),
 }
 
 /// Which time of an OTLP log record became the log's `timestamp`.
@@ -94,7 +111,7 @@ impl Event {
     /// Joins data to the metadata of its message.
     #[inline]
     pub fn new(data: impl Into<Data>, metadata: Arc<Metadata>) -> Self {
-        Self { data: data.into(), metadata, notes: None, claims: None, otlp_time: None }
+        Self::with_content(Content::Decoded(data.into()), metadata)
     }
 
     /// A log that keeps `input`, which could not be decoded, beside the cause.
@@ -109,18 +126,25 @@ impl Event {
     /// The log, metric or trace.
     #[inline]
     pub fn data(&self) -> &Data {
-        &self.data
+        match &self.content {
+            Content::Decoded(data) => data,
+            Content::Deferred(deferred) => deferred.decoded().data(),
+        }
     }
 
     /// The log, metric or trace, to change it.
     pub fn data_mut(&mut self) -> &mut Data {
+        self.decode_in_place();
         self.claims = None;
-        &mut self.data
+        match &mut self.content {
+            Content::Decoded(data) => data,
+            Content::Deferred(_) => unreachable!("the event was just decoded"),
+        }
     }
 
     /// The log, if this is one.
     pub fn as_log(&self) -> Option<&Log> {
-        match &self.data {
+        match self.data() {
             Data::Log(log) => Some(log),
             _ => None,
         }
@@ -136,7 +160,7 @@ impl Event {
 
     /// The metric, if this is one.
     pub fn as_metric(&self) -> Option<&Metric> {
-        match &self.data {
+        match self.data() {
             Data::Metric(metric) => Some(metric),
             _ => None,
         }
@@ -144,7 +168,7 @@ impl Event {
 
     /// The trace, if this is one.
     pub fn as_trace(&self) -> Option<&Trace> {
-        match &self.data {
+        match self.data() {
             Data::Trace(trace) => Some(trace),
             _ => None,
         }
@@ -153,19 +177,21 @@ impl Event {
     /// Which kind of telemetry this is.
     #[inline]
     pub fn signal(&self) -> Signal {
-        match self.data {
-            Data::Log(_) => Signal::Logs,
-            Data::Metric(_) => Signal::Metrics,
-            Data::Trace(_) => Signal::Traces,
+        match &self.content {
+            Content::Decoded(Data::Log(_)) => Signal::Logs,
+            Content::Decoded(Data::Metric(_)) => Signal::Metrics,
+            Content::Decoded(Data::Trace(_)) => Signal::Traces,
+            Content::Deferred(deferred) => deferred.frame.signal,
         }
     }
 
     /// Whether the event was decoded from OTLP, and does not merely have fields named like that.
     pub fn is_from_otlp(&self) -> bool {
-        match &self.data {
-            Data::Log(_) => self.otlp_time.is_some(),
-            Data::Metric(metric) => metric.origin.is_some(),
-            Data::Trace(trace) => trace.origin.is_some(),
+        match &self.content {
+            Content::Decoded(Data::Log(_)) => self.otlp_time.is_some(),
+            Content::Decoded(Data::Metric(metric)) => metric.origin.is_some(),
+            Content::Decoded(Data::Trace(trace)) => trace.origin.is_some(),
+            Content::Deferred(_) => true,
         }
     }
 
@@ -183,7 +209,7 @@ impl Event {
 
     /// The exact frame, if it was not UTF-8 and the event's text is a repair of it.
     pub fn raw(&self) -> Option<&Bytes> {
-        self.notes.as_ref()?.raw.as_ref()
+        self.decoded().notes.as_ref()?.raw.as_ref()
     }
 
     /// The event metadata, which VRL calls `%`, of an event from the `native` codec. As in Vector,
@@ -204,7 +230,7 @@ impl Event {
 
     /// Every field that the `json` encoding writes: the event's own, its notes, and the metadata.
     pub fn to_object(&self) -> Object {
-        let mut fields = self.data.fields();
+        let mut fields = self.data().fields();
         fields.extend(self.note_fields());
         self.metadata.layout.add_missing(&self.metadata, &mut fields);
         fields
@@ -219,10 +245,10 @@ impl Event {
     /// `decode_error`, `raw_base64` and `refuse_error`, where the event has them. A name that
     /// the producer has taken gets an underscore in front.
     pub fn note_fields(&self) -> Vec<(Text, Value)> {
-        let Some(notes) = &self.notes else {
+        let Some(notes) = &self.decoded().notes else {
             return Vec::new();
         };
-        let own = self.data.fields();
+        let own = self.data().fields();
         let cause = notes.decode_error.as_ref().map(|error| error.to_string().into());
         [
             ("decode_error", cause),
@@ -237,10 +263,11 @@ impl Event {
     /// About how many bytes of memory the event keeps alive, apart from what it shares.
     #[inline]
     pub fn footprint(&self) -> usize {
-        let data = match &self.data {
-            Data::Log(log) => log.footprint(),
-            Data::Metric(metric) => metric.footprint(),
-            Data::Trace(trace) => trace.footprint(),
+        let data = match &self.content {
+            Content::Decoded(Data::Log(log)) => log.footprint(),
+            Content::Decoded(Data::Metric(metric)) => metric.footprint(),
+            Content::Decoded(Data::Trace(trace)) => trace.footprint(),
+            Content::Deferred(deferred) => deferred.footprint(),
         };
         let notes = |notes: &Arc<Notes>| {
             let metadata = notes.vector_metadata.as_ref().map_or(0, Value::footprint);
@@ -252,8 +279,7 @@ impl Event {
     /// A log that stays the validated text of a JSON object, on one line.
     #[inline]
     pub(crate) fn from_json(text: Bytes, claims: Claims, metadata: Arc<Metadata>) -> Self {
-        let data = Data::Log(Log::from_json(text));
-        Self { data, metadata, notes: None, claims: Some(claims), otlp_time: None }
+        Self { claims: Some(claims), ..Self::new(Log::from_json(text), metadata) }
     }
 
     /// A log whose fields are those of an OTLP log record.
@@ -265,7 +291,23 @@ impl Event {
 
     #[cfg(feature = "otlp")]
     pub(crate) fn otlp_time(&self) -> Option<OtlpTime> {
-        self.otlp_time
+        self.decoded().otlp_time
+    }
+
+    #[cfg(feature = "otlp")]
+    #[inline]
+    pub(crate) fn from_deferred(deferred: Deferred, metadata: Arc<Metadata>) -> Self {
+        Self::with_content(Content::Deferred(deferred), metadata)
+    }
+
+    /// The event's place in its frame, if it came as a checked frame and has not changed.
+    #[cfg(feature = "otlp")]
+    #[inline]
+    pub(crate) fn as_deferred(&self) -> Option<&Deferred> {
+        match &self.content {
+            Content::Deferred(deferred) => Some(deferred),
+            Content::Decoded(_) => None,
+        }
     }
 
     /// The text and claims given to [`from_json`](Self::from_json), unless the log has changed.
@@ -276,7 +318,7 @@ impl Event {
 
     #[inline]
     pub(crate) fn has_notes(&self) -> bool {
-        self.notes.is_some()
+        self.decoded().notes.is_some()
     }
 
     pub(crate) fn set_raw(&mut self, frame: Bytes) {
@@ -287,7 +329,28 @@ impl Event {
         self.notes_mut().vector_metadata = Some(metadata);
     }
 
+    #[inline]
+    fn with_content(content: Content, metadata: Arc<Metadata>) -> Self {
+        Self { content, metadata, notes: None, claims: None, otlp_time: None }
+    }
+
+    /// This event, or the one that it decodes to, which lacks the message's metadata.
+    #[inline]
+    fn decoded(&self) -> &Self {
+        match &self.content {
+            Content::Decoded(_) => self,
+            Content::Deferred(deferred) => deferred.decoded(),
+        }
+    }
+
+    fn decode_in_place(&mut self) {
+        if let Content::Deferred(deferred) = &self.content {
+            *self = Self { metadata: self.metadata.clone(), ..deferred.decoded().clone() };
+        }
+    }
+
     fn notes_mut(&mut self) -> &mut Notes {
+        self.decode_in_place();
         Arc::make_mut(self.notes.get_or_insert_default())
     }
 }

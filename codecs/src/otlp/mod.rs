@@ -2,3 +2,5 @@
 
 pub mod decode;
 pub mod encode;
+
+mod layers;

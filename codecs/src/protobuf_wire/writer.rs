@@ -14,7 +14,8 @@ impl Writer {
         self.0
     }
 
-    fn append(&mut self, fields: &[u8]) {
+    /// Adds fields that are already encoded.
+    pub(crate) fn append(&mut self, fields: &[u8]) {
         self.0.extend_from_slice(fields);
     }
 

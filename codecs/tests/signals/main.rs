@@ -11,7 +11,11 @@ mod otlp_export;
 #[cfg(feature = "otlp")]
 mod otlp_json;
 #[cfg(feature = "otlp")]
+mod otlp_records;
+#[cfg(feature = "otlp")]
 mod otlp_samples;
+#[cfg(feature = "otlp")]
+mod otlp_unchanged;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -2,11 +2,11 @@ use amqp_source_codecs::{
     decoding::{
         JsonDecoder, influxdb::InfluxdbDecoder, native::NativeJsonDecoder, otlp::OtlpDecoder,
     },
-    encoding::otlp::{Inexpressible, encode},
+    encoding::otlp::{EncodedRequest, Inexpressible, RecordOptions, encode_request, signal_of},
     event::{Event, Metadata, Object, Signal},
 };
 use opentelemetry_proto::tonic::{
-    common::v1::{KeyValue, KeyValueList, any_value::Value},
+    common::v1::{KeyValueList, any_value::Value},
     logs::v1::{LogRecord, LogsData},
     metrics::v1::{Metric, MetricsData, metric::Data, number_data_point},
     trace::v1::TracesData,
@@ -21,53 +21,44 @@ use crate::{
 
 const RECEIVED: u64 = 1_750_000_000_000_000_000;
 
+pub type Received = (LogsData, MetricsData, TracesData);
+
+fn encode(events: &[Event], signal: Signal, options: &RecordOptions) -> EncodedRequest {
+    encode_request(events.iter().filter(|event| signal_of(event) == signal), options, usize::MAX)
+}
+
 /// What a receiver with the official definitions reads.
-fn receive(events: &[Event]) -> (LogsData, MetricsData, TracesData) {
-    let requests = encode(events).requests;
-    let body = |signal| {
-        requests.iter().find(|request| request.signal == signal).map_or(&[][..], |it| &it.body)
-    };
+pub fn receive_with(events: &[Event], options: &RecordOptions) -> Received {
+    let body = |signal| encode(events, signal, options).body;
     (
-        Message::decode(body(Signal::Logs)).unwrap(),
-        Message::decode(body(Signal::Metrics)).unwrap(),
-        Message::decode(body(Signal::Traces)).unwrap(),
+        Message::decode(&*body(Signal::Logs)).unwrap(),
+        Message::decode(&*body(Signal::Metrics)).unwrap(),
+        Message::decode(&*body(Signal::Traces)).unwrap(),
     )
 }
 
-pub fn without_messaging(events: &[Event]) -> (LogsData, MetricsData, TracesData) {
-    let (mut logs, mut metrics, mut traces) = receive(events);
-    let strip = |list: &mut Vec<KeyValue>| list.retain(|pair| !pair.key.starts_with("messaging."));
-    for scope in logs.resource_logs.iter_mut().flat_map(|group| &mut group.scope_logs) {
-        scope.log_records.iter_mut().for_each(|record| strip(&mut record.attributes));
-    }
-    for scope in traces.resource_spans.iter_mut().flat_map(|group| &mut group.scope_spans) {
-        scope.spans.iter_mut().for_each(|span| strip(&mut span.attributes));
-    }
-    let scopes = metrics.resource_metrics.iter_mut().flat_map(|group| &mut group.scope_metrics);
-    for metric in scopes.flat_map(|scope| &mut scope.metrics) {
-        macro_rules! strip_points {
-            ($($kind:ident),*) => {
-                match metric.data.as_mut().unwrap() {
-                    $(Data::$kind(it) => it.data_points.iter_mut().for_each(|p| strip(&mut p.attributes)),)*
-                }
-            };
-        }
-        strip_points!(Gauge, Sum, Histogram, ExponentialHistogram, Summary);
-    }
-    (logs, metrics, traces)
+pub fn receive(events: &[Event]) -> Received {
+    receive_with(events, &RecordOptions::default())
+}
+
+pub fn without_messaging(events: &[Event]) -> Received {
+    receive_with(events, &RecordOptions { amqp_attributes: Some(false), ..Default::default() })
+}
+
+/// The same events, with no link to the request that they came in.
+pub fn detached(mut events: Vec<Event>) -> Vec<Event> {
+    events.iter_mut().for_each(|event| _ = event.data_mut());
+    events
 }
 
 /// Checks that the requests are valid, and that each event is in one of them or has a reason.
 pub fn check_accounts_for_all(events: &[Event]) {
-    let export = encode(events);
-    let held = export.requests.iter().flat_map(|request| request.events.iter().copied());
-    let mut indices: Vec<_> = held.chain(export.inexpressible.iter().map(|it| it.0)).collect();
-    indices.sort_unstable();
-    assert!(indices.into_iter().eq(0..events.len()));
-    receive(events);
+    let requests = Signal::ALL.map(|signal| encode(events, signal, &RecordOptions::default()));
+    assert_eq!(requests.iter().map(|request| request.taken).sum::<usize>(), events.len());
+    receive(&detached(events.into()));
 }
 
-fn from_otlp(body: impl AsRef<[u8]>) -> Vec<Event> {
+pub fn from_otlp(body: impl AsRef<[u8]>) -> Vec<Event> {
     support::events(&OtlpDecoder::default(), body)
 }
 
@@ -75,7 +66,7 @@ fn from_vector(events: serde_json::Value) -> Vec<Event> {
     support::events(&NativeJsonDecoder::default(), events.to_string())
 }
 
-fn records(mut logs: LogsData) -> Vec<LogRecord> {
+pub fn records(mut logs: LogsData) -> Vec<LogRecord> {
     logs.resource_logs.remove(0).scope_logs.remove(0).log_records
 }
 
@@ -86,12 +77,36 @@ fn metrics(mut metrics: MetricsData) -> Vec<Metric> {
 #[test]
 fn what_came_from_otlp_arrives_as_it_was_sent() {
     let events: Vec<_> = samples::all().iter().flat_map(from_otlp).collect();
-    assert_eq!(
-        without_messaging(&events),
-        (samples::logs(), samples::metrics(), samples::traces())
-    );
-    let held: Vec<_> = encode(&events).requests.into_iter().map(|request| request.events).collect();
-    assert_eq!(held, [vec![0, 1, 2], (3..10).collect(), vec![10]]);
+    let sent = (samples::logs(), samples::metrics(), samples::traces());
+    assert_eq!(receive(&events), sent);
+    assert_eq!(receive(&detached(events)), sent);
+}
+
+#[test]
+fn a_fixed_resource_adds_to_every_events_own() {
+    let resource = Object::from_iter([("service.name", "fixed"), ("region", "eu")]);
+    let options = RecordOptions { resource, ..Default::default() };
+    let mut events = support::events(&JsonDecoder::default(), r#"[{"service":"shop"},{}]"#);
+    events.extend(from_otlp(samples::traces().encode_to_vec()));
+    let (logs, _, mut traces) = receive_with(&events, &options);
+    let resources = logs.resource_logs.into_iter().map(|group| group.resource.unwrap().attributes);
+    let with = |service| [text("service.name", service), text("region", "eu")];
+    assert_eq!(Vec::from_iter(resources), [with("shop"), with("fixed")]);
+    let resource = traces.resource_spans.remove(0).resource.unwrap();
+    assert!(resource.attributes.contains(&text("region", "eu")));
+}
+
+#[test]
+fn the_system_is_the_brokers_and_only_rabbitmq_has_its_own_attributes() {
+    for (product, system) in
+        [("LavinMQ", "lavinmq"), ("apache-activemq-artemis", "activemq"), ("", "amqp")]
+    {
+        let metadata = Metadata { broker_product: product.into(), ..support::metadata() };
+        let events = support::events_with(&JsonDecoder::default(), "{}", metadata);
+        let expected =
+            [text("messaging.system", system), text("messaging.destination.name", "logs:app.info")];
+        assert_eq!(records(receive(&events).0)[0].attributes, expected);
+    }
 }
 
 #[test]
@@ -101,7 +116,7 @@ fn records_of_several_messages_are_regrouped() {
     let events = [&first, &second, &first].map(|request| from_otlp(request.encode_to_vec()));
     first.resource_logs[0].scope_logs[0].log_records.extend_from_within(..);
     first.resource_logs.extend(second.resource_logs);
-    assert_eq!(without_messaging(&events.concat()).0, first);
+    assert_eq!(receive(&detached(events.concat())).0, first);
 }
 
 #[test]
@@ -113,12 +128,13 @@ fn metadata_becomes_attributes_that_never_replace_the_producers() {
         vec![text("messaging.system", "kafka")];
     let events = [logs.encode_to_vec(), samples::metrics().encode_to_vec()]
         .map(|body| support::events_with(&OtlpDecoder::default(), body, metadata.clone()));
-    let (logs, points, _) = receive(&events.concat());
+    let options = RecordOptions { amqp_attributes: Some(true), ..Default::default() };
+    let (logs, points, _) = receive_with(&events.concat(), &options);
     let expected = [
         text("messaging.system", "kafka"),
-        text("messaging.destination.name", "logs"),
-        text("messaging.rabbitmq.destination.routing_key", "app.info"),
-        pair("messaging.rabbitmq.message.delivery_tag", Value::IntValue(1)),
+        text("messaging.destination.name", "logs:app.info"),
+        text("rabbitmq.destination.routing_key", "app.info"),
+        pair("rabbitmq.message.delivery_tag", Value::IntValue(1)),
         text("messaging.message.id", "m1"),
         text("messaging.message.conversation_id", "c1"),
     ];
@@ -155,9 +171,10 @@ fn a_json_log_is_a_record_even_if_its_fields_look_like_otlp() {
 #[test]
 fn undecodable_input_keeps_its_cause_and_bytes() {
     let events = from_otlp(b"\xff");
+    let [record] = records(without_messaging(&events).0).try_into().unwrap();
+    assert_eq!(record.body, any(Value::BytesValue(vec![0xff])));
     let cause = events[0].decode_error().unwrap().to_string();
-    let expected = [text("decode_error", &cause), text("raw_base64", "/w==")];
-    assert_eq!(records(without_messaging(&events).0)[0].attributes, expected);
+    assert_eq!(record.attributes, [text("decode_error", &cause)]);
 }
 
 #[test]
@@ -229,18 +246,19 @@ fn a_vector_trace_with_a_spans_ids_is_a_span() {
 
 #[test]
 fn what_otlp_cannot_express_is_named_with_the_reason() {
-    let export = encode(&from_vector(json!([
+    let events = from_vector(json!([
         {"metric": {"name": "s", "kind": "absolute", "set": {"values": ["a"]}}},
         {"log": {}},
         {"trace": {"spans": []}},
         {"metric": {"name": "g", "kind": "absolute", "timestamp": "1969-01-01T00:00:00Z",
                     "gauge": {"value": 1}}},
-    ])));
+    ]));
+    let reasons =
+        Signal::ALL.map(|signal| encode(&events, signal, &RecordOptions::default()).inexpressible);
     let no_span = Inexpressible::Id { field: "trace_id", digits: 32 };
-    let expected = [(0, Inexpressible::MetricType("set")), (2, no_span), (3, Inexpressible::Time)];
-    assert_eq!(export.inexpressible, expected);
-    let [request] = export.requests.try_into().unwrap();
-    assert_eq!((request.signal, request.events), (Signal::Logs, vec![1]));
+    let of_metrics = vec![(0, Inexpressible::MetricType("set")), (1, Inexpressible::Time)];
+    assert_eq!(reasons, [vec![], of_metrics, vec![(0, no_span)]]);
+    assert_eq!(records(receive(&events).0).len(), 1);
 }
 
 #[test]

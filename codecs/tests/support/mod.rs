@@ -14,6 +14,7 @@ use bytes::Bytes;
 /// A message from the exchange `logs` with the key `app.info`, at 2025-06-15T15:06:40Z.
 pub fn metadata() -> Metadata {
     Metadata {
+        broker_product: "RabbitMQ".into(),
         routing_key: "app.info".into(),
         exchange: "logs".into(),
         offset: 1,

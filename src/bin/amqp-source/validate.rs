@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use amqp_source::{Pipeline, Registry, Source, config::Protocol};
+use amqp_source::{Error, Pipeline, Registry, Source, config::Protocol};
 
 use crate::{print, shutdown};
 
@@ -16,7 +16,7 @@ pub struct Args {
     /// The pipeline file
     #[arg(short, long, value_name = "FILE")]
     config: PathBuf,
-    /// Also log in and look for each queue, without consuming or declaring
+    /// Also log in, look for each queue and try each sink, without consuming, declaring or sending an event
     #[arg(long)]
     connect: bool,
 }
@@ -24,20 +24,27 @@ pub struct Args {
 pub fn main(args: &Args) -> anyhow::Result<()> {
     let pipeline = Pipeline::load(&args.config, &Registry::default())?;
     print(format!("{} is valid\n", args.config.display()))?;
-    if args.connect { shutdown::block_on(1, connect(pipeline.sources())) } else { Ok(()) }
+    if args.connect { shutdown::block_on(1, connect(pipeline)) } else { Ok(()) }
 }
 
-/// Tries every source, so that one run shows all that is wrong.
-async fn connect(sources: &[Source]) -> anyhow::Result<()> {
+/// Tries every source and sink, so that one run shows all that is wrong.
+async fn connect(mut pipeline: Pipeline) -> anyhow::Result<()> {
     let mut result = Ok(());
-    for source in sources {
-        match source.check().await {
-            Ok(()) => print(findings(source))?,
-            Err(error) => {
-                if let Err(earlier) = std::mem::replace(&mut result, Err(error)) {
-                    tracing::error!("{earlier}");
-                }
+    let mut report = |found: Result<String, Error>| match found {
+        Ok(findings) => print(findings),
+        Err(error) => {
+            if let Err(earlier) = std::mem::replace(&mut result, Err(error)) {
+                tracing::error!("{earlier}");
             }
+            Ok(())
+        }
+    };
+    for source in pipeline.sources() {
+        report(source.check().await.map(|()| findings(source)))?;
+    }
+    for (name, found) in pipeline.check_sinks().await {
+        if let Some(found) = found.transpose() {
+            report(found.map(|found| format!("sink `{name}`: {found}\n")))?;
         }
     }
     Ok(result?)

@@ -80,6 +80,10 @@ impl Sink for File {
     async fn flush(&mut self) -> Result<(), SinkError> {
         Ok(self.writer.call(Writer::sync).await?)
     }
+
+    async fn check(&mut self) -> Result<Option<String>, SinkError> {
+        Ok(Some(self.writer.call(Writer::check).await??))
+    }
 }
 
 #[derive(Clone, Debug)]

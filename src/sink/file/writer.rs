@@ -1,6 +1,10 @@
 //! The blocking side of the sink: it writes batches, and answers their receipts after a sync.
 
-use std::{io, path::PathBuf};
+use std::{
+    fs::{self, OpenOptions},
+    io,
+    path::PathBuf,
+};
 
 use amqp_source_codecs::encoding::{Encoder, Encoding};
 
@@ -30,6 +34,22 @@ impl Writer {
     pub(super) fn open(&mut self) -> Result<(), String> {
         self.file = Some(LineFile::open(&self.path).map_err(|error| self.cannot("open", &error))?);
         Ok(())
+    }
+
+    /// Opens the file if there is one, and creates and changes nothing.
+    pub(super) fn check(&mut self) -> Result<String, String> {
+        let path = self.path.display();
+        // Opening a named pipe would wait for its reader.
+        match fs::metadata(&self.path) {
+            Ok(found) if !found.is_file() && !found.is_dir() => Ok(format!("found {path}")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Ok(format!("a run creates {path}"))
+            }
+            _ => match OpenOptions::new().append(true).open(&self.path) {
+                Ok(_) => Ok(format!("can append to {path}")),
+                Err(error) => Err(self.cannot("open", &error)),
+            },
+        }
     }
 
     pub(super) fn reopen(&mut self) {

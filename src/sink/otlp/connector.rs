@@ -1,48 +1,140 @@
-//! Opens the connections of hyper's client, with our own TLS settings.
+//! Opens the connections of hyper's client, with our own TLS settings and through any proxy.
 
 use std::{
+    env,
     io::{self, IoSlice},
+    path::Path,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use hyper::{
     Uri,
+    http::uri::Scheme,
     rt::{Read, ReadBufCursor, Write},
 };
 use hyper_util::{
-    client::legacy::connect::{Connected, Connection, HttpConnector},
+    client::{
+        legacy::connect::{Connected, Connection, HttpConnector, proxy::Tunnel},
+        proxy::matcher::Matcher,
+    },
     rt::TokioIo,
 };
 use tokio::time::timeout;
 use tower_service::Service;
 
-use crate::{BoxError, tls::TlsClient};
+use super::endpoint::Endpoint;
+use crate::{
+    BoxError,
+    config::ConfigError,
+    sink::{OtlpOptions, OtlpProtocol},
+    tls::TlsClient,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub(super) struct Connector {
     tcp: HttpConnector,
+    /// `None` if no endpoint is `https`.
     tls: Option<TlsClient>,
+    proxies: Arc<Matcher>,
 }
 
 impl Connector {
-    pub(super) fn new(tls: Option<TlsClient>) -> Self {
+    pub(super) fn new(
+        endpoints: &[Endpoint],
+        options: &OtlpOptions,
+        folder: &Path,
+    ) -> Result<Self, ConfigError> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        Self { tcp, tls }
+        Ok(Self {
+            tcp,
+            tls: tls(endpoints, options, folder)?,
+            proxies: Arc::new(proxies(endpoints)?),
+        })
     }
 
     async fn connect(mut self, uri: Uri) -> Result<Socket, BoxError> {
-        let tcp = self.tcp.call(uri.clone()).await?;
-        let Some(tls) = &self.tls else {
+        let tcp = match self.proxies.intercept(&uri) {
+            None => self.tcp.call(uri.clone()).await?,
+            Some(proxy) => {
+                let mut tunnel = Tunnel::new(proxy.uri().clone(), self.tcp);
+                if let Some(login) = proxy.basic_auth() {
+                    tunnel = tunnel.with_auth(login.clone());
+                }
+                tunnel.call(uri.clone()).await.map_err(|source| ProxyError {
+                    proxy: proxy.uri().clone(),
+                    source: source.into(),
+                })?
+            }
+        };
+        let Some(tls) = self.tls.filter(|_| uri.scheme() == Some(&Scheme::HTTPS)) else {
             return Ok(Socket(Box::new(tcp)));
         };
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
         Ok(Socket(Box::new(TokioIo::new(tls.connect(host, tcp.into_inner()).await?))))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("through the proxy {proxy}, which `HTTPS_PROXY` names")]
+struct ProxyError {
+    proxy: Uri,
+    source: BoxError,
+}
+
+fn tls(
+    endpoints: &[Endpoint],
+    options: &OtlpOptions,
+    folder: &Path,
+) -> Result<Option<TlsClient>, ConfigError> {
+    if !endpoints.iter().any(Endpoint::is_tls) {
+        let remedy = "an `http://` URL is not encrypted; write `https://`, or remove `tls`";
+        return options.tls.as_ref().map_or(Ok(None), |_| Err(ConfigError::new("tls", remedy)));
+    }
+    let mut tls = options.tls.clone().unwrap_or_default();
+    match (options.protocol, tls.alpn_protocols.iter().any(|name| name == "h2")) {
+        (OtlpProtocol::Http, true) => {
+            let remedy = "the sink speaks HTTP/1.1; remove `h2`, or set `protocol: grpc`";
+            return Err(ConfigError::new("tls.alpn_protocols", remedy));
+        }
+        (OtlpProtocol::Grpc, false) => tls.alpn_protocols.push("h2".into()),
+        _ => {}
+    }
+    TlsClient::new(&tls, folder).map(Some)
+}
+
+/// The proxy for `https` endpoints. An `http` endpoint is nearly always close by, and gets none.
+fn proxies(endpoints: &[Endpoint]) -> Result<Matcher, ConfigError> {
+    let variable = |name: &str| {
+        let values = [name.to_owned(), name.to_lowercase()].into_iter().flat_map(env::var);
+        values
+            .map(|value| value.trim().to_owned())
+            .find(|value| !value.is_empty())
+            .unwrap_or_default()
+    };
+    let matcher =
+        |proxy: String| Matcher::builder().https(proxy).no(variable("NO_PROXY")).build_lossy();
+    let proxy = variable("HTTPS_PROXY");
+    let proxies = matcher(proxy.clone());
+    // A proxy that cannot be used is an error, but only for an endpoint that would go through it.
+    let any_proxy = matcher("http://proxy".into());
+    let is_stranded = |endpoint: &&Endpoint| {
+        let found = proxies.intercept(endpoint.uri());
+        let is_usable = found.is_some_and(|found| found.uri().scheme() == Some(&Scheme::HTTP));
+        !proxy.is_empty() && !is_usable && any_proxy.intercept(endpoint.uri()).is_some()
+    };
+    match endpoints.iter().find(is_stranded) {
+        Some(endpoint) => Err(ConfigError::new(
+            endpoint.key,
+            "`HTTPS_PROXY` must be an `http://` URL; correct it, or add this host to `NO_PROXY`",
+        )),
+        None => Ok(proxies),
     }
 }
 

@@ -6,6 +6,7 @@ use opentelemetry_proto::tonic::collector::{
     trace::v1::ExportTraceServiceResponse,
 };
 use prost::{DecodeError, Message};
+use serde_json::Value;
 
 /// What a receiver says about a request that it accepted. Full success has no count and no message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,8 +18,30 @@ pub(super) struct PartialSuccess {
 }
 
 impl PartialSuccess {
-    /// Reads the binary body of a successful response.
-    pub(super) fn decode(signal: Signal, body: &[u8]) -> Result<Self, DecodeError> {
+    /// Reads the body of a successful response. Some receivers answer in JSON whatever they were
+    /// sent, and some with words of their own, which reject nothing.
+    pub(super) fn read(signal: Signal, body: &[u8]) -> Self {
+        match serde_json::from_slice(body) {
+            Ok(json) => Self::from_json(&json),
+            Err(_) => Self::decode(signal, body).unwrap_or_default(),
+        }
+    }
+
+    fn from_json(response: &Value) -> Self {
+        let section = response.get("partialSuccess").or_else(|| response.get("partial_success"));
+        let mut partial = Self::default();
+        for (name, value) in section.and_then(Value::as_object).into_iter().flatten() {
+            if name.starts_with("rejected") {
+                let count = value.as_u64().or_else(|| value.as_str()?.parse().ok());
+                partial.rejected = partial.rejected.max(count.unwrap_or_default());
+            } else if name.starts_with("error") {
+                partial.message = value.as_str().unwrap_or_default().into();
+            }
+        }
+        partial
+    }
+
+    fn decode(signal: Signal, body: &[u8]) -> Result<Self, DecodeError> {
         let partial = match signal {
             Signal::Logs => (ExportLogsServiceResponse::decode(body)?.partial_success)
                 .map(|partial| (partial.rejected_log_records, partial.error_message)),

@@ -1,11 +1,10 @@
 //! The `file` and `otlp` sinks, and the examples' own.
 
+mod concurrent;
 mod examples;
 mod file;
 #[cfg(feature = "otlp")]
 mod otlp;
-#[cfg(feature = "otlp")]
-mod receiver;
 
 use std::{fs, path::Path};
 

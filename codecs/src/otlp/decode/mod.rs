@@ -6,14 +6,18 @@
 //! and their JSON reader drops a metric's data without an error. The tests give it random requests
 //! that those types wrote.
 
+mod check;
 mod common;
+mod defer;
 mod json;
 mod logs;
 mod metrics;
 mod request;
+mod schema;
 mod traces;
 
 use bytes::Bytes;
+use defer::Deferrer;
 use request::ExportReader;
 
 use crate::{
@@ -28,6 +32,7 @@ const FORMAT: &str = "OTLP";
 pub struct OtlpDecoder {
     /// Empty if the user gave none.
     signal_types: Vec<Signal>,
+    deferrer: Deferrer,
 }
 
 impl OtlpDecoder {
@@ -40,7 +45,7 @@ impl OtlpDecoder {
                 unique.push(signal);
             }
         }
-        Self { signal_types: unique }
+        Self { signal_types: unique, deferrer: Deferrer::default() }
     }
 
     /// A binary request does not name its signal, so it is read as each. The wrong ones nearly
@@ -52,6 +57,18 @@ impl OtlpDecoder {
             ExportReader::new(signal, routed == Some(signal), frame, frame, events).read_binary()
         };
         let start = events.checkpoint();
+        if let Some(checked) = self.deferrer.check(frame, events) {
+            let mut others = Signal::ALL.into_iter().filter(|other| *other != checked.signal);
+            let is_only_fit = others.all(|other| {
+                let result = read(other, events);
+                events.roll_back(start);
+                result.is_err()
+            });
+            if is_only_fit {
+                self.accept(checked.signal)?;
+                return defer::push(checked, events);
+            }
+        }
         let (mut readings, mut errors) = (Vec::new(), Vec::new());
         for signal in Signal::ALL {
             let before = events.checkpoint();

@@ -18,6 +18,14 @@ pub(super) fn attribute(name: &str, value: &Value) -> KeyValue {
     KeyValue { key: name.into(), value: Some(any_value(value)), ..KeyValue::default() }
 }
 
+pub(super) fn pair(name: &str, value: Any) -> KeyValue {
+    KeyValue {
+        key: name.into(),
+        value: Some(AnyValue { value: Some(value) }),
+        ..KeyValue::default()
+    }
+}
+
 pub(super) fn any_value(value: &Value) -> AnyValue {
     let value = match value {
         Value::Null => return AnyValue::default(),

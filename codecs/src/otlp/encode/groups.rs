@@ -1,14 +1,18 @@
 //! Gathers records under their resource and scope, in the order that each was first seen.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
 use opentelemetry_proto::tonic::{
-    common::v1::{EntityRef, InstrumentationScope},
+    common::v1::{EntityRef, InstrumentationScope, KeyValue},
     resource::v1::Resource,
 };
 use prost::Message;
 
-use super::common::attributes;
+use super::{
+    added::Added,
+    common::attributes,
+    room::{LeftOut, Room},
+};
 use crate::event::{Object, Origin, Value};
 
 /// The layers that the requests of all signals share, around records of the type `R`.
@@ -19,6 +23,8 @@ pub(super) struct Groups<R> {
     scope_positions: HashMap<(usize, Key), usize>,
     /// The last origin and its scope. The next event most often has the same.
     last: Option<(Origin, ScopeId)>,
+    /// The size of the resources and scopes.
+    shared_bytes: usize,
 }
 
 /// An encoded resource or scope, and its schema URL.
@@ -46,37 +52,74 @@ pub(super) struct ScopeId {
 
 impl<R> Groups<R> {
     /// The scope for the records of this origin.
-    pub(super) fn scope(&mut self, origin: &Origin) -> ScopeId {
+    pub(super) fn scope(
+        &mut self,
+        origin: &Origin,
+        added: &Added,
+        room: &mut Room,
+    ) -> Result<ScopeId, LeftOut> {
         if let Some((last, id)) = &self.last
             && last == origin
         {
-            return *id;
+            return Ok(*id);
         }
-        let resource =
-            self.find_resource(resource(origin), text(&origin.resource_info, "schema_url"));
-        let id = self.find_scope(resource, scope(&origin.scope), text(&origin.scope, "schema_url"));
+        let schema_url = text(&origin.resource_info, "schema_url");
+        let resource = self.find_resource(resource(origin), schema_url, added, room)?;
+        let schema_url = text(&origin.scope, "schema_url");
+        let id = self.find_scope(resource, scope(&origin.scope), schema_url, room)?;
         self.last = Some((origin.clone(), id));
-        id
+        Ok(id)
+    }
+
+    /// The scope with no name, in the resource that has just these attributes.
+    pub(super) fn plain_scope(
+        &mut self,
+        attributes: Vec<KeyValue>,
+        added: &Added,
+        room: &mut Room,
+    ) -> Result<ScopeId, LeftOut> {
+        let resource = Resource { attributes, ..Resource::default() };
+        let resource = self.find_resource(resource, String::new(), added, room)?;
+        self.find_scope(resource, InstrumentationScope::default(), String::new(), room)
     }
 
     pub(super) fn records(&mut self, id: ScopeId) -> &mut Vec<R> {
         &mut self.resources[id.resource].scopes[id.scope].records
     }
 
-    pub(super) fn into_resources(self) -> impl Iterator<Item = ResourceGroup<R>> {
-        self.resources.into_iter()
+    pub(super) fn shared_bytes(&self) -> usize {
+        self.shared_bytes
     }
 
-    fn find_resource(&mut self, resource: Resource, schema_url: String) -> usize {
-        let key = (resource.encode_to_vec(), schema_url);
-        *self.resource_positions.entry(key).or_insert_with_key(|(encoded, schema_url)| {
-            self.resources.push(ResourceGroup {
-                resource: (!encoded.is_empty()).then_some(resource),
-                schema_url: schema_url.clone(),
-                scopes: Vec::with_capacity(1),
-            });
-            self.resources.len() - 1
+    /// The groups, without one that was begun for a record that then found no room.
+    pub(super) fn into_resources(self) -> impl Iterator<Item = ResourceGroup<R>> {
+        self.resources.into_iter().filter_map(|mut group| {
+            group.scopes.retain(|scope| !scope.records.is_empty());
+            (!group.scopes.is_empty()).then_some(group)
         })
+    }
+
+    fn find_resource(
+        &mut self,
+        mut resource: Resource,
+        schema_url: String,
+        added: &Added,
+        room: &mut Room,
+    ) -> Result<usize, LeftOut> {
+        added.extend_resource(&mut resource.attributes);
+        let entry = match self.resource_positions.entry((resource.encode_to_vec(), schema_url)) {
+            Entry::Occupied(entry) => return Ok(*entry.get()),
+            Entry::Vacant(entry) => entry,
+        };
+        let (encoded, schema_url) = entry.key();
+        room.take(size(entry.key()))?;
+        self.shared_bytes += size(entry.key());
+        self.resources.push(ResourceGroup {
+            resource: (!encoded.is_empty()).then_some(resource),
+            schema_url: schema_url.clone(),
+            scopes: Vec::with_capacity(1),
+        });
+        Ok(*entry.insert(self.resources.len() - 1))
     }
 
     fn find_scope(
@@ -84,18 +127,23 @@ impl<R> Groups<R> {
         resource: usize,
         scope: InstrumentationScope,
         schema_url: String,
-    ) -> ScopeId {
+        room: &mut Room,
+    ) -> Result<ScopeId, LeftOut> {
+        let entry =
+            match self.scope_positions.entry((resource, (scope.encode_to_vec(), schema_url))) {
+                Entry::Occupied(entry) => return Ok(ScopeId { resource, scope: *entry.get() }),
+                Entry::Vacant(entry) => entry,
+            };
+        let (_, key @ (encoded, schema_url)) = entry.key();
+        room.take(size(key))?;
+        self.shared_bytes += size(key);
         let scopes = &mut self.resources[resource].scopes;
-        let entry = self.scope_positions.entry((resource, (scope.encode_to_vec(), schema_url)));
-        let scope = *entry.or_insert_with_key(|(_, (encoded, schema_url))| {
-            scopes.push(ScopeGroup {
-                scope: (!encoded.is_empty()).then_some(scope),
-                schema_url: schema_url.clone(),
-                records: Vec::new(),
-            });
-            scopes.len() - 1
+        scopes.push(ScopeGroup {
+            scope: (!encoded.is_empty()).then_some(scope),
+            schema_url: schema_url.clone(),
+            records: Vec::with_capacity(1),
         });
-        ScopeId { resource, scope }
+        Ok(ScopeId { resource, scope: *entry.insert(scopes.len() - 1) })
     }
 }
 
@@ -106,8 +154,15 @@ impl<R> Default for Groups<R> {
             resource_positions: HashMap::new(),
             scope_positions: HashMap::new(),
             last: None,
+            shared_bytes: 0,
         }
     }
+}
+
+fn size((encoded, schema_url): &Key) -> usize {
+    /// The tags and lengths of the two.
+    const FRAMING_BYTES: usize = 10;
+    encoded.len() + schema_url.len() + FRAMING_BYTES
 }
 
 fn resource(Origin { resources, resource_info, .. }: &Origin) -> Resource {

@@ -1,63 +1,57 @@
 use opentelemetry_proto::tonic::{
     collector::logs::v1::ExportLogsServiceRequest,
+    common::v1::{KeyValue, any_value::Value as Any},
     logs::v1::{LogRecord, ResourceLogs, ScopeLogs},
 };
+use prost::Message;
 
 use super::{
-    common::{SPAN_ID_DIGITS, TRACE_ID_DIGITS, any_value, is_id, nanos},
+    added::{Added, add_notes},
+    common::{any_value, attributes, nanos, pair},
     groups::{Groups, ScopeGroup},
-    messaging,
+    infer::infer,
+    json,
+    room::{LeftOut, Room},
     unclaimed::UnclaimedFields,
 };
-use crate::event::{
-    Data, Event, Fields, Log, Metric, MetricValue, Object, Origin, OtlpTime, Text, Timestamp, Value,
-};
-
-/// The fields that may name a log's level, the first choice first.
-const LEVEL_FIELDS: [&str; 3] = ["severity_text", "level", "severity"];
-
-/// What a log record has beside its body.
-#[derive(Default)]
-struct Record {
-    time: Option<Timestamp>,
-    observed: Option<Timestamp>,
-    severity_text: Text,
-    severity_number: i64,
-    event_name: Text,
-    trace_id: Option<Vec<u8>>,
-    span_id: Option<Vec<u8>>,
-    flags: u32,
-    attributes: Object,
-    dropped_attributes_count: u32,
-    origin: Origin,
-}
+use crate::event::{Data, Event, Fields, Log, Metric, MetricValue, Origin, OtlpTime, Value};
 
 /// Log records, grouped by resource and scope.
 #[derive(Debug, Default)]
 pub(super) struct Logs(Groups<LogRecord>);
 
 impl Logs {
-    pub(super) fn add(&mut self, event: &Event, log: &Log) {
-        let mut fields = UnclaimedFields::new(log.fields());
-        let body = fields.take("message", |body| Some(any_value(body)));
-        let record = match event.otlp_time() {
-            Some(source) => Record::restore(&mut fields, source),
-            None => Record::infer(&mut fields, event.metadata().timestamp),
+    pub(super) fn add(
+        &mut self,
+        event: &Event,
+        log: &Log,
+        added: &mut Added,
+        room: &mut Room,
+    ) -> Result<(), LeftOut> {
+        let mut notes = event.note_fields();
+        let (mut record, scope) = if let Some(source) = event.otlp_time() {
+            let (record, origin) = restore(log, source);
+            (record, self.0.scope(&origin, added, room)?)
+        } else {
+            let fields = match binary_body(event, log) {
+                Some(body) => {
+                    notes.retain(|(_, note)| !matches!(note, Value::Bytes(_)));
+                    vec![pair("message", Any::BytesValue(body.into()))]
+                }
+                None => own_fields(event, log),
+            };
+            let (record, resource) = infer(fields, event.metadata().timestamp);
+            (record, self.0.plain_scope(resource, added, room)?)
         };
-        let scope = self.0.scope(&record.origin);
-        self.0.records(scope).push(LogRecord {
-            time_unix_nano: record.time.and_then(nanos).unwrap_or_default(),
-            observed_time_unix_nano: record.observed.and_then(nanos).unwrap_or_default(),
-            severity_number: record.severity_number as i32,
-            severity_text: record.severity_text.to_string(),
-            body,
-            attributes: messaging::for_record(event, &fields.after(record.attributes)),
-            dropped_attributes_count: record.dropped_attributes_count,
-            flags: record.flags,
-            trace_id: record.trace_id.unwrap_or_default(),
-            span_id: record.span_id.unwrap_or_default(),
-            event_name: record.event_name.to_string(),
-        });
+        added.extend_record(event, &mut record.attributes);
+        add_notes(notes, &mut record.attributes);
+        room.take(record.encoded_len())?;
+        self.0.records(scope).push(record);
+        Ok(())
+    }
+
+    pub(super) fn shared_bytes(&self) -> usize {
+        self.0.shared_bytes()
     }
 
     pub(super) fn into_request(self) -> ExportLogsServiceRequest {
@@ -76,6 +70,10 @@ impl Logs {
 }
 
 /// A gauge whose value is text, as an Influx string field is, can only be a log record.
+pub(super) fn is_text_reading(metric: &Metric) -> bool {
+    matches!(metric.value, MetricValue::Gauge(Value::Text(_)))
+}
+
 pub(super) fn from_text_reading(metric: &Metric) -> Option<Data> {
     let MetricValue::Gauge(text @ Value::Text(_)) = &metric.value else {
         return None;
@@ -88,62 +86,54 @@ pub(super) fn from_text_reading(metric: &Metric) -> Option<Data> {
     Some(Log::from(fields.finish()).into())
 }
 
-impl Record {
-    /// Takes back the fields that the `otlp` codec made.
-    fn restore(fields: &mut UnclaimedFields, source: OtlpTime) -> Self {
-        let (time, observed) = (fields.time("timestamp"), fields.time("observed_timestamp"));
-        let id = |value: &Value| const_hex::decode(value.as_str()?).ok();
-        Self {
-            time: time.filter(|_| source == OtlpTime::Own || time != observed),
-            observed,
-            severity_text: fields.text("severity_text"),
-            severity_number: fields.take("severity_number", Value::as_i64).unwrap_or_default(),
-            event_name: fields.text("event_name"),
-            trace_id: fields.take("trace_id", id),
-            span_id: fields.take("span_id", id),
-            flags: fields.number("flags"),
-            attributes: fields.object("attributes"),
-            dropped_attributes_count: fields.number("dropped_attributes_count"),
-            origin: Origin {
-                resources: fields.object("resources"),
-                resource_info: fields.object("resource_info"),
-                scope: fields.object("scope"),
-            },
-        }
-    }
-
-    /// Takes the few fields whose meaning is plain in any producer's log.
-    fn infer(fields: &mut UnclaimedFields, received: Timestamp) -> Self {
-        let level = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(Text::from);
-        let severity_text = LEVEL_FIELDS.iter().find_map(|name| fields.take(name, level));
-        let severity_text = severity_text.unwrap_or_default();
-        let id = |value: &Value, digits| {
-            const_hex::decode(value.as_str().filter(|text| is_id(text, digits))?).ok()
-        };
-        Self {
-            time: fields.time("timestamp").or(Some(received)),
-            observed: Some(received),
-            severity_number: severity_number(&severity_text),
-            severity_text,
-            trace_id: fields.take("trace_id", |value| id(value, TRACE_ID_DIGITS)),
-            span_id: fields.take("span_id", |value| id(value, SPAN_ID_DIGITS)),
-            ..Self::default()
-        }
+fn own_fields(event: &Event, log: &Log) -> Vec<KeyValue> {
+    match event.as_json().and_then(|(text, _)| simdutf8::basic::from_utf8(text).ok()) {
+        // A log with too many values is sent whole, as its text.
+        Some(text) => json::members(text)
+            .unwrap_or_else(|| vec![pair("message", Any::StringValue(text.into()))]),
+        None => attributes(log.fields()),
     }
 }
 
-/// OpenTelemetry's number for the usual names of levels, syslog's among them; else 0.
-fn severity_number(level: &str) -> i64 {
-    match level.to_ascii_lowercase().as_str() {
-        "trace" | "verbose" => 1,
-        "debug" => 5,
-        "info" | "information" | "informational" => 9,
-        "notice" => 10,
-        "warn" | "warning" => 13,
-        "err" | "error" | "severe" => 17,
-        "crit" | "critical" => 18,
-        "alert" => 19,
-        "emerg" | "emergency" | "fatal" | "panic" => 21,
-        _ => 0,
-    }
+/// The exact frame, if the log is nothing but that frame made into text.
+fn binary_body<'a>(event: &'a Event, log: &Log) -> Option<&'a [u8]> {
+    let frame = event.raw().filter(|_| event.as_json().is_none())?;
+    let [(name, Value::Text(text))] = log.fields().entries() else {
+        return None;
+    };
+    let unmarked = |text: &str| text.trim_start_matches('\u{feff}').len();
+    let repaired = String::from_utf8_lossy(frame);
+    (name == "message"
+        && repaired.ends_with(text.as_str())
+        && unmarked(&repaired) == unmarked(text))
+    .then_some(frame)
+}
+
+/// Takes back the fields that the `otlp` codec made.
+fn restore(log: &Log, source: OtlpTime) -> (LogRecord, Origin) {
+    let mut fields = UnclaimedFields::new(log.fields());
+    let (time, observed) = (fields.time("timestamp"), fields.time("observed_timestamp"));
+    let time = time.filter(|_| source == OtlpTime::Own || time != observed);
+    let id = |value: &Value| const_hex::decode(value.as_str()?).ok();
+    let severity = |value: &Value| value.as_i64()?.try_into().ok();
+    let body = fields.take("message", |body| Some(any_value(body)));
+    let origin = Origin {
+        resources: fields.object("resources"),
+        resource_info: fields.object("resource_info"),
+        scope: fields.object("scope"),
+    };
+    let record = LogRecord {
+        time_unix_nano: time.and_then(nanos).unwrap_or_default(),
+        observed_time_unix_nano: observed.and_then(nanos).unwrap_or_default(),
+        severity_number: fields.take("severity_number", severity).unwrap_or_default(),
+        severity_text: fields.text("severity_text").as_str().into(),
+        body,
+        event_name: fields.text("event_name").as_str().into(),
+        trace_id: fields.take("trace_id", id).unwrap_or_default(),
+        span_id: fields.take("span_id", id).unwrap_or_default(),
+        flags: fields.number("flags"),
+        dropped_attributes_count: fields.number("dropped_attributes_count"),
+        attributes: attributes(&fields.into_attributes()),
+    };
+    (record, origin)
 }

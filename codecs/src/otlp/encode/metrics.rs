@@ -1,4 +1,7 @@
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    time::Duration,
+};
 
 use opentelemetry_proto::tonic::{
     collector::metrics::v1::ExportMetricsServiceRequest,
@@ -11,9 +14,10 @@ use prost::Message;
 
 use super::{
     Inexpressible,
-    common::{attribute, attributes, id, time},
+    added::{Added, add_notes},
+    common::{attributes, id, time},
     groups::{Groups, ScopeGroup, ScopeId},
-    messaging,
+    room::{LeftOut, Room},
 };
 use crate::event::{
     Buckets, Event, Exemplar, Histogram, Metric, MetricValue, Origin, Temporality, Value,
@@ -25,24 +29,44 @@ pub(super) struct Metrics {
     groups: Groups<proto::Metric>,
     /// The place of each metric in its scope, by its encoded form without points.
     positions: HashMap<(ScopeId, Vec<u8>), usize>,
+    /// The size of the metrics without their points.
+    described_bytes: usize,
 }
 
 impl Metrics {
-    pub(super) fn add(&mut self, event: &Event, metric: &Metric) -> Result<(), Inexpressible> {
-        let point = with_one_point(event, metric)?;
+    pub(super) fn add(
+        &mut self,
+        event: &Event,
+        metric: &Metric,
+        added: &mut Added,
+        room: &mut Room,
+    ) -> Result<(), LeftOut> {
+        let point = with_one_point(event, metric, added)?;
         let empty = proto::Metric { data: Some(without_points(&point)), ..describe(event, metric) };
 
-        let scope = self.groups.scope(metric.origin.as_ref().unwrap_or(&Origin::default()));
+        let scope =
+            self.groups.scope(metric.origin.as_ref().unwrap_or(&Origin::default()), added, room)?;
         let metrics = self.groups.records(scope);
-        let entry = self.positions.entry((scope, empty.encode_to_vec()));
-        let position = *entry.or_insert_with(|| {
-            metrics.push(empty);
-            metrics.len() - 1
-        });
+        let position = match self.positions.entry((scope, empty.encode_to_vec())) {
+            Entry::Occupied(entry) => {
+                room.take(point.encoded_len())?;
+                *entry.get()
+            }
+            Entry::Vacant(entry) => {
+                room.take(entry.key().1.len() + point.encoded_len())?;
+                self.described_bytes += entry.key().1.len();
+                metrics.push(empty);
+                *entry.insert(metrics.len() - 1)
+            }
+        };
         if let Some(data) = &mut metrics[position].data {
             move_points(point, data);
         }
         Ok(())
+    }
+
+    pub(super) fn shared_bytes(&self) -> usize {
+        self.groups.shared_bytes() + self.described_bytes
     }
 
     pub(super) fn into_request(self) -> ExportMetricsServiceRequest {
@@ -63,15 +87,14 @@ impl Metrics {
 /// The metric without its data.
 fn describe(event: &Event, metric: &Metric) -> proto::Metric {
     // As attributes these would start a series each, so they go with the metric's metadata.
-    let mut notes: Vec<_> = messaging::notes(event).collect();
+    let mut notes = event.note_fields();
     if let MetricValue::Gauge(value @ Value::UInt(_))
     | MetricValue::Sum { value: value @ Value::UInt(_), .. } = &metric.value
     {
         notes.push(("exact_value".into(), value.clone()));
     }
-    notes.retain(|(name, _)| metric.metadata.get(name).is_none());
     let mut metadata = attributes(&metric.metadata);
-    metadata.extend(notes.iter().map(|(name, value)| attribute(name, value)));
+    add_notes(notes, &mut metadata);
     proto::Metric {
         name: match metric.namespace.as_str() {
             "" => metric.name.to_string(),
@@ -84,9 +107,14 @@ fn describe(event: &Event, metric: &Metric) -> proto::Metric {
     }
 }
 
-fn with_one_point(event: &Event, metric: &Metric) -> Result<Data, Inexpressible> {
+fn with_one_point(
+    event: &Event,
+    metric: &Metric,
+    added: &mut Added,
+) -> Result<Data, Inexpressible> {
     let (start_time_unix_nano, time_unix_nano) = times(event, metric)?;
-    let attributes = messaging::for_point(event, &metric.attributes);
+    let mut attributes = attributes(&metric.attributes);
+    added.extend_point(event, &mut attributes);
     let exemplars = metric.exemplars.iter().map(to_exemplar).collect::<Result<_, _>>()?;
     let (flags, aggregation_temporality) = (metric.flags, metric.temporality as i32);
     Ok(match &metric.value {

@@ -1,36 +1,48 @@
 //! Events to OTLP's binary export requests, through the official message types.
 
+mod added;
 mod common;
 mod groups;
+mod infer;
+mod json;
+mod loggers;
 mod logs;
-mod messaging;
 mod metrics;
+mod request;
+mod room;
+mod severity;
 mod traces;
 mod unclaimed;
 
-use prost::Message;
+pub use request::{encode_request, signal_of};
 
-use self::{logs::Logs, metrics::Metrics, traces::Spans};
-use crate::event::{Data, Event, Signal};
+use crate::event::Object;
 
-/// What [`encode`] made of some events. Each is in one request, or is inexpressible.
+/// What is added to the records. By default, what came from OTLP leaves as it came.
 #[derive(Clone, Debug, Default)]
-pub struct Export {
-    /// At most one for each signal.
-    pub requests: Vec<EncodedRequest>,
-    /// The index of each event that is in no request, with the reason.
-    pub inexpressible: Vec<(usize, Inexpressible)>,
+pub struct RecordOptions {
+    /// Whether records get their message's metadata as attributes. With `None`, those do that did
+    /// not come from OTLP.
+    pub amqp_attributes: Option<bool>,
+    /// Attributes for every resource that does not have them.
+    pub resource: Object,
 }
 
-/// One export request.
-#[derive(Clone, Debug)]
+impl RecordOptions {
+    fn leaves_otlp_unchanged(&self) -> bool {
+        self.amqp_attributes != Some(true) && self.resource.is_empty()
+    }
+}
+
+/// What [`encode_request`] made of some events.
+#[derive(Clone, Debug, Default)]
 pub struct EncodedRequest {
-    /// The signal. Over HTTP, the path is `/v1/` and its [name](Signal::name).
-    pub signal: Signal,
-    /// The request, in Protocol Buffers.
+    /// The request, in Protocol Buffers. It is empty if no event is in it.
     pub body: Vec<u8>,
-    /// The indices of the events that it holds, rising.
-    pub events: Vec<usize>,
+    /// How many of the events are in the request or inexpressible. The rest found no room.
+    pub taken: usize,
+    /// The index of each event that OTLP cannot express, with the reason.
+    pub inexpressible: Vec<(usize, Inexpressible)>,
 }
 
 /// Why OTLP cannot express an event.
@@ -54,36 +66,7 @@ pub enum Inexpressible {
     /// A time of a metric or span is out of OTLP's range.
     #[error("OTLP has no times before 1970 or after 2554")]
     Time,
-}
-
-/// Writes `events` as requests, grouped by resource and scope, and points also by metric.
-///
-/// What came from OTLP is written as it was sent, with the message's metadata as more attributes.
-pub fn encode(events: &[Event]) -> Export {
-    let (mut logs, mut metrics, mut spans) = <(Logs, Metrics, Spans)>::default();
-    let (mut held, mut inexpressible) = (<[Vec<usize>; 3]>::default(), Vec::new());
-    for (index, event) in events.iter().enumerate() {
-        let reading = event.as_metric().and_then(logs::from_text_reading);
-        let signal = match reading.as_ref().unwrap_or(event.data()) {
-            Data::Log(log) => {
-                logs.add(event, log);
-                Ok(Signal::Logs)
-            }
-            Data::Metric(metric) => metrics.add(event, metric).map(|()| Signal::Metrics),
-            Data::Trace(trace) => spans.add(event, trace).map(|()| Signal::Traces),
-        };
-        match signal {
-            Ok(signal) => held[signal as usize].push(index),
-            Err(reason) => inexpressible.push((index, reason)),
-        }
-    }
-    let bodies = [
-        logs.into_request().encode_to_vec(),
-        metrics.into_request().encode_to_vec(),
-        spans.into_request().encode_to_vec(),
-    ];
-    let requests = (Signal::ALL.into_iter().zip(bodies).zip(held))
-        .map(|((signal, body), events)| EncodedRequest { signal, body, events })
-        .filter(|request| !request.events.is_empty());
-    Export { requests: requests.collect(), inexpressible }
+    /// The event is part of a request that cannot be taken apart.
+    #[error("the request that the event came in is malformed")]
+    Malformed,
 }

@@ -4,12 +4,14 @@ use opentelemetry_proto::tonic::{
     collector::trace::v1::ExportTraceServiceRequest,
     trace::v1::{ResourceSpans, ScopeSpans, Span, Status, span},
 };
+use prost::Message;
 
 use super::{
     Inexpressible,
+    added::{Added, add_notes},
     common::{SPAN_ID_DIGITS, TRACE_ID_DIGITS, attributes, id, is_id, time},
     groups::{Groups, ScopeGroup},
-    messaging,
+    room::{LeftOut, Room},
     unclaimed::UnclaimedFields,
 };
 use crate::event::{
@@ -21,15 +23,29 @@ use crate::event::{
 pub(super) struct Spans(Groups<Span>);
 
 impl Spans {
-    pub(super) fn add(&mut self, event: &Event, trace: &Trace) -> Result<(), Inexpressible> {
+    pub(super) fn add(
+        &mut self,
+        event: &Event,
+        trace: &Trace,
+        added: &mut Added,
+        room: &mut Room,
+    ) -> Result<(), LeftOut> {
         let trace = match trace.origin {
             Some(_) => Cow::Borrowed(trace),
             None => Cow::Owned(from_vector(trace)?),
         };
-        let span = to_span(event, &trace)?;
-        let scope = self.0.scope(trace.origin.as_ref().unwrap_or(&Origin::default()));
+        let mut span = to_span(&trace)?;
+        added.extend_record(event, &mut span.attributes);
+        add_notes(event.note_fields(), &mut span.attributes);
+        let scope =
+            self.0.scope(trace.origin.as_ref().unwrap_or(&Origin::default()), added, room)?;
+        room.take(span.encoded_len())?;
         self.0.records(scope).push(span);
         Ok(())
+    }
+
+    pub(super) fn shared_bytes(&self) -> usize {
+        self.0.shared_bytes()
     }
 
     pub(super) fn into_request(self) -> ExportTraceServiceRequest {
@@ -47,7 +63,7 @@ impl Spans {
     }
 }
 
-fn to_span(event: &Event, span: &Trace) -> Result<Span, Inexpressible> {
+fn to_span(span: &Trace) -> Result<Span, Inexpressible> {
     let own = UnclaimedFields::new(&span.extra).after(span.attributes.clone());
     let status = |status: &SpanStatus| Status {
         message: status.message.to_string(),
@@ -63,7 +79,7 @@ fn to_span(event: &Event, span: &Trace) -> Result<Span, Inexpressible> {
         kind: span.kind as i32,
         start_time_unix_nano: time(span.start_timestamp)?,
         end_time_unix_nano: time(span.end_timestamp)?,
-        attributes: messaging::for_record(event, &own),
+        attributes: attributes(&own),
         dropped_attributes_count: span.dropped_attributes_count,
         events: span.events.iter().map(to_event).collect::<Result<_, _>>()?,
         dropped_events_count: span.dropped_events_count,

@@ -10,6 +10,7 @@ use amq_protocol::{
     },
     types::{AMQPValue, FieldTable, ShortString, generation::gen_field_table},
 };
+use amqp_source_codecs::event::Text;
 use serde_json::json;
 
 use super::{
@@ -34,6 +35,8 @@ pub(super) struct Connection {
     pub wire: Wire,
     pub timeout: Duration,
     pub is_rabbitmq: bool,
+    /// What the broker calls itself.
+    pub product: Text,
     is_channel_open: bool,
 }
 
@@ -70,7 +73,13 @@ impl Connection {
     ) -> Result<(Self, connection::Start), BrokerError> {
         let (url, timeout) = (&endpoint.url, endpoint.url.timeout);
         let wire = Wire { pipe: Pipe::new(transport::connect(endpoint, prefetch).await?) };
-        let mut connection = Self { wire, timeout, is_rabbitmq: false, is_channel_open: false };
+        let mut connection = Self {
+            wire,
+            timeout,
+            is_rabbitmq: false,
+            product: Text::default(),
+            is_channel_open: false,
+        };
         let start = step(timeout, "logging in", connection.read_greeting(url)).await?;
         Ok((connection, start))
     }
@@ -175,8 +184,11 @@ impl Connection {
         let OnConnection(connection::AMQPMethod::Start(start)) = self.next_method().await? else {
             return Err(protocol_error("no greeting"));
         };
-        self.is_rabbitmq = start.server_properties.inner().get("product")
-            == Some(&AMQPValue::LongString("RabbitMQ".into()));
+        if let Some(AMQPValue::LongString(product)) = start.server_properties.inner().get("product")
+        {
+            self.product = product.to_string().into();
+        }
+        self.is_rabbitmq = self.product == "RabbitMQ";
         let (mechanism, offered) =
             (url.auth_mechanism.unwrap_or(AuthMechanism::Plain), start.mechanisms.to_string());
         if !offered.split(' ').any(|name| name == mechanism.name()) {

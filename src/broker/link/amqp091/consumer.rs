@@ -65,8 +65,12 @@ pub(in crate::broker::link) async fn open(
     let is_stream = kind == QueueKind::Stream;
     let other_tag = format!("{}.2", &tag[..tag.floor_char_boundary(MAX_NAME_BYTES - 3)]);
     let consumer = Consumer {
+        assembler: Assembler::new(
+            subscription.layout.clone(),
+            connection.product.clone(),
+            is_stream,
+        ),
         connection,
-        assembler: Assembler::new(subscription.layout.clone(), is_stream),
         queue: subscription.topology.queue.clone(),
         kind,
         tags: [tag, other_tag],

@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc};
 
-use amqp_source_codecs::event::{Layout, Metadata, Object, RawText, Timestamp, Value};
+use amqp_source_codecs::event::{Layout, Metadata, Object, RawText, Text, Timestamp, Value};
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::{
@@ -36,6 +36,7 @@ pub(in crate::broker::link) fn read_stream_offset(metadata: &mut Metadata) {
 
 pub(super) struct Assembler {
     layout: Arc<Layout>,
+    broker_product: Text,
     is_stream: bool,
     /// The tag and metadata of the delivery whose content is arriving.
     current: Option<(u64, Metadata)>,
@@ -45,8 +46,15 @@ pub(super) struct Assembler {
 }
 
 impl Assembler {
-    pub(super) fn new(layout: Arc<Layout>, is_stream: bool) -> Self {
-        Self { layout, is_stream, current: None, body_size: 0, body: BytesMut::new() }
+    pub(super) fn new(layout: Arc<Layout>, broker_product: Text, is_stream: bool) -> Self {
+        Self {
+            layout,
+            broker_product,
+            is_stream,
+            current: None,
+            body_size: 0,
+            body: BytesMut::new(),
+        }
     }
 
     /// Takes the next frame of a delivery, and returns the delivery once it is whole.
@@ -82,6 +90,7 @@ impl Assembler {
             timestamp: now,
             headers: Object::new(),
             properties: Object::new(),
+            broker_product: self.broker_product.clone(),
             layout: self.layout.clone(),
         };
         self.current = Some((tag, metadata));

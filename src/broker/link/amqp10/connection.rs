@@ -43,6 +43,8 @@ pub(super) struct Connection {
     pub wire: Wire,
     /// The major and minor version, if the broker is RabbitMQ.
     pub rabbitmq: Option<(u32, u32)>,
+    /// What the broker calls itself.
+    pub product: String,
     /// The number of the next transfer frame.
     pub next_incoming_id: u32,
     timeout: Duration,
@@ -57,6 +59,7 @@ impl Connection {
         let mut connection = Self {
             wire: Wire::new(Pipe::new(socket)),
             rabbitmq: None,
+            product: String::new(),
             next_incoming_id: 0,
             timeout: url.timeout,
             is_attached: false,
@@ -208,10 +211,10 @@ impl Connection {
         self.wire.greet(Layer::Amqp);
         self.wire.send(&our_open(url, name));
         self.wire.await_greeting().await?;
-        let Incoming::Open { idle_millis, rabbitmq } = self.next_incoming().await? else {
+        let Incoming::Open { idle_millis, rabbitmq, product } = self.next_incoming().await? else {
             return Err(protocol_error("no open"));
         };
-        self.rabbitmq = rabbitmq;
+        (self.rabbitmq, self.product) = (rabbitmq, product);
         self.start_heartbeat(url.heartbeat, idle_millis);
         self.wire.send(&Begin {
             remote_channel: None,

@@ -36,6 +36,8 @@ pub(super) enum Incoming {
         idle_millis: u32,
         /// The major and minor version, if the broker is RabbitMQ.
         rabbitmq: Option<(u32, u32)>,
+        /// What the broker calls itself.
+        product: String,
     },
     Begin {
         next_outgoing_id: u32,
@@ -81,7 +83,8 @@ impl Incoming {
             "amqp:open:list" => {
                 let [_, _, _, _, idle_time_out, _, _, _, _, properties, ..] = fields;
                 let idle_millis = number(idle_time_out).unwrap_or(0);
-                Self::Open { idle_millis, rabbitmq: rabbitmq_version(properties) }
+                let product = property(properties, "product").unwrap_or_default();
+                Self::Open { idle_millis, rabbitmq: rabbitmq_version(properties), product }
             }
             "amqp:begin:list" => Self::Begin { next_outgoing_id: number(fields[1]).unwrap_or(0) },
             "amqp:attach:list" => Self::Attach(Sender::read(fields)),
@@ -122,10 +125,13 @@ impl Sender {
     }
 }
 
+fn property(properties: Item<'_>, name: &str) -> Option<String> {
+    text(entries(properties).find(|(key, _)| key == name)?.1)
+}
+
 fn rabbitmq_version(properties: Item<'_>) -> Option<(u32, u32)> {
-    let property = |name: &str| text(entries(properties).find(|(key, _)| key == name)?.1);
-    property("product").filter(|product| product.contains("RabbitMQ"))?;
-    let version = property("version").unwrap_or_default();
+    property(properties, "product").filter(|product| product.contains("RabbitMQ"))?;
+    let version = property(properties, "version").unwrap_or_default();
     let mut numbers = version.split('.').map(str::parse);
     // A build with no proper version is taken for a recent one.
     let mut next = || numbers.next().and_then(Result::ok).unwrap_or(u32::MAX);
@@ -207,7 +213,7 @@ mod tests {
             [NULL, NULL, NULL, NULL, b"\x52\x09", &empty, &empty, &empty, NULL, &properties];
         assert!(matches!(
             Incoming::read(&described(0x10, &open)),
-            Ok(Incoming::Open { idle_millis: 9, rabbitmq: Some((4, 2)) })
+            Ok(Incoming::Open { idle_millis: 9, rabbitmq: Some((4, 2)), product }) if product == "RabbitMQ"
         ));
     }
 

@@ -86,6 +86,7 @@ impl Section {
 /// Makes deliveries of the messages of one link.
 pub(crate) struct MessageReader {
     pub layout: Arc<Layout>,
+    pub broker_product: Text,
     pub is_rabbitmq: bool,
     pub is_stream: bool,
 }
@@ -119,6 +120,7 @@ impl MessageReader {
                 timestamp: now,
                 headers: Object::new(),
                 properties: Object::new(),
+                broker_product: self.broker_product.clone(),
                 layout: self.layout.clone(),
             },
             properties: Fields::default(),

@@ -50,11 +50,17 @@ pub(in crate::broker::link) async fn open(
                 return Err(error);
             }
         };
-    let is_rabbitmq = connection.rabbitmq.is_some();
+    let (is_rabbitmq, broker_product) =
+        (connection.rabbitmq.is_some(), connection.product.as_str().into());
     let receiver = Receiver {
         connection,
         credit: Credit::new(prefetch, delivery_count),
-        reader: MessageReader { layout: subscription.layout.clone(), is_rabbitmq, is_stream },
+        reader: MessageReader {
+            layout: subscription.layout.clone(),
+            broker_product,
+            is_rabbitmq,
+            is_stream,
+        },
         current: None,
         parts: Vec::new(),
         has_had_settled: false,

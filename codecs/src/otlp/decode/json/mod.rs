@@ -1,24 +1,16 @@
 //! Rewrites OTLP/JSON as binary while it is parsed, with no tree in between.
 
 mod scalar;
-mod schema;
 
 use std::fmt;
 
 use scalar::Scalar;
-use schema::{Field, Kind};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use super::schema::{Field, Kind, REQUESTS};
 use crate::{decoder::DecodeError, event::Signal, protobuf_wire::Writer};
 
 const FORMAT: &str = "OTLP/JSON";
-
-/// The one field of each signal's request, in the order of [`Signal::ALL`].
-static REQUESTS: [Field; 3] = [
-    ("resource_logs", 1, Kind::List(&Kind::Message(&schema::RESOURCE_LOGS))),
-    ("resource_metrics", 1, Kind::List(&Kind::Message(&schema::RESOURCE_METRICS))),
-    ("resource_spans", 1, Kind::List(&Kind::Message(&schema::RESOURCE_SPANS))),
-];
 
 #[derive(Default)]
 pub(super) struct Transcoded {

@@ -5,7 +5,7 @@ use base64::{
     engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD},
 };
 
-use super::schema::Kind;
+use crate::otlp::decode::schema::Kind;
 use crate::protobuf_wire::Writer;
 
 #[derive(Clone, Copy)]

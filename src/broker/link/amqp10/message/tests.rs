@@ -3,7 +3,12 @@ use amqp_source_codecs::{decoding::Events, event::Event};
 use super::*;
 
 fn read(message: &[u8]) -> Delivery {
-    let reader = MessageReader { layout: Arc::default(), is_rabbitmq: true, is_stream: false };
+    let reader = MessageReader {
+        layout: Arc::default(),
+        broker_product: "RabbitMQ".into(),
+        is_rabbitmq: true,
+        is_stream: false,
+    };
     reader.read(1, &Bytes::copy_from_slice(message), Timestamp::UNIX_EPOCH)
 }
 

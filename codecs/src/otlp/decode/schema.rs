@@ -1,4 +1,4 @@
-//! OTLP's messages, as far as rewriting their JSON as binary needs them.
+//! OTLP's messages, as far as checking them and rewriting their JSON as binary need them.
 
 use Kind::{
     Base64, Bool, Double, Enum, Fixed32, Fixed64, I64, Id, List, Message, S32, SFixed64, Text, U32,
@@ -48,17 +48,23 @@ const TEMPORALITY: Field =
 const START_TIME: Field = ("start_time_unix_nano", 2, Fixed64);
 const TIME: Field = ("time_unix_nano", 3, Fixed64);
 
-pub(super) static RESOURCE_LOGS: [Field; 3] = [
+/// The one field of each signal's request, in the order of `Signal::ALL`.
+pub(super) static REQUESTS: [Field; 3] = [
+    ("resource_logs", 1, List(&Message(&RESOURCE_LOGS))),
+    ("resource_metrics", 1, List(&Message(&RESOURCE_METRICS))),
+    ("resource_spans", 1, List(&Message(&RESOURCE_SPANS))),
+];
+static RESOURCE_LOGS: [Field; 3] = [
     ("resource", 1, Message(&RESOURCE)),
     ("scope_logs", 2, List(&Message(&SCOPE_LOGS))),
     ("schema_url", 3, Text),
 ];
-pub(super) static RESOURCE_METRICS: [Field; 3] = [
+static RESOURCE_METRICS: [Field; 3] = [
     ("resource", 1, Message(&RESOURCE)),
     ("scope_metrics", 2, List(&Message(&SCOPE_METRICS))),
     ("schema_url", 3, Text),
 ];
-pub(super) static RESOURCE_SPANS: [Field; 3] = [
+static RESOURCE_SPANS: [Field; 3] = [
     ("resource", 1, Message(&RESOURCE)),
     ("scope_spans", 2, List(&Message(&SCOPE_SPANS))),
     ("schema_url", 3, Text),
@@ -92,7 +98,7 @@ static SCOPE: [Field; 4] = [
     ("attributes", 3, List(&Message(&KEY_VALUE))),
     ("dropped_attributes_count", 4, U32),
 ];
-static KEY_VALUE: [Field; 2] = [("key", 1, Text), ("value", 2, Message(&ANY_VALUE))];
+pub(super) static KEY_VALUE: [Field; 2] = [("key", 1, Text), ("value", 2, Message(&ANY_VALUE))];
 static ANY_VALUE: [Field; 7] = [
     ("string_value", 1, Text),
     ("bool_value", 2, Bool),
@@ -117,7 +123,7 @@ static LOG_RECORD: [Field; 11] = [
     ("observed_time_unix_nano", 11, Fixed64),
     ("event_name", 12, Text),
 ];
-static METRIC: [Field; 9] = [
+pub(super) static METRIC: [Field; 9] = [
     ("name", 1, Text),
     ("description", 2, Text),
     ("unit", 3, Text),
@@ -192,7 +198,7 @@ static EXEMPLAR: [Field; 6] = [
     ("as_int", 6, SFixed64),
     ("filtered_attributes", 7, List(&Message(&KEY_VALUE))),
 ];
-static SPAN: [Field; 16] = [
+pub(super) static SPAN: [Field; 16] = [
     ("trace_id", 1, Id),
     ("span_id", 2, Id),
     ("trace_state", 3, Text),

@@ -1,0 +1,163 @@
+//! An adapter for a sink whose receiver is far away: it fills requests, and has several in flight.
+
+mod queue;
+mod request;
+
+use std::{num::NonZero, panic, sync::Arc, time::Duration};
+
+use amqp_source_codecs::event::{Event, Signal};
+use async_trait::async_trait;
+use queue::RequestQueue;
+pub use request::ExportRequest;
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{Batch, Receipt, Sink, SinkError};
+
+/// Sends one request and says what became of it. [`Concurrent`] makes a sink of it.
+#[async_trait]
+pub trait Exporter: Send + Sync + 'static {
+    /// Sends the events of `request`, once. It is called for several requests at the same time.
+    /// A panic fails the run.
+    async fn export(&self, request: &mut ExportRequest) -> Outcome;
+
+    /// The signal under which `event` is sent. The events of a request all have the same one.
+    fn signal(&self, event: &Event) -> Signal {
+        event.signal()
+    }
+
+    /// As [`Sink::check`].
+    async fn check(&self) -> Result<Option<String>, SinkError> {
+        Ok(None)
+    }
+}
+
+/// What became of a request. Each failure carries its reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Every event is stored.
+    Stored,
+    /// It may work later. See [`Receipt::retry_after`].
+    Retry {
+        /// Why it failed.
+        reason: String,
+        /// The wait that the receiver asked for, or zero.
+        delay: Duration,
+    },
+    /// Some event can never be stored, and none was. The request is narrowed down to those at fault.
+    Refused(String),
+    /// As [`Refused`](Self::Refused), and later requests are made smaller.
+    TooLarge(String),
+    /// All these events are refused, and none is sent again.
+    RefusedAll(String),
+}
+
+/// A sink that sends through an [`Exporter`], with several requests in flight.
+///
+/// A batch is sent at once if there is room in flight. Otherwise it waits, and the batches that
+/// wait together, from any consumer and source, are joined into requests of about 2 MiB.
+///
+/// Only one request of metrics is in flight at a time, and none overtakes one that failed, so the
+/// points of a series arrive in order. Logs and spans may arrive in any order.
+///
+/// ```
+/// use amqp_source::{
+///     async_trait,
+///     sink::{Concurrent, ExportRequest, Exporter, Outcome},
+/// };
+///
+/// struct Printer;
+///
+/// #[async_trait]
+/// impl Exporter for Printer {
+///     async fn export(&self, request: &mut ExportRequest) -> Outcome {
+///         println!("{} {}", request.events().count(), request.signal());
+///         Outcome::Stored
+///     }
+/// }
+///
+/// let sink = Concurrent::new(Printer, 8.try_into().expect("it is not zero"));
+/// ```
+#[derive(Debug)]
+pub struct Concurrent<E> {
+    exporter: Arc<E>,
+    max_in_flight: NonZero<usize>,
+    /// It is started with the first batch, since only then is there surely a runtime.
+    driver: Option<Driver>,
+}
+
+#[derive(Debug)]
+struct Driver {
+    receipts: mpsc::Sender<(Signal, Receipt)>,
+    /// Dropping it ends the task and its requests.
+    task: JoinSet<()>,
+}
+
+impl<E: Exporter> Concurrent<E> {
+    /// A sink that has at most `max_in_flight` calls of `exporter` running.
+    pub fn new(exporter: E, max_in_flight: NonZero<usize>) -> Self {
+        Self { exporter: Arc::new(exporter), max_in_flight, driver: None }
+    }
+
+    async fn submit(&mut self, signal: Signal, receipt: Receipt) -> Result<(), SinkError> {
+        let driver = self.driver.get_or_insert_with(|| {
+            let ((receipts, incoming), mut task) = (mpsc::channel(1), JoinSet::new());
+            task.spawn(drive(
+                self.exporter.clone(),
+                RequestQueue::new(self.max_in_flight),
+                incoming,
+            ));
+            Driver { receipts, task }
+        });
+        if driver.receipts.send((signal, receipt)).await.is_ok() {
+            return Ok(());
+        }
+        match driver.task.join_next().await {
+            Some(Err(error)) if error.is_panic() => panic::resume_unwind(error.into_panic()),
+            _ => Err("its requests were cancelled".into()),
+        }
+    }
+}
+
+#[async_trait]
+impl<E: Exporter> Sink for Concurrent<E> {
+    async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError> {
+        let first = self.exporter.signal(&batch[0]);
+        if batch.iter().all(|event| self.exporter.signal(event) == first) {
+            return self.submit(first, receipt).await;
+        }
+        for (signal, receipt) in receipt.split(|_, event| self.exporter.signal(event) as usize) {
+            self.submit(Signal::ALL[signal], receipt).await?;
+        }
+        Ok(())
+    }
+
+    async fn check(&mut self) -> Result<Option<String>, SinkError> {
+        self.exporter.check().await
+    }
+}
+
+async fn drive<E: Exporter>(
+    exporter: Arc<E>,
+    mut queue: RequestQueue,
+    mut incoming: mpsc::Receiver<(Signal, Receipt)>,
+) {
+    let mut in_flight = JoinSet::new();
+    loop {
+        while let Some(mut request) = queue.start_next() {
+            let exporter = exporter.clone();
+            in_flight.spawn(async move { (exporter.export(&mut request).await, request) });
+        }
+        tokio::select! {
+            // An answer goes first, so that nothing more is sent after a failure.
+            biased;
+            Some(finished) = in_flight.join_next() => match finished {
+                Ok((outcome, request)) => queue.finish(request, outcome),
+                Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
+                Err(_) => return,
+            },
+            Some((signal, receipt)) = incoming.recv(), if queue.has_room() => queue.push(signal, receipt),
+            else => return,
+        }
+    }
+}

@@ -1,0 +1,67 @@
+use std::{collections::BTreeMap, mem};
+
+use amqp_source_codecs::event::{Event, Signal};
+
+use crate::sink::{Batch, Receipt};
+
+/// The events for one call of an [`Exporter`](super::Exporter), in the order that they arrived.
+#[derive(Debug)]
+pub struct ExportRequest {
+    pub(super) signal: Signal,
+    pub(super) receipts: Vec<Receipt>,
+    /// What [`truncate`](Self::truncate) left for a later request.
+    pub(super) rest: Vec<Receipt>,
+}
+
+impl ExportRequest {
+    /// The signal of all the events.
+    pub fn signal(&self) -> Signal {
+        self.signal
+    }
+
+    /// The events. At first there is at least one.
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.receipts.iter().flat_map(Receipt::events)
+    }
+
+    /// The same events as batches, which can go to another thread.
+    pub fn batches(&self) -> Vec<Batch> {
+        self.receipts.iter().map(|receipt| receipt.events().clone()).collect()
+    }
+
+    /// Keeps the first `count` events, or one if that is 0. The others go in a later request.
+    pub fn truncate(&mut self, count: usize) {
+        let (mut left, later) = (count.max(1), mem::take(&mut self.rest));
+        for receipt in mem::take(&mut self.receipts) {
+            let events = receipt.events().len();
+            if events <= left {
+                self.receipts.push(receipt);
+            } else {
+                let mut parts = receipt.split(|index, _| index < left);
+                self.receipts.extend(parts.remove(&true));
+                self.rest.extend(parts.remove(&false));
+            }
+            left = left.saturating_sub(events);
+        }
+        self.rest.extend(later);
+    }
+
+    /// Takes out events that can never be sent, given by their index, and refuses each with its reason.
+    pub fn refuse(&mut self, reasons: impl IntoIterator<Item = (usize, String)>) {
+        let (reasons, mut start) = (BTreeMap::from_iter(reasons), 0);
+        for receipt in mem::take(&mut self.receipts) {
+            let end = start + receipt.events().len();
+            if reasons.range(start..end).next().is_none() {
+                self.receipts.push(receipt);
+            } else {
+                for (reason, part) in receipt.split(|index, _| reasons.get(&(start + index))) {
+                    match reason {
+                        Some(reason) => part.refuse(reason),
+                        None => self.receipts.push(part),
+                    }
+                }
+            }
+            start = end;
+        }
+    }
+}

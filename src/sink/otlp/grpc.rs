@@ -1,0 +1,160 @@
+//! OTLP over gRPC, through tonic.
+//!
+//! tonic's generated clients would encode a request, and ours are bytes already. So this makes the
+//! same call with a codec that passes bytes on.
+
+use std::{error::Error, time::Duration};
+
+use amqp_source_codecs::event::Signal;
+use bytes::{Buf, BufMut, Bytes};
+use hyper::http::uri::PathAndQuery;
+use hyper_util::{client::legacy, rt::TokioTimer};
+use tonic::{
+    Code, Request, Status,
+    client::Grpc,
+    codec::{Codec, CompressionEncoding, DecodeBuf, Decoder, EncodeBuf, Encoder},
+    metadata::MetadataMap,
+};
+use tonic_types::StatusExt;
+
+use super::{
+    answer::{Answer, Fault},
+    connector::Connector,
+    endpoint::Endpoint,
+    receiver::{MAX_RESPONSE_BYTES, REQUEST_TIMEOUT},
+    response::PartialSuccess,
+};
+use crate::{BoxError, sink::Compression};
+
+pub(super) const TRY_HTTP: &str =
+    "if this port is for HTTP, as 4318 usually is, set `protocol: http`";
+
+/// All requests share one connection, so a dead one must be noticed. A ping is sent only while a
+/// request has waited this long, since servers close a connection that pings when it is idle.
+const PING_AFTER: Duration = Duration::from_secs(20);
+
+/// How gRPC's servers for Go and C, for Java, and for Rust say that a request is too large. They
+/// use the codes that also mean a quota or a passing failure.
+const TOO_LARGE: [&str; 3] =
+    ["larger than max", "exceeds maximum size", "message length too large"];
+
+#[derive(Debug)]
+pub(super) struct Client(legacy::Client<Connector, tonic::body::Body>);
+
+impl Client {
+    pub(super) fn new(pool: &mut legacy::Builder, connector: Connector) -> Self {
+        pool.http2_only(true).timer(TokioTimer::new()).http2_keep_alive_interval(PING_AFTER);
+        Self(pool.build(connector))
+    }
+
+    /// An error means that no answer came in gRPC.
+    pub(super) async fn export(
+        &self,
+        endpoint: &Endpoint,
+        body: Vec<u8>,
+        compression: Compression,
+    ) -> Result<Answer, BoxError> {
+        let mut grpc = Grpc::with_origin(self.0.clone(), endpoint.uri().clone())
+            .accept_compressed(CompressionEncoding::Gzip)
+            .max_decoding_message_size(MAX_RESPONSE_BYTES);
+        if compression == Compression::Gzip {
+            grpc = grpc.send_compressed(CompressionEncoding::Gzip);
+        }
+        let mut request = Request::new(body);
+        *request.metadata_mut() = MetadataMap::from_headers(endpoint.headers.clone());
+        request.set_timeout(REQUEST_TIMEOUT);
+        grpc.ready().await?;
+        match grpc.unary(request, method(endpoint.signal), Encoded).await {
+            Ok(response) => {
+                Ok(Answer::Accepted(PartialSuccess::read(endpoint.signal, response.get_ref())))
+            }
+            Err(status) if status.source().is_some() => Err(status.into()),
+            Err(status) => Ok(read(&status, endpoint)),
+        }
+    }
+}
+
+fn method(signal: Signal) -> PathAndQuery {
+    PathAndQuery::from_static(match signal {
+        Signal::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+        Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+        Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+    })
+}
+
+fn read(status: &Status, endpoint: &Endpoint) -> Answer {
+    let (key, message) = (endpoint.key, endpoint.secrets.hide_in(status.message()));
+    let answered = format!("{} answered {:?}", endpoint.name, status.code());
+    let answered = if message.is_empty() { answered } else { format!("{answered}: {message}") };
+    let delay = status.get_details_retry_info().and_then(|info| info.retry_delay);
+    let failed = |reason| Answer::Failed { reason, delay: delay.unwrap_or_default() };
+    let is_too_large = TOO_LARGE.iter().any(|words| status.message().contains(words));
+    let content_type = status.metadata().get("content-type").map(|value| value.as_bytes());
+    if content_type.is_some_and(|value| !value.starts_with(b"application/grpc")) {
+        return failed(format!("{answered}; the answer is not gRPC, so {TRY_HTTP}"));
+    }
+    let remedy = match status.code() {
+        Code::InvalidArgument => return Answer::Refused(Fault::Content, answered),
+        Code::ResourceExhausted | Code::OutOfRange if is_too_large => {
+            return Answer::Refused(Fault::Size, answered);
+        }
+        Code::Unimplemented => {
+            let signal = endpoint.signal;
+            return Answer::Unknown(format!(
+                "{answered}; check `{key}` and `compression`, and that the receiver takes {signal}"
+            ));
+        }
+        // These are the codes that OTLP calls retryable.
+        Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => {
+            return failed(answered);
+        }
+        Code::ResourceExhausted if delay.is_some() => return failed(answered),
+        Code::Unauthenticated | Code::PermissionDenied => {
+            format!("check the token in `headers`, or the login in `{key}`")
+        }
+        _ => format!("check `{key}`, `headers` and the receiver's log"),
+    };
+    failed(format!("{answered}; {remedy}"))
+}
+
+/// The codec for messages that are bytes on both sides.
+struct Encoded;
+
+impl Codec for Encoded {
+    type Encode = Vec<u8>;
+    type Decode = Bytes;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
+    }
+}
+
+impl Encoder for Encoded {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn encode(&mut self, message: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        out.put_slice(&message);
+        Ok(())
+    }
+}
+
+impl Decoder for Encoded {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
+        Ok(Some(message.copy_to_bytes(message.remaining())))
+    }
+}
