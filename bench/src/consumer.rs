@@ -13,6 +13,10 @@ pub enum Sink {
     /// JSON lines on standard output.
     Pipe,
     Blackhole,
+    /// OTLP over HTTP, to this port on the loopback address.
+    Otlp {
+        port: u16,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +31,7 @@ impl Consumer {
         let name = match sink {
             Sink::Pipe => "amqp-source",
             Sink::Blackhole => "amqp-source:blackhole",
+            Sink::Otlp { .. } => "amqp-source:otlp",
         };
         let command = [binary, "run", "-c", PLACEHOLDER].map(String::from).into();
         Self { name: name.into(), sink, command }
@@ -44,6 +49,9 @@ impl Consumer {
         let mut sink = match self.sink {
             Sink::Pipe => json!({"type": "console", "encoding": {"codec": "json"}}),
             Sink::Blackhole => json!({"type": "blackhole"}),
+            Sink::Otlp { port } => {
+                json!({"type": "otlp", "endpoint": format!("http://127.0.0.1:{port}")})
+            }
         };
         sink["inputs"] = named.keys().cloned().collect();
         sink["acknowledgements"] = json!({"enabled": true});

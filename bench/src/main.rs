@@ -8,9 +8,11 @@ mod chaos;
 mod consumer;
 mod decode;
 mod drain;
+mod fan_in;
 mod latency;
 mod process;
 mod queue;
+mod receiver;
 mod report;
 mod samples;
 mod workload;
@@ -28,6 +30,8 @@ enum Mode {
     Drain(drain::Options),
     /// Time messages from publish to output at a low rate, then measure an idle source.
     Latency(latency::Options),
+    /// Time messages from many sources to one distant OTLP receiver.
+    FanIn(fan_in::Options),
     /// Measure each framer and codec, with no broker.
     Decode(decode::Options),
     /// Send numbered messages through faults, and fail if one is lost.
@@ -42,6 +46,7 @@ async fn main() -> ExitCode {
     let result = match Mode::parse() {
         Mode::Drain(options) => until_terminated(drain::run(options)).await,
         Mode::Latency(options) => until_terminated(latency::run(options)).await,
+        Mode::FanIn(options) => until_terminated(fan_in::run(options)).await,
         Mode::Chaos(options) => until_terminated(chaos::run(options)).await,
         Mode::Decode(options) => decode::run(&options),
         Mode::Baseline(options) => baseline::run(options).await,

@@ -2,7 +2,7 @@
 
 mod round;
 
-use std::{env, num::NonZero, path::Path};
+use std::{env, num::NonZero, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
@@ -12,6 +12,7 @@ use round::Round;
 use crate::{
     consumer::{Consumer, Sink},
     queue::Client,
+    receiver::Receiver,
     report::{self, median},
     workload::{WORKLOADS, Workload},
 };
@@ -39,6 +40,12 @@ pub struct Options {
     /// 0 leaves each consumer its default, and bare lapin 1000.
     #[arg(long, default_value_t = DEFAULT_PREFETCH)]
     prefetch: u16,
+    /// Also measure the `otlp` sink.
+    #[arg(long)]
+    otlp: bool,
+    /// Also measure the `otlp` sink with a receiver that takes this many seconds to answer.
+    #[arg(long, requires = "otlp")]
+    delay: Option<f64>,
     /// Decides the records.
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -62,6 +69,8 @@ struct Entrant {
     name: String,
     /// `None` for bare lapin.
     consumer: Option<Consumer>,
+    /// Where an `otlp` sink sends to.
+    receiver: Option<Receiver>,
     rounds: Vec<Round>,
 }
 
@@ -101,10 +110,10 @@ async fn measure(
     }
     let sources = [source];
 
-    let mut entrants = entrants(workload, options);
+    let mut entrants = entrants(workload, options).await?;
     // Taking turns spreads a machine's slow spells over all consumers.
     for _ in 0..options.rounds.get() {
-        for Entrant { name, consumer, rounds } in &mut entrants {
+        for Entrant { name, consumer, receiver, rounds } in &mut entrants {
             let (command, lines) = match consumer {
                 None => (baseline_command(options, messages)?, None),
                 Some(consumer) => (
@@ -113,7 +122,14 @@ async fn measure(
                 ),
             };
             client.fill(QUEUE, &backlog.bodies, messages).await?;
-            rounds.push(round::run(client, &command, lines).await.context(name.clone())?);
+            let round = round::run(client, &command, lines, receiver.as_ref());
+            rounds.push(round.await.context(name.clone())?);
+            if let Some(receiver) = receiver {
+                let requests = receiver.take();
+                let counts = requests.iter().map(|request| Ok(request.records()?.len()));
+                let sent = counts.sum::<Result<usize>>()?;
+                ensure!(sent == backlog.events, "{name} sent {sent} of {} events", backlog.events);
+            }
         }
     }
     for entrant in &entrants {
@@ -123,16 +139,26 @@ async fn measure(
 }
 
 /// Bare lapin comes first. It speaks 0-9-1 on every workload, and the others sit out AMQP 1.0.
-fn entrants(workload: &Workload, options: &Options) -> Vec<Entrant> {
+async fn entrants(workload: &Workload, options: &Options) -> Result<Vec<Entrant>> {
     let ours = [Sink::Pipe, Sink::Blackhole].map(|sink| Consumer::ours(&options.binary, sink));
     let others = options.others.iter().filter(|_| !workload.amqp10).cloned();
     let consumers = ours.into_iter().chain(others).map(Some);
     let entrant = |consumer: Option<Consumer>| Entrant {
         name: consumer.as_ref().map_or("bare lapin", |consumer| &consumer.name).into(),
         consumer,
+        receiver: None,
         rounds: Vec::new(),
     };
-    [None].into_iter().chain(consumers).map(entrant).collect()
+    let mut all: Vec<_> = [None].into_iter().chain(consumers).map(entrant).collect();
+    for delay in options.otlp.then_some(0.0).into_iter().chain(options.delay) {
+        let receiver = Receiver::start(Duration::try_from_secs_f64(delay)?).await?;
+        let mut consumer = Consumer::ours(&options.binary, receiver.sink());
+        if delay > 0.0 {
+            consumer.name += &format!(", {delay} s away");
+        }
+        all.push(Entrant { receiver: Some(receiver), ..entrant(Some(consumer)) });
+    }
+    Ok(all)
 }
 
 fn baseline_command(options: &Options, messages: usize) -> Result<Vec<String>> {

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use super::QUEUE;
-use crate::{process::Process, queue::Client};
+use crate::{process::Process, queue::Client, receiver::Receiver};
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
@@ -40,14 +40,19 @@ pub struct Round {
 }
 
 /// Fails unless the queue ends empty and the output has the `expected` number of lines.
-pub async fn run(client: &Client, command: &[String], expected: Option<usize>) -> Result<Round> {
+pub async fn run(
+    client: &Client,
+    command: &[String],
+    expected: Option<usize>,
+    receiver: Option<&Receiver>,
+) -> Result<Round> {
     let mut log = tempfile::tempfile()?;
     let started = Instant::now();
     let (process, output) = Process::spawn(command, log.try_clone()?.into())?;
     let lines = Cell::new(0);
     let complete = || expected.is_none_or(|expected| lines.get() >= expected);
     let work = async {
-        let watching = watch(process, started, client, complete);
+        let watching = watch(process, started, client, receiver, complete);
         let (round, ()) = tokio::try_join!(watching, count_lines(output, &lines))?;
         let lines = lines.get();
         let expected = expected.unwrap_or(lines);
@@ -75,6 +80,7 @@ async fn watch(
     mut process: Process,
     started: Instant,
     client: &Client,
+    receiver: Option<&Receiver>,
     output_complete: impl Fn() -> bool,
 ) -> Result<Round> {
     let (mut last_busy, mut cpu) = (started, Duration::ZERO);
@@ -85,6 +91,7 @@ async fn watch(
         if cpu - before > IDLE_CPU || client.ready(QUEUE).await? > 0 {
             last_busy = Instant::now();
         }
+        last_busy = last_busy.max(receiver.and_then(Receiver::last_answer).unwrap_or(started));
     }
     let round = Round { elapsed: last_busy - started, cpu, peak_mib: process.peak_mib()? };
     process.end(Signal::SIGTERM).await?;
