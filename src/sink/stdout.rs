@@ -20,6 +20,8 @@ pub struct Stdout {
     lines: Vec<u8>,
     target: Target,
     is_terminal: bool,
+    /// Whether this sink has written, and its last write was whole.
+    ends_in_whole_line: bool,
 }
 
 impl Stdout {
@@ -29,7 +31,7 @@ impl Stdout {
             Target::Stdout => io::stdout().is_terminal(),
             Target::Stderr => io::stderr().is_terminal(),
         };
-        Self { encoder: Encoder::new(encoding.codec), lines: Vec::new(), target, is_terminal }
+        Self { encoder: Encoder::new(encoding.codec), target, is_terminal, ..Self::default() }
     }
 
     async fn write_lines(&mut self) -> io::Result<()> {
@@ -37,8 +39,11 @@ impl Stdout {
         if self.is_terminal {
             lines = escape_controls(&String::from_utf8_lossy(&lines), &['\n', '\t']).into();
         }
+        let may_end_in_half_line = !mem::take(&mut self.ends_in_whole_line);
         // A full pipe blocks the write, and heartbeats and signals must go on meanwhile.
-        self.lines = spawn_blocking(move || target.write_all(&lines).map(|()| lines)).await??;
+        let write = move || target.write_all(&lines, may_end_in_half_line).map(|()| lines);
+        self.lines = spawn_blocking(write).await??;
+        self.ends_in_whole_line = true;
         self.lines.clear();
         self.lines.shrink_to(2 * WRITE_BYTES);
         Ok(())
@@ -64,23 +69,47 @@ impl Sink for Stdout {
 
 impl Target {
     /// One call holds the output's lock throughout, so sinks never mix their lines.
-    fn write_all(self, lines: &[u8]) -> io::Result<()> {
+    fn write_all(self, lines: &[u8], may_end_in_half_line: bool) -> io::Result<()> {
         match self {
-            Self::Stdout => write_all(io::stdout().lock(), lines),
-            Self::Stderr => write_all(io::stderr().lock(), lines),
+            Self::Stdout => write_all(io::stdout().lock(), lines, may_end_in_half_line),
+            Self::Stderr => write_all(io::stderr().lock(), lines, may_end_in_half_line),
         }
     }
 }
 
 /// Goes through a `File`, since the standard handles report success if they are not open to write.
 #[cfg(unix)]
-fn write_all(mut output: impl Write + std::os::fd::AsFd, lines: &[u8]) -> io::Result<()> {
+fn write_all(
+    mut output: impl Write + std::os::fd::AsFd,
+    lines: &[u8],
+    may_end_in_half_line: bool,
+) -> io::Result<()> {
     output.flush()?;
-    std::fs::File::from(output.as_fd().try_clone_to_owned()?).write_all(lines)
+    let mut file = std::fs::File::from(output.as_fd().try_clone_to_owned()?);
+    if may_end_in_half_line && ends_in_half_line(&file) {
+        file.write_all(b"\n")?;
+    }
+    file.write_all(lines)
+}
+
+/// Whether `output` is a file whose last line was cut, as by a crash or a full disk. If its end
+/// cannot be read, the answer is yes: a blank line does less harm than an event joined to another.
+#[cfg(unix)]
+fn ends_in_half_line(output: &std::fs::File) -> bool {
+    use std::os::{fd::AsRawFd, unix::fs::FileExt};
+
+    let file = output.metadata().ok().filter(|metadata| metadata.is_file());
+    let Some(last) = file.and_then(|file| file.len().checked_sub(1)) else {
+        return false;
+    };
+    // A shell opens the file only for writing, so it is opened again to read.
+    let reader = std::fs::File::open(format!("/dev/fd/{}", output.as_raw_fd()));
+    let mut byte = [0];
+    reader.and_then(|reader| reader.read_exact_at(&mut byte, last)).is_err() || byte != *b"\n"
 }
 
 #[cfg(not(unix))]
-fn write_all(mut output: impl Write, lines: &[u8]) -> io::Result<()> {
+fn write_all(mut output: impl Write, lines: &[u8], _may_end_in_half_line: bool) -> io::Result<()> {
     output.write_all(lines).and_then(|()| output.flush())
 }
 

@@ -17,6 +17,19 @@ const GROWTH: usize = 256;
 /// Shared parts cost no memory, only output, so their allowance is this many times larger.
 const REPEAT_FACTOR: usize = 8;
 
+/// The most values that a JSON log may have and still be parsed into a tree.
+pub const MAX_LOG_VALUES: usize = 2_000_000;
+
+/// The same for all the JSON logs of one message together.
+const MAX_MESSAGE_VALUES: usize = MAX_DECODED_BYTES / TREE_BYTES_PER_VALUE;
+
+/// About what one value takes in a tree, with its name.
+const TREE_BYTES_PER_VALUE: usize = 96;
+
+/// A tree of up to this many times the size of its text is not counted. Only a host's sink keeps
+/// trees, and counting ordinary ones would shrink the batches of every pipeline.
+const ORDINARY_TREE_GROWTH: usize = 4;
+
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Collects the events of one message, and keeps them in proportion to its size.
@@ -31,6 +44,15 @@ pub struct Events<'a> {
     /// Memory that a decoder has announced for events that it has not added yet.
     reserved: usize,
     repeated: usize,
+    trees: Trees,
+}
+
+/// The trees that the message's JSON logs would make, if a sink asked for their fields.
+#[derive(Clone, Copy, Debug, Default)]
+struct Trees {
+    values: usize,
+    /// Their memory beyond [`ORDINARY_TREE_GROWTH`].
+    excess_bytes: usize,
 }
 
 /// A state of [`Events`] to go back to.
@@ -38,6 +60,7 @@ pub struct Events<'a> {
 pub struct Checkpoint {
     len: usize,
     footprint: usize,
+    trees: Trees,
 }
 
 impl<'a> Events<'a> {
@@ -53,6 +76,7 @@ impl<'a> Events<'a> {
             footprint: 0,
             reserved: 0,
             repeated: 0,
+            trees: Trees::default(),
         }
     }
 
@@ -60,6 +84,11 @@ impl<'a> Events<'a> {
     #[inline]
     pub fn metadata(&self) -> &Arc<Metadata> {
         &self.metadata
+    }
+
+    /// Whether the message has no events so far.
+    pub fn is_empty(&self) -> bool {
+        self.events.len() == self.first
     }
 
     /// Adds a log, metric or trace. It fails once the message is past a limit.
@@ -141,26 +170,40 @@ impl<'a> Events<'a> {
     /// Replaces all the message's events with one that keeps its `body` beside the cause.
     pub fn give_up(&mut self, body: Bytes, error: DecodeError) {
         let event = Event::undecodable(body, error, self.metadata.clone());
-        self.roll_back(Checkpoint { len: self.first, footprint: event.footprint() });
+        let (footprint, trees) = (event.footprint(), Trees::default());
+        self.roll_back(Checkpoint { len: self.first, footprint, trees });
         self.events.push(event);
     }
 
     /// The present state, for a decoder that tries one reading of a frame after another.
     #[inline]
     pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint { len: self.events.len(), footprint: self.footprint }
+        Checkpoint { len: self.events.len(), footprint: self.footprint, trees: self.trees }
     }
 
     /// Takes back what was added since `checkpoint`.
     pub fn roll_back(&mut self, checkpoint: Checkpoint) {
         self.events.truncate(checkpoint.len);
-        (self.footprint, self.reserved) = (checkpoint.footprint, 0);
+        (self.footprint, self.trees, self.reserved) = (checkpoint.footprint, checkpoint.trees, 0);
     }
 
-    /// About how many bytes of memory the message's events and metadata keep alive.
+    /// About how many bytes of memory the message's events and metadata keep alive. That includes
+    /// what a dense JSON log would take if a sink asked for its fields.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.footprint + self.metadata_bytes
+        self.footprint + self.metadata_bytes + self.trees.excess_bytes
+    }
+
+    /// Whether the next log, JSON text with this many values, may ever be parsed into a tree.
+    #[inline]
+    pub(crate) fn allow_tree(&mut self, values: usize, text_len: usize) -> bool {
+        if values > MAX_LOG_VALUES || self.trees.values + values > MAX_MESSAGE_VALUES {
+            return false;
+        }
+        self.trees.values += values;
+        self.trees.excess_bytes += (values * TREE_BYTES_PER_VALUE)
+            .saturating_sub(text_len.saturating_mul(ORDINARY_TREE_GROWTH));
+        true
     }
 
     /// Gives the exact `frame` to the events that were added `since`.

@@ -7,7 +7,7 @@ pub(crate) mod raw_copies;
 pub(crate) mod schema_support;
 
 use bytes::Bytes;
-pub use events::{Checkpoint, Events, MAX_DECODED_BYTES};
+pub use events::{Checkpoint, Events, MAX_DECODED_BYTES, MAX_LOG_VALUES};
 pub use options::{BuildError, TextOptions};
 
 use crate::event::Signal;

@@ -47,7 +47,11 @@ impl BorrowedLog {
     }
 
     pub(super) fn object(&self) -> &Object {
-        self.object.get_or_init(|| object(self.members(), self.cell.borrow_owner()))
+        self.object.get_or_init(|| self.to_object())
+    }
+
+    pub(super) fn to_object(&self) -> Object {
+        object(self.members(), self.cell.borrow_owner())
     }
 
     #[inline]

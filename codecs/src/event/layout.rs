@@ -1,4 +1,4 @@
-use std::ops::BitOrAssign;
+use std::{ops::BitOrAssign, sync::Arc};
 
 use super::{FieldPath, Metadata, Object, Text, Value};
 
@@ -33,6 +33,8 @@ pub struct Layout {
     /// For each first byte, a bit for each length of a root's name. It rules out most names.
     lengths_by_initial: [u32; 256],
     nested: Claims,
+    /// The same places and `headers`, if the headers have no place here and that name is free.
+    with_headers: Option<Arc<Layout>>,
 }
 
 /// Two pieces of metadata were given the same place, or one a place inside the other.
@@ -70,6 +72,21 @@ impl Layout {
     pub fn new(
         places: impl IntoIterator<Item = (MetadataField, FieldPath)>,
     ) -> Result<Self, LayoutConflict> {
+        let mut places = Vec::from_iter(places);
+        let mut layout = Self::of(places.clone())?;
+        if places.iter().all(|(field, _)| *field != MetadataField::Headers) {
+            places.push((MetadataField::Headers, "headers".parse().expect("a plain name")));
+            layout.with_headers = Self::of(places).ok().map(Arc::new);
+        }
+        Ok(layout)
+    }
+
+    /// The layout for a message whose headers are its content, if that is another one.
+    pub fn with_headers(&self) -> Option<&Arc<Self>> {
+        self.with_headers.as_ref()
+    }
+
+    fn of(places: Vec<(MetadataField, FieldPath)>) -> Result<Self, LayoutConflict> {
         let fixed =
             [("source_type", MetadataField::SourceType), ("timestamp", MetadataField::Timestamp)];
         let mut roots = Vec::from(
@@ -93,7 +110,7 @@ impl Layout {
                 nested |= Claims::of(index);
             }
         }
-        Ok(Self { roots, lengths_by_initial, nested })
+        Ok(Self { roots, lengths_by_initial, nested, with_headers: None })
     }
 
     /// What a producer's top-level field with this name claims.

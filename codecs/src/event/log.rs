@@ -10,13 +10,22 @@ use super::{BorrowedLog, Members, Object, Text, Value, typed::TypedLog};
 /// A log record: named fields.
 ///
 /// A log that arrived as JSON or syslog stays that text. Its [`Object`] is built only when a field is
-/// first asked for.
+/// first asked for, and is then kept with the log. [`to_fields`](Self::to_fields) and
+/// [`Event::field`](super::Event::field) keep nothing.
 #[derive(Clone)]
 pub struct Log(Form);
 
 #[derive(Clone)]
 enum Form {
-    Json { text: Bytes, parsed: OnceLock<Object> },
+    Json {
+        text: Bytes,
+        parsed: OnceLock<Object>,
+    },
+    /// JSON text whose tree would take too much memory. Its fields are that text as `message`.
+    Oversized {
+        text: Bytes,
+        fields: Object,
+    },
     Borrowed(Arc<BorrowedLog>),
     Typed(Arc<dyn TypedLog>),
     Fields(Object),
@@ -42,17 +51,36 @@ impl Log {
     #[inline]
     pub fn fields(&self) -> &Object {
         match &self.0 {
-            Form::Fields(fields) => fields,
+            Form::Fields(fields) | Form::Oversized { fields, .. } => fields,
             Form::Borrowed(log) => log.object(),
             Form::Typed(log) => log.fields(),
             Form::Json { text, parsed } => parsed.get_or_init(|| parse(text)),
         }
     }
 
+    /// All the fields, for one use. If they have to be built, the log does not keep them.
+    pub fn to_fields(&self) -> Object {
+        match &self.0 {
+            Form::Fields(fields) | Form::Oversized { fields, .. } => fields.clone(),
+            Form::Borrowed(log) => log.to_object(),
+            Form::Typed(_) => self.fields().clone(),
+            Form::Json { text, parsed } => parsed.get().cloned().unwrap_or_else(|| parse(text)),
+        }
+    }
+
+    /// Whether this is JSON with too many values to parse within the limits on memory.
+    ///
+    /// The `json` encoding still writes it exactly, and [`Event::field`](super::Event::field)
+    /// reads any one field. For the methods of `Log`, its only field is `message`, the JSON text.
+    #[inline]
+    pub fn is_oversized(&self) -> bool {
+        matches!(self.0, Form::Oversized { .. })
+    }
+
     /// All the fields, to change them.
     pub fn fields_mut(&mut self) -> &mut Object {
         if !matches!(self.0, Form::Fields(_)) {
-            self.0 = Form::Fields(self.fields().clone());
+            self.0 = Form::Fields(self.to_fields());
         }
         match &mut self.0 {
             Form::Fields(fields) => fields,
@@ -81,14 +109,20 @@ impl Log {
     }
 
     #[inline]
-    pub(super) fn from_json(text: Bytes) -> Self {
+    pub(crate) fn from_json(text: Bytes) -> Self {
         Self(Form::Json { text, parsed: OnceLock::new() })
     }
 
+    #[cold]
+    pub(crate) fn from_oversized_json(text: Bytes) -> Self {
+        let fields = Self::from_message(Text::repair(text.clone()).0).to_fields();
+        Self(Form::Oversized { text, fields })
+    }
+
     #[inline]
-    pub(super) fn json(&self) -> Option<&[u8]> {
+    pub(crate) fn json(&self) -> Option<&[u8]> {
         match &self.0 {
-            Form::Json { text, .. } => Some(text),
+            Form::Json { text, .. } | Form::Oversized { text, .. } => Some(text),
             _ => None,
         }
     }
@@ -120,7 +154,7 @@ impl Log {
     #[inline]
     pub(super) fn footprint(&self) -> usize {
         match &self.0 {
-            Form::Json { text, .. } => text.len(),
+            Form::Json { text, .. } | Form::Oversized { text, .. } => text.len(),
             Form::Borrowed(log) => log.footprint(),
             Form::Typed(log) => log.footprint(),
             Form::Fields(fields) => fields.footprint(),

@@ -46,6 +46,8 @@ pub use text::{RawText, Text};
 pub use trace::*;
 pub use value::Value;
 
+const NOTE_NAMES: [&str; 3] = ["decode_error", "raw_base64", "refuse_error"];
+
 /// A log, metric or trace, with the metadata of its message. Cloning one is cheap.
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -236,10 +238,16 @@ impl Event {
         fields
     }
 
-    /// The value that the `json` encoding writes at `path`.
+    /// The value that the `json` encoding writes at `path`. No other field is parsed for it.
+    /// In an [oversized](Log::is_oversized) log, an array or object is given as its JSON text.
     pub fn field(&self, path: &FieldPath) -> Option<Value> {
-        let own = self.as_log().and_then(|log| log.fields().get_path(path));
-        own.cloned().or_else(|| self.to_object().get_path(path).cloned())
+        let mut fields = self.data().fields_along(path.segments());
+        if let Some(own) = fields.get_path(path).filter(|own| own.as_object().is_none()) {
+            return Some(own.clone());
+        }
+        fields.extend(self.note_fields());
+        self.metadata.layout.add_missing(&self.metadata, &mut fields);
+        fields.get_path(path).cloned()
     }
 
     /// `decode_error`, `raw_base64` and `refuse_error`, where the event has them. A name that
@@ -248,16 +256,13 @@ impl Event {
         let Some(notes) = &self.decoded().notes else {
             return Vec::new();
         };
-        let own = self.data().fields();
+        let own = self.data().fields_named_like(&NOTE_NAMES);
         let cause = notes.decode_error.as_ref().map(|error| error.to_string().into());
-        [
-            ("decode_error", cause),
-            ("raw_base64", notes.raw.clone().map(Value::Bytes)),
-            ("refuse_error", notes.refusal.clone().map(Value::Text)),
-        ]
-        .into_iter()
-        .filter_map(|(name, value)| value.map(|value| (free_name(name, &own), value)))
-        .collect()
+        let values =
+            [cause, notes.raw.clone().map(Value::Bytes), notes.refusal.clone().map(Value::Text)];
+        (NOTE_NAMES.into_iter().zip(values))
+            .filter_map(|(name, value)| value.map(|value| (free_name(name, &own), value)))
+            .collect()
     }
 
     /// About how many bytes of memory the event keeps alive, apart from what it shares.
@@ -278,8 +283,8 @@ impl Event {
 
     /// A log that stays the validated text of a JSON object, on one line.
     #[inline]
-    pub(crate) fn from_json(text: Bytes, claims: Claims, metadata: Arc<Metadata>) -> Self {
-        Self { claims: Some(claims), ..Self::new(Log::from_json(text), metadata) }
+    pub(crate) fn from_json(log: Log, claims: Claims, metadata: Arc<Metadata>) -> Self {
+        Self { claims: Some(claims), ..Self::new(log, metadata) }
     }
 
     /// A log whose fields are those of an OTLP log record.
@@ -359,9 +364,25 @@ impl Data {
     /// The fields that the `json` encoding writes for this data, without the metadata.
     pub fn fields(&self) -> Object {
         match self {
-            Self::Log(log) => log.fields().clone(),
+            Self::Log(log) => log.to_fields(),
             Self::Metric(metric) => metric.fields(),
             Self::Trace(trace) => trace.fields(),
+        }
+    }
+
+    /// An object that has at least those fields that are one of `names` after any underscores.
+    fn fields_named_like(&self, names: &[&str]) -> Object {
+        match self {
+            Self::Log(log) => log.fields_named_like(names),
+            other => other.fields(),
+        }
+    }
+
+    /// An object that has the same value at `path` as [`fields`](Self::fields).
+    fn fields_along(&self, path: &[Text]) -> Object {
+        match self {
+            Self::Log(log) => log.fields_along(path),
+            other => other.fields(),
         }
     }
 }

@@ -70,6 +70,8 @@ impl<'de> Visitor<'de> for AnyValue {
             has_repeats |= element.has_repeats;
             elements.push(element.value);
         }
+        // The limits on memory count values, so spare capacity must not multiply their size.
+        elements.shrink_to_fit();
         Ok(Parsed { value: elements.into(), has_repeats })
     }
 
@@ -79,6 +81,7 @@ impl<'de> Visitor<'de> for AnyValue {
             has_repeats |= member.has_repeats;
             entries.push((name.into(), member.value));
         }
+        entries.shrink_to_fit();
         let given = entries.len();
         let object = Object::from_entries(entries);
         Ok(Parsed { has_repeats: has_repeats || object.len() < given, value: object.into() })

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::validator::{Item, Validator};
 use crate::{
     decoder::{DecodeError, Decoder, Events, TextOptions},
-    event::Event,
+    event::{Event, Log},
 };
 
 /// The `json` codec: an object is a log, an array is one for each element, and any other value
@@ -81,7 +81,11 @@ fn push(mut text: Bytes, item: &Item, events: &mut Events) -> Result<(), DecodeE
         text = [br#"{"message":"#, &text[..], b"}"].concat().into();
         claims = events.metadata().layout.claim(b"message");
     }
-    events.push_event(Event::from_json(text, claims, events.metadata().clone()))
+    let log = match events.allow_tree(item.values, text.len()) {
+        true => Log::from_json(text),
+        false => Log::from_oversized_json(text),
+    };
+    events.push_event(Event::from_json(log, claims, events.metadata().clone()))
 }
 
 /// Checks that `text` is one object, and gives `on_member` the JSON of each name and value.

@@ -6,7 +6,7 @@ use super::write::{
     close, write_borrowed_member, write_member, write_object, write_utf8, write_value,
 };
 use crate::event::{
-    Claims, Data, Event, Members, Metadata, MetadataField, Object, Place, PlaceContent,
+    Claims, Data, Event, Log, Members, Metadata, MetadataField, Object, Place, PlaceContent,
 };
 
 #[derive(Debug, Default)]
@@ -28,7 +28,7 @@ impl EventWriter {
             (None, Data::Log(log)) if let Some(members) = log.borrowed() => {
                 open_borrowed(members, metadata, out)
             }
-            (None, Data::Log(log)) => open(log.fields(), metadata, out),
+            (None, Data::Log(log)) => open(&log.to_fields(), metadata, out),
             (None, data) => open(&data.fields(), metadata, out),
         };
         if event.has_notes() {
@@ -37,7 +37,8 @@ impl EventWriter {
                 write_member(&name, &value, out);
             }
         }
-        if metadata.layout.needs_merge(claims) {
+        // A merge needs the tree, so an oversized log keeps its own object as it is.
+        if metadata.layout.needs_merge(claims) && !event.as_log().is_some_and(Log::is_oversized) {
             out.truncate(start);
             return write_object(&event.to_object(), out);
         }

@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod lookup;
 mod validator;
 mod value;
 mod write;

@@ -20,6 +20,8 @@ pub(super) struct Item {
     pub range: Range<usize>,
     pub claims: Claims,
     pub has_line_breaks: bool,
+    /// How many values it holds at any depth, counting itself.
+    pub values: usize,
 }
 
 /// Reads text that is known to be UTF-8. What is not inlined takes a copy of it, so that the
@@ -29,12 +31,14 @@ pub(super) struct Validator<'a> {
     text: &'a [u8],
     at: usize,
     saw_line_break: bool,
+    /// The members of arrays and objects that have been read.
+    members: usize,
     specials: Specials,
 }
 
 impl<'a> Validator<'a> {
     pub(super) fn new(text: &'a [u8]) -> Self {
-        Self { text, at: 0, saw_line_break: false, specials: Specials::default() }
+        Self { text, at: 0, saw_line_break: false, members: 0, specials: Specials::default() }
     }
 
     /// Checks the next value, and notes which names of `layout` it uses itself.
@@ -42,13 +46,14 @@ impl<'a> Validator<'a> {
     pub(super) fn item(&mut self, layout: &Layout, depth: usize) -> Result<Item, DecodeError> {
         let is_object = self.peek_token() == Some(b'{');
         let (start, mut claims) = (self.at, Claims::default());
-        self.saw_line_break = false;
+        (self.saw_line_break, self.members) = (false, 0);
         if is_object {
             self.object(depth, |quoted, escaped| claims |= claim(layout, quoted, escaped))?;
         } else {
             self.value(depth)?;
         }
-        Ok(Item { range: start..self.at, claims, has_line_breaks: self.saw_line_break })
+        let (has_line_breaks, values) = (self.saw_line_break, self.members + 1);
+        Ok(Item { range: start..self.at, claims, has_line_breaks, values })
     }
 
     /// Checks that an object comes next, and gives `on_member` the place of each name and value.
@@ -101,6 +106,7 @@ impl<'a> Validator<'a> {
         match self.peek_token() {
             Some(byte) if byte == b',' || byte == closing => {
                 self.at += 1;
+                self.members += 1;
                 Ok(byte == b',')
             }
             _ if closing == b']' => Err(self.expected("`,` or `]`")),

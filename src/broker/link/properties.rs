@@ -1,12 +1,15 @@
 //! The rules for headers and properties that hold in every protocol.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use amqp_source_codecs::event::{Object, Text, Timestamp, Value};
 use bytes::Bytes;
 
 /// As seconds this would be the year 5138, so a larger value is from a client that sends milliseconds.
 const LATEST_SECONDS: u64 = 100_000_000_000;
+
+/// Up to this many names, comparing each pair is quicker than hashing them.
+const FEW_ENTRIES: usize = 24;
 
 /// Where the bytes go that follow something unreadable.
 pub(super) const UNREADABLE: Text = Text::from_static("unreadable_base64");
@@ -23,7 +26,7 @@ pub(super) fn instant(timestamp: u64) -> Option<Timestamp> {
 }
 
 /// Builds headers or properties from bytes that are meant as text. What is not UTF-8 is repaired,
-/// and its bytes go beside it.
+/// and its bytes go beside it. A name that repeats keeps every value.
 #[derive(Default)]
 pub(super) struct Fields {
     entries: Vec<(Text, Value)>,
@@ -65,6 +68,32 @@ impl Fields {
                 self.entries.push((name, bytes));
             }
         }
-        Object::from_entries(self.entries)
+        number_repeats(&mut self.entries);
+        Object::from_unique(self.entries)
+    }
+}
+
+/// The last value of a repeated name keeps the name, and the earlier ones become `NAME#1`,
+/// `NAME#2` and so on. A number is skipped if the producer has used that name too.
+fn number_repeats(entries: &mut [(Text, Value)]) {
+    let repeats = |index: usize| entries[..index].iter().any(|(name, _)| *name == entries[index].0);
+    if entries.len() <= FEW_ENTRIES && !(0..entries.len()).any(repeats) {
+        return;
+    }
+    let last_position: HashMap<Text, usize> =
+        entries.iter().enumerate().map(|(position, (name, _))| (name.clone(), position)).collect();
+    let mut last_number = HashMap::<Text, usize>::new();
+    for (position, (name, _)) in entries.iter_mut().enumerate() {
+        if last_position[name] == position {
+            continue;
+        }
+        let number = last_number.entry(name.clone()).or_default();
+        *name = loop {
+            *number += 1;
+            let numbered = Text::from(format!("{name}#{number}"));
+            if !last_position.contains_key(&numbered) {
+                break numbered;
+            }
+        };
     }
 }

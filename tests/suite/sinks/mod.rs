@@ -1,10 +1,11 @@
-//! The `file` and `otlp` sinks, and the examples' own.
+//! The `stdout`, `file` and `otlp` sinks, and the examples' own.
 
 mod concurrent;
 mod examples;
 mod file;
 #[cfg(feature = "otlp")]
 mod otlp;
+mod stdout;
 
 use std::{fs, path::Path};
 

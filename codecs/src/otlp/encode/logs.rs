@@ -91,7 +91,7 @@ fn own_fields(event: &Event, log: &Log) -> Vec<KeyValue> {
         // A log with too many values is sent whole, as its text.
         Some(text) => json::members(text)
             .unwrap_or_else(|| vec![pair("message", Any::StringValue(text.into()))]),
-        None => attributes(log.fields()),
+        None => attributes(&log.to_fields()),
     }
 }
 

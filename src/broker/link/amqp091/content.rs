@@ -189,6 +189,14 @@ mod tests {
     }
 
     #[test]
+    fn a_repeated_name_keeps_every_value() {
+        let nested = sized(b'F', b"\x01kB\x01\x01kB\x02");
+        let entries: [(&[u8], &[u8]); 4] =
+            [(b"a", b"B\x01"), (b"a#1", b"B\x02"), (b"a", b"B\x03"), (b"a", &nested)];
+        assert_eq!(json(&entries), r#"{"a#2":1,"a#1":2,"a#3":3,"a":{"k#1":1,"k":2}}"#);
+    }
+
+    #[test]
     fn what_follows_an_unknown_type_is_kept() {
         assert_eq!(
             json(&[(b"a", b"B\x01"), (b"b", b"?")]),

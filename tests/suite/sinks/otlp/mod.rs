@@ -3,6 +3,8 @@
 mod answers;
 mod connections;
 mod contract;
+#[cfg(target_os = "linux")]
+mod dense_json;
 mod receiver;
 mod records;
 

@@ -47,6 +47,14 @@ fn rabbitmqs_annotation_comes_before_the_subject() {
 }
 
 #[test]
+fn a_repeated_name_keeps_every_value() {
+    let nested = b"\xc1\x09\x04\xa1\x01k\x41\xa1\x01k\x42";
+    let properties = [&b"\0\x53\x74\xc1\x13\x04\xa1\x01a\x40\xa1\x01a"[..], nested].concat();
+    let headers = Value::from(read(&properties).metadata.headers.clone());
+    assert_eq!(headers.to_string(), r#"{"a#1":null,"a":{"k#1":true,"k":false}}"#);
+}
+
+#[test]
 fn a_creation_time_of_0_is_none() {
     assert_eq!(creation_time(0), None);
     assert_eq!(creation_time(1500), Timestamp::from_millisecond(1500).ok());
