@@ -29,7 +29,7 @@ pub enum Error {
     /// A sink refused an event for good, and `on_refused` is `stop`.
     #[error(
         "sink `{sink}` refused an event of the message at offset {offset}, which stays in its queue: {reason}; \
-         to go on, give `{name}.refused` a sink or set `on_refused: reject`"
+         to go on, remove `on_refused: stop` or give `{name}.refused` a sink"
     )]
     Refused {
         /// The source.
@@ -40,6 +40,14 @@ pub enum Error {
         offset: u64,
         /// The sink's reason.
         reason: String,
+    },
+    /// The quarantine could not be listed or replayed.
+    #[error("the quarantine of source `{name}`: {error}")]
+    Quarantine {
+        /// The source.
+        name: String,
+        /// The cause.
+        error: BoxError,
     },
     /// A stream position could not be read, locked or stored.
     #[error("source `{name}`: {error}")]

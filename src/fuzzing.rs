@@ -4,7 +4,7 @@ use amqp_source_codecs::{
     decoding::Events,
     event::{Event, Log, Metadata},
 };
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 
 use crate::{
     broker::link::{Delivery, amqp10, amqp091},
@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// An event with the headers and properties of a content header's flags and property list.
-pub fn amqp091_properties(mut input: Bytes) -> Vec<Event> {
+pub fn amqp091_properties(input: Bytes) -> Vec<Event> {
     let mut metadata = Metadata::default();
-    amqp091::content::read_properties(input.try_get_u16().unwrap_or(0), input, &mut metadata);
+    amqp091::content::read_properties(input, &mut metadata);
     vec![metadata_event(metadata)]
 }
 

@@ -30,6 +30,7 @@
 //! | buffer, retry or refuse events | [`sink`] |
 //! | run several sources and sinks, or a pipeline file | [`Pipeline`] |
 //! | add a framer, codec or sink that YAML can name | [`Registry`] |
+//! | list or replay what could not be delivered | [`Source::quarantine`], [`Pipeline::replay_quarantine`] |
 //! | keep stream positions yourself | [`position::PositionStore`] |
 //! | consume on a `lapin::Channel` of your own | [`Source::with_channel`] |
 //! | publish with confirms | [`Publisher`] |
@@ -44,6 +45,7 @@ pub mod fuzzing;
 pub mod sink;
 
 mod broker;
+mod data_dir;
 #[cfg(doctest)]
 mod doc_samples;
 mod engine;
@@ -61,6 +63,7 @@ pub use broker::{BrokerError, BrokerErrorKind, Properties, PublishError, Publish
 pub use bytes::Bytes;
 pub use engine::{
     position,
+    quarantine::{QuarantineReader, QuarantinedMessage, Replayed},
     routing::TopicPattern,
     stats::{Monitor, Snapshot},
 };

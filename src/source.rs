@@ -1,15 +1,18 @@
 //! The public builder. It compiles a configuration into the parts that the engine joins.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use crate::{
     Error,
     broker::{Connector, link, topology::Topology},
     config::{ConfigError, SourceConfig},
+    data_dir::DataDir,
     engine::{
-        Policy, SourceParts,
-        position::{FileStore, PositionStore},
-        routing::Route,
+        Policy, SourceParts, position::PositionStore, quarantine::QuarantineReader, routing::Route,
     },
     process::{BodyDecoder, Catalog, Processor},
 };
@@ -54,15 +57,31 @@ impl Source {
             processor: Processor::new(&config, catalog, folder)?,
             routes: routes.collect::<Result<_, _>>()?,
             policy: Policy::new(&config),
-            positions: Arc::new(FileStore::default()),
+            positions: None,
         };
         Ok(Self { config, parts })
     }
 
-    /// Keeps the stream position in `store`, and not in a file in the user's state folder.
+    /// Keeps its files in `folder`, and not in the user's state folder. They are the stream
+    /// position, the quarantine if the broker will not take it, and the spool of a long pause.
+    #[must_use]
+    pub fn with_data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.parts.connector.subscription.data_dir = DataDir::new(folder.into());
+        self
+    }
+
+    /// Has a stop delete the private queue at once, with whatever it still holds. This suits a
+    /// program that only looks at an exchange.
+    #[must_use]
+    pub fn with_disposable_queue(mut self) -> Self {
+        self.parts.connector.subscription.topology.is_disposable = true;
+        self
+    }
+
+    /// Keeps the stream position in `store`, and not in a file.
     #[must_use]
     pub fn with_position_store(mut self, store: impl PositionStore) -> Self {
-        self.parts.positions = Arc::new(store);
+        self.parts.positions = Some(Arc::new(store));
         self
     }
 
@@ -107,7 +126,7 @@ impl Source {
         &self.topology().queue
     }
 
-    /// Whether a run makes that queue for itself, and deletes it at a clean stop.
+    /// Whether a run makes that queue for itself, and at a stop deletes it if it is empty.
     pub fn has_private_queue(&self) -> bool {
         self.topology().is_private
     }
@@ -126,6 +145,12 @@ impl Source {
             checked.map_err(|error| Error::broker(self.name(), endpoint, error))?;
         }
         Ok(())
+    }
+
+    /// Lists the messages that this source could not deliver.
+    /// [`Pipeline::replay_quarantine`](crate::Pipeline::replay_quarantine) offers them again.
+    pub fn quarantine(&self) -> QuarantineReader {
+        QuarantineReader::new(&self.parts, false)
     }
 
     /// Runs bodies through the framing and codec with no broker, as messages that follow one another.

@@ -2,13 +2,14 @@
 
 use lapin::{
     Channel, ExchangeKind,
-    options::{ExchangeDeclareOptions, QueueDeclareOptions},
+    options::{ExchangeDeclareOptions, QueueDeclareOptions, QueueDeleteOptions},
     types::FieldTable,
 };
 
 use super::{
     BrokerError, BrokerErrorKind, Cause, Client, Endpoint,
     arguments::field_table,
+    link,
     topology::{Topology, node::NodeBinding},
 };
 use crate::config::{Binding, ExchangeConfig, ExchangeType, QueueConfig};
@@ -32,17 +33,49 @@ pub(crate) async fn briefly<T>(
     endpoint: &Endpoint,
     work: impl AsyncFnOnce(&mut Admin) -> Result<T, BrokerError>,
 ) -> Result<T, BrokerError> {
-    let client = Client::open(endpoint).await?;
-    let mut admin = Admin { channel: client.channel().await?, client };
+    let mut admin = Admin::open(endpoint).await?;
     let result = work(&mut admin).await;
     // A broker that did not answer the request would not answer this either.
     if !result.as_ref().is_err_and(|error| error.kind() == BrokerErrorKind::Unavailable) {
-        admin.client.close().await;
+        admin.close().await;
     }
     result
 }
 
 impl Admin {
+    pub(crate) async fn open(endpoint: &Endpoint) -> Result<Self, BrokerError> {
+        let client = Client::open(endpoint).await?;
+        Ok(Self { channel: client.channel().await?, client })
+    }
+
+    /// Logs in at the first endpoint that answers. Returns `None` if the broker has no AMQP 0-9-1.
+    pub(crate) async fn at_any(endpoints: &[Endpoint]) -> Result<Option<Self>, BrokerError> {
+        let mut result = Ok(None);
+        for endpoint in endpoints {
+            result = match link::has_topology(endpoint).await {
+                Ok(true) => Self::open(endpoint).await.map(Some),
+                answer => answer.map(|_| None),
+            };
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The connection and its channel, which is open if the last request succeeded.
+    pub(crate) fn into_parts(self) -> (Client, Channel) {
+        (self.client, self.channel)
+    }
+
+    pub(crate) async fn close(self) {
+        self.client.close().await;
+    }
+
     pub(crate) async fn declare(&mut self, topology: &Topology) -> Result<(), BrokerError> {
         for exchange in &topology.exchanges {
             if !(exchange.only_if_missing && self.adopt_exchange(&exchange.config).await?) {
@@ -154,9 +187,15 @@ impl Admin {
         self.client.request(&format!("looking for the exchange `{name}`"), request).await
     }
 
-    pub(crate) async fn delete_queue(&mut self, name: &str) -> Result<(), BrokerError> {
+    pub(crate) async fn delete_queue(
+        &mut self,
+        name: &str,
+        if_empty: bool,
+    ) -> Result<(), BrokerError> {
         self.reopen().await?;
-        let request = self.channel.queue_delete(name.into(), Default::default());
+        let request = self
+            .channel
+            .queue_delete(name.into(), QueueDeleteOptions { if_empty, ..Default::default() });
         self.client.request(&format!("deleting the queue `{name}`"), request).await.map(drop)
     }
 
@@ -198,6 +237,22 @@ impl Admin {
             field_table(&binding.arguments()),
         );
         self.client.request(&format!("binding to the exchange `{exchange}`"), request).await
+    }
+
+    /// Removes the bindings that `topology` makes.
+    pub(crate) async fn unbind(&mut self, topology: &Topology) -> Result<(), BrokerError> {
+        for binding @ Binding { exchange, routing_key, .. } in &topology.bindings {
+            self.reopen().await?;
+            let request = self.channel.queue_unbind(
+                topology.queue.as_str().into(),
+                exchange.as_str().into(),
+                routing_key.as_str().into(),
+                field_table(&binding.arguments()),
+            );
+            let action = format!("unbinding from the exchange `{exchange}`");
+            is_missing(self.client.request(&action, request).await)?;
+        }
+        Ok(())
     }
 
     /// Replaces the channel if the broker has closed it, which is how it refuses a request.

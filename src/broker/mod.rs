@@ -24,6 +24,7 @@ use topology::Topology;
 
 use crate::{
     config::{ConfigError, SourceConfig, StreamConfig},
+    data_dir::DataDir,
     tls::TlsClient,
 };
 
@@ -44,6 +45,8 @@ pub(crate) struct Subscription {
     pub stream: Option<StreamConfig>,
     /// The link puts this in each message's metadata.
     pub layout: Arc<Layout>,
+    /// Where messages wait that a paused source has no memory for.
+    pub data_dir: DataDir,
     /// The host's own channel, to consume on in place of a connection to an endpoint.
     pub host_channel: Option<Arc<HostChannel>>,
 }
@@ -65,8 +68,16 @@ impl Connector {
             consumer_tag: config.consumer.clone(),
             stream: config.stream,
             layout: Arc::new(config.layout()?),
+            data_dir: DataDir::default(),
             host_channel: None,
         };
         Ok(Self { endpoints: endpoints.collect(), subscription })
     }
+}
+
+/// The start of a broker's version. A build with no proper version is taken for a recent one.
+fn major_and_minor(version: &str) -> (u32, u32) {
+    let mut numbers = version.split('.').map(str::parse);
+    let mut next = || numbers.next().and_then(Result::ok).unwrap_or(u32::MAX);
+    (next(), next())
 }

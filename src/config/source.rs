@@ -51,7 +51,7 @@ pub struct SourceConfig {
     pub consumer: String,
     /// Parallel consumers of the queue, from 1 to 256. One keeps the order.
     pub consumers: u16,
-    /// Unacknowledged messages for each consumer, from 1 to 65535. Default: 1000, and fewer while messages are large.
+    /// Unacknowledged messages for each consumer, from 1 to 65535. Default: automatic, by the size of the messages and the speed of the sinks.
     pub prefetch_count: Option<u16>,
     /// The source stops reading while it holds this much, over all its consumers. Default: `64 MiB`.
     #[schemars(with = "Size")]
@@ -77,8 +77,10 @@ pub struct SourceConfig {
     pub routes: BTreeMap<String, RouteConfig>,
     /// What becomes of input that cannot be decoded. Default: `emit`.
     pub on_undecodable: OnUndecodable,
-    /// What becomes of an event that a sink refuses for good, if no sink takes `.refused`. Default: `stop`.
+    /// What becomes of an event that a sink refuses for good, if no sink takes `.refused`. Default: `quarantine`.
     pub on_refused: OnRefused,
+    /// The deliveries after which the broker drops a message. One that has spent most of them is quarantined. Default: the declared `x-delivery-limit`, else 20.
+    pub delivery_limit: Option<u32>,
     /// Deprecated and ignored. Set it on the pipeline or on a sink.
     pub acknowledgements: Option<Acknowledgements>,
     /// Vector's key, accepted only as `false`.
@@ -98,7 +100,9 @@ pub enum OnUndecodable {
     /// It becomes a log with `decode_error` and the input.
     #[default]
     Emit,
-    /// Its message goes to the queue's dead-letter exchange, once its other events are confirmed.
+    /// Its message goes to the quarantine, once its other events are confirmed.
+    Quarantine,
+    /// Likewise to the queue's dead-letter exchange. A queue that has none discards the message.
     Reject,
     /// It is counted and left out.
     Drop,
@@ -108,10 +112,12 @@ pub enum OnUndecodable {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnRefused {
-    /// The run fails, and the message stays in its queue.
+    /// The message goes to the quarantine, once its other events are confirmed.
     #[default]
+    Quarantine,
+    /// The run fails, and the message stays in its queue. So each restart fails in the same way.
     Stop,
-    /// The message goes to the queue's dead-letter exchange.
+    /// The message goes to the queue's dead-letter exchange. A queue that has none discards it.
     Reject,
 }
 
@@ -150,6 +156,7 @@ impl Default for SourceConfig {
             routes: BTreeMap::new(),
             on_undecodable: OnUndecodable::default(),
             on_refused: OnRefused::default(),
+            delivery_limit: None,
             acknowledgements: None,
             log_namespace: false,
         }
@@ -193,6 +200,7 @@ impl SourceConfig {
             "prefetch_count",
             "expected 1 to 65535; leave it out for an automatic window",
         )?;
+        require(self.delivery_limit != Some(0), "delivery_limit", "expected 1 or more")?;
         require(
             (1..=MAX_CONSUMERS).contains(&self.consumers),
             "consumers",

@@ -15,8 +15,8 @@ use crate::{
     BrokerError, BrokerErrorKind, Error,
     broker::{
         Connector, Endpoint,
-        link::{self, LinkOptions, Opened},
-        topology::stream_probe,
+        link::{self, LinkOptions, Opened, QueueKind},
+        topology::{private_queue, stream_probe},
     },
     config::ConfigError,
     process::Unpacker,
@@ -45,7 +45,11 @@ impl Consumer {
     /// Consumer `index` starts at that URL of the list, which spreads consumers over a cluster.
     pub(super) fn new(wiring: Arc<Wiring>, index: usize) -> Self {
         Self {
-            window: Window::new(wiring.source.policy.prefetch_count, wiring.max_bytes()),
+            window: Window::new(
+                wiring.source.policy.prefetch_count,
+                wiring.max_bytes() / 2,
+                Instant::now(),
+            ),
             position: Recorder::new(&wiring.source),
             backoff: Backoff::new(MAX_RECONNECT_BACKOFF),
             next_endpoint: index,
@@ -62,24 +66,19 @@ impl Consumer {
     }
 
     async fn consume(&mut self) -> Result<Stopped, Error> {
-        let stop = self.wiring.stop.clone();
+        let stop = self.wiring.stop_consuming.clone();
         loop {
             let unpacker = Unpacker::new(&self.wiring.source.processor);
-            let prefetch = self.window.messages().saturating_add(unpacker.hold_budget());
             let Some(opened) =
-                stop.run_until_cancelled(self.connect(prefetch)).await.transpose()?
+                stop.run_until_cancelled(self.connect(unpacker.hold_budget())).await.transpose()?
             else {
                 return Ok(Stopped { left_messages: self.has_consumed });
             };
             self.has_consumed = true;
-            let (started, position) = (Instant::now(), opened.is_stream.then_some(&self.position));
-            let session = Session::new(
-                self.wiring.clone(),
-                opened.link,
-                unpacker,
-                &mut self.window,
-                position,
-            );
+            let (started, position) =
+                (Instant::now(), (opened.kind == QueueKind::Stream).then_some(&self.position));
+            let session =
+                Session::new(self.wiring.clone(), opened, unpacker, &mut self.window, position);
             match session.run().await? {
                 Ending::Stopped { left_messages } => return Ok(Stopped { left_messages }),
                 Ending::Lost { error, made_progress } => {
@@ -98,14 +97,14 @@ impl Consumer {
 
     /// Tries each URL in turn, for ever. A refusal ends the run only before the first success,
     /// when it means a wrong setting; later it may be a broker that is being restored.
-    async fn connect(&mut self, prefetch: u16) -> Result<Opened, Error> {
+    async fn connect(&mut self, hold_budget: u16) -> Result<Opened, Error> {
         let wiring = self.wiring.clone();
         let Connector { endpoints, subscription } = &wiring.source.connector;
         loop {
             let mut failures = Vec::new();
             for _ in endpoints {
                 let endpoint = &endpoints[self.next_endpoint % endpoints.len()];
-                match self.subscribe(endpoint, prefetch).await? {
+                match self.subscribe(endpoint, hold_budget).await? {
                     Ok(opened) => {
                         failures.into_iter().for_each(|(endpoint, error)| report(endpoint, &error));
                         tracing::info!(broker = %endpoint.url, queue = subscription.topology.queue, "consuming");
@@ -132,10 +131,16 @@ impl Consumer {
     async fn subscribe(
         &mut self,
         endpoint: &Endpoint,
-        prefetch: u16,
+        hold_budget: u16,
     ) -> Result<Result<Opened, BrokerError>, Error> {
         let source = &self.wiring.source;
         let subscription = &source.connector.subscription;
+        if subscription.topology.is_private
+            && self.has_consumed
+            && let Err(error) = private_queue::renew(endpoint, &subscription.topology).await
+        {
+            return Ok(Err(error));
+        }
         let mut start = self.position.start().await;
         if let Some(next) = self.position.next_offset() {
             match stream_probe::is_new(endpoint, subscription, next).await {
@@ -150,9 +155,13 @@ impl Consumer {
                 Err(error) => return Ok(Err(error)),
             }
         }
+        let [prefetch, first_prefetch] = [self.window.standard(), self.window.first()]
+            .map(|size| size.saturating_add(hold_budget));
         tracing::debug!(broker = %endpoint.url, prefetch, ?start, "connecting");
-        let opened = link::open(&LinkOptions { endpoint, subscription, prefetch, start }).await;
-        if let Ok(Opened { is_stream: true, .. }) = opened {
+        let opened =
+            link::open(&LinkOptions { endpoint, subscription, prefetch, first_prefetch, start })
+                .await;
+        if let Ok(Opened { kind: QueueKind::Stream, .. }) = opened {
             if source.policy.consumers > 1 {
                 let remedy = "the queue is a stream, and each consumer would read all of it; set `consumers: 1`";
                 return Err(ConfigError::new(

@@ -8,8 +8,10 @@ use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 use super::{
     Wiring,
     lane::Lane,
-    ledger::Ledger,
+    ledger::{Fate, Ledger},
+    quarantine::Blame,
     routing::{Output, Taken},
+    triage::{Outcome, Triage},
 };
 use crate::{
     Error,
@@ -28,15 +30,26 @@ pub(super) struct Dispatcher {
     retries: bool,
     /// Whether some event was given up on, so that its message goes back to the broker.
     has_abandoned: bool,
+    /// Whether a sink has failed a suspect again since the session last asked.
+    needs_later_messages: bool,
     refusal: Option<Error>,
 }
 
 impl Dispatcher {
     pub(super) fn new(wiring: Arc<Wiring>, replies: &UnboundedSender<Reply>) -> Self {
-        let lanes = wiring.sinks.iter().enumerate();
-        let lanes =
-            lanes.map(|(index, sink)| Lane::new(sink.clone(), index, replies.clone())).collect();
-        Self { wiring, lanes, next_rank: 0, retries: true, has_abandoned: false, refusal: None }
+        let keeps_refused = wiring.source.policy.on_refused == OnRefused::Quarantine;
+        let lane = |(index, sink)| {
+            Lane::new(Clone::clone(sink), Triage::new(keeps_refused), index, replies.clone())
+        };
+        Self {
+            lanes: wiring.sinks.iter().enumerate().map(lane).collect(),
+            wiring,
+            next_rank: 0,
+            retries: true,
+            has_abandoned: false,
+            needs_later_messages: false,
+            refusal: None,
+        }
     }
 
     /// Queues each event for the sinks that take it. `tags` has the delivery of each.
@@ -54,10 +67,10 @@ impl Dispatcher {
             }
             return;
         }
-        let all = self.parcel(events, tags, now);
-        if all.events.is_empty() {
+        if events.is_empty() {
             return;
         }
+        let all = self.parcel(events, tags, now);
         for (lane, taken) in self.wiring.router.route(&all.events).into_iter().enumerate() {
             match taken {
                 Taken::All => self.enqueue(Parcel { lane, ..all.clone() }, ledger),
@@ -72,54 +85,66 @@ impl Dispatcher {
     pub(super) fn handle_reply(&mut self, reply: Reply, ledger: &mut Ledger, now: Instant) {
         let (parcel, verdict) = match reply {
             Reply::Ready(lane) => return self.lanes[lane].handle_ready(),
-            Reply::Answer(parcel, verdict) => (parcel, verdict),
+            Reply::Answer(parcel, verdict) => (*parcel, verdict),
         };
         let (lane, stats) = (&mut self.lanes[parcel.lane], &self.wiring.stats);
-        lane.handle_answer(&parcel);
+        lane.handle_answer(&parcel, &verdict);
+        let (sink, events) = (&*lane.sink.name, parcel.events.len());
         match verdict {
             Verdict::Stored => {
-                lane.handle_success();
-                tracing::debug!(sink = &*lane.sink.name, events = parcel.events.len(), "confirmed");
+                if lane.triage.accepted(&parcel, now) {
+                    tracing::warn!(
+                        sink,
+                        "the sink accepts other events, so those that it fails are being picked out"
+                    );
+                }
+                tracing::debug!(sink, events, "confirmed");
                 stats.time_to_confirm.record(now - parcel.made_at);
                 if lane.sink.acknowledges {
                     parcel.deliveries().for_each(|(tag, events)| ledger.release(tag, events, now));
                 }
             }
-            Verdict::Retry { reason, .. } | Verdict::Refused { reason }
+            Verdict::Untried => lane.triage.push(parcel),
+            Verdict::Retry { reason, .. }
+            | Verdict::Refused { reason }
+            | Verdict::AllRefused { reason }
                 if !lane.sink.acknowledges =>
             {
-                let events = parcel.events.len();
                 tracing::warn!(
-                    sink = &*lane.sink.name,
+                    sink,
                     events,
                     "events are lost, since acknowledgements are off: {reason}"
                 );
             }
             Verdict::Retry { .. } if lane.sink.has_failed() => self.has_abandoned = true,
             Verdict::Retry { reason, at_least } => {
-                let wait = lane.pause(now, at_least);
-                tracing::warn!(
-                    sink = &*lane.sink.name,
-                    "paused, and trying again in {wait:.1?}: {reason}"
-                );
                 stats.retries.add(1);
-                lane.push(parcel);
+                let was_probe = parcel.history.is_probe;
+                match lane.triage.failed(parcel, at_least, now) {
+                    Outcome::Paused(wait) if !was_probe => {
+                        tracing::warn!(sink, "paused, and trying again in {wait:.1?}: {reason}");
+                        self.needs_later_messages |= lane.triage.is_probing();
+                    }
+                    Outcome::Paused(_) | Outcome::Sifting => {
+                        tracing::debug!(sink, events, "failed: {reason}")
+                    }
+                    Outcome::Blamed(parcel) => self.handle_refused(&parcel, reason, ledger, now),
+                }
             }
-            Verdict::Refused { .. } if parcel.events.len() > 1 => {
-                let indices: Vec<_> = (0..parcel.events.len()).collect();
-                indices
-                    .chunks(indices.len().div_ceil(2))
-                    .for_each(|half| lane.push(parcel.select(half)));
+            Verdict::Refused { reason } => {
+                if let Some(parcel) = lane.triage.refused(parcel) {
+                    self.handle_refused(&parcel, reason, ledger, now);
+                }
             }
-            Verdict::Refused { reason } => self.handle_refused_event(&parcel, reason, ledger, now),
+            Verdict::AllRefused { reason } => self.handle_refused(&parcel, reason, ledger, now),
         }
     }
 
     /// Lets each lane give its sink the next command.
     pub(super) fn poll(&mut self, now: Instant, is_urgent: bool) {
         for lane in &mut self.lanes {
-            if lane.sink.has_failed() || !self.retries && lane.is_paused() {
-                self.has_abandoned |= lane.abandon_waiting();
+            if lane.sink.has_failed() || !self.retries && lane.triage.is_failing() {
+                self.has_abandoned |= lane.triage.abandon();
             }
             lane.poll(now, is_urgent);
         }
@@ -131,7 +156,17 @@ impl Dispatcher {
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.lanes.iter().all(Lane::has_room)
+        self.lanes.iter().all(|lane| lane.triage.has_room())
+    }
+
+    /// Whether every sink could take a batch now, and there is none for it.
+    pub(super) fn sinks_are_waiting(&self) -> bool {
+        self.lanes.iter().all(Lane::is_waiting)
+    }
+
+    /// True once for each time that a sink fails a suspect again, with no probe accepted.
+    pub(super) fn take_need_for_later_messages(&mut self) -> bool {
+        std::mem::take(&mut self.needs_later_messages)
     }
 
     /// Whether taking more messages would only make duplicates, since the run is failing.
@@ -144,8 +179,8 @@ impl Dispatcher {
         self.lanes.iter().find(|lane| !lane.is_idle()).map(|lane| &*lane.sink.name)
     }
 
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.lanes.iter().filter_map(Lane::deadline).min()
+    pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
+        self.lanes.iter().filter_map(|lane| lane.deadline(now)).min()
     }
 
     /// The refusal that ends the run, if there was one.
@@ -153,7 +188,8 @@ impl Dispatcher {
         self.refusal.take()
     }
 
-    fn handle_refused_event(
+    /// The sink will never store these events, so they go to `.refused` or follow `on_refused`.
+    fn handle_refused(
         &mut self,
         parcel: &Parcel,
         reason: String,
@@ -161,38 +197,48 @@ impl Dispatcher {
         now: Instant,
     ) {
         let wiring = self.wiring.clone();
-        let (mut event, tag, sink) =
-            (parcel.events[0].clone(), parcel.tags[0], &*wiring.sinks[parcel.lane].name);
-        let offset = event.metadata().offset;
-        wiring.stats.refused.add(1);
-        tracing::warn!(sink, offset, "an event was refused: {reason}");
+        let (sink, offset) = (&wiring.sinks[parcel.lane].name, parcel.events[0].metadata().offset);
+        wiring.stats.refused.add(parcel.events.len());
+        tracing::warn!(sink = &**sink, offset, events = parcel.events.len(), "refused: {reason}");
 
-        // What a sink of refused events refuses in turn has nowhere else to go.
-        let is_first_refusal = event.refusal().is_none();
-        let takers = (0..self.lanes.len())
-            .filter(|&lane| is_first_refusal && wiring.router.takes(lane, Output::Refused));
+        let takers =
+            (0..self.lanes.len()).filter(|&lane| wiring.router.takes(lane, Output::Refused));
         let takers: Vec<_> = takers.collect();
-        if takers.is_empty() && wiring.source.policy.on_refused == OnRefused::Stop {
-            let name = wiring.source.name.clone();
-            self.refusal.get_or_insert(Error::Refused { name, sink: sink.into(), offset, reason });
-            self.has_abandoned = true;
-            return;
+        let blame = Arc::new(Blame::new(&reason, Some(sink)));
+        let (mut passed_on, mut tags) = (Vec::new(), Vec::new());
+        for (event, &tag) in parcel.events.iter().zip(&parcel.tags) {
+            // What a sink of refused events refuses in turn has no other sink to go to.
+            if !takers.is_empty() && event.refusal().is_none() {
+                let mut event = event.clone();
+                event.set_refusal(format!("sink `{sink}`: {reason}").into());
+                passed_on.push(event);
+                tags.push(tag);
+                continue;
+            }
+            match wiring.source.policy.on_refused {
+                OnRefused::Quarantine => ledger.set_fate(tag, Fate::Quarantine(blame.clone())),
+                OnRefused::Reject => ledger.set_fate(tag, wiring.rejection()),
+                OnRefused::Stop => {
+                    let (name, sink) = (wiring.source.name.clone(), sink.to_string());
+                    self.refusal.get_or_insert(Error::Refused { name, sink, offset, reason });
+                    self.has_abandoned = true;
+                    return;
+                }
+            }
         }
-        if takers.is_empty() {
-            ledger.reject(tag);
+        if !passed_on.is_empty() {
+            let refused = self.parcel(passed_on, tags, now);
+            takers
+                .into_iter()
+                .for_each(|lane| self.enqueue(Parcel { lane, ..refused.clone() }, ledger));
         }
-        event.set_refusal(format!("sink `{sink}`: {reason}").into());
-        let refused = self.parcel(vec![event], vec![tag], now);
-        takers
-            .into_iter()
-            .for_each(|lane| self.enqueue(Parcel { lane, ..refused.clone() }, ledger));
-        ledger.release(tag, 1, now);
+        parcel.deliveries().for_each(|(tag, events)| ledger.release(tag, events, now));
     }
 
     fn parcel(&mut self, events: Vec<Event>, tags: Vec<u64>, now: Instant) -> Parcel {
         let rank = self.next_rank;
         self.next_rank += events.len() as u64;
-        Parcel { events: events.into(), tags, lane: 0, rank, made_at: now }
+        Parcel::new(events, tags, rank, now)
     }
 
     fn enqueue(&mut self, parcel: Parcel, ledger: &mut Ledger) {
@@ -200,6 +246,6 @@ impl Dispatcher {
         if lane.sink.acknowledges {
             parcel.deliveries().for_each(|(tag, events)| ledger.retain(tag, events));
         }
-        lane.push(parcel);
+        lane.triage.push(parcel);
     }
 }

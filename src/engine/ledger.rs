@@ -1,10 +1,11 @@
 //! Turns verdicts into acknowledgements. It has no I/O and is told the time.
 
-use std::{collections::VecDeque, mem, time::Duration};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::broker::link::Settlement;
+use super::quarantine::Blame;
+use crate::broker::link::{Delivery, Settlement};
 
 /// The longest that a decided delivery waits for others to share its acknowledgement.
 pub(super) const SETTLE_DELAY: Duration = Duration::from_millis(20);
@@ -22,30 +23,42 @@ pub(super) struct Ledger {
     deadline: Option<Instant>,
     bytes: usize,
     next_offset: Option<u64>,
+    /// The deliveries that wait only for their copies in the quarantine.
+    to_quarantine: Vec<(Delivery, Arc<Blame>)>,
 }
 
 #[derive(Debug)]
 struct Entry {
     tag: u64,
     offset: u64,
+    /// The message, for as long as it may have to go to the quarantine.
+    delivery: Option<Delivery>,
     /// What still depends on the delivery. At zero it is decided.
     dependants: usize,
-    rejected: bool,
+    fate: Fate,
     bytes: usize,
     /// The deliveries that were joined to this one, and share its fate.
     followers: Vec<u64>,
 }
 
+/// What becomes of a delivery once nothing depends on it.
+#[derive(Clone, Debug)]
+pub(super) enum Fate {
+    Accept,
+    Reject,
+    Quarantine(Arc<Blame>),
+}
+
 impl Ledger {
     pub(super) fn new(window: u16) -> Self {
-        let threshold = threshold(window);
         Self {
             entries: VecDeque::new(),
             decided: 0,
-            threshold,
+            threshold: threshold(window),
             deadline: None,
             bytes: 0,
             next_offset: None,
+            to_quarantine: Vec::new(),
         }
     }
 
@@ -53,14 +66,16 @@ impl Ledger {
         self.threshold = threshold(window);
     }
 
-    /// Enters a delivery, with one dependant: whoever is making its events.
-    pub(super) fn open(&mut self, tag: u64, offset: u64) {
+    /// Enters a delivery, with one dependant: whoever is to make its events.
+    pub(super) fn open(&mut self, delivery: Delivery) {
+        let (tag, offset) = (delivery.tag, delivery.metadata.offset);
         debug_assert!(self.entries.back().is_none_or(|last| last.tag < tag));
         self.entries.push_back(Entry {
             tag,
             offset,
+            delivery: Some(delivery),
             dependants: 1,
-            rejected: false,
+            fate: Fate::Accept,
             bytes: 0,
             followers: Vec::new(),
         });
@@ -68,22 +83,35 @@ impl Ledger {
     }
 
     /// Counts memory that is kept until the delivery is decided.
-    pub(super) fn weigh(&mut self, tag: u64, bytes: usize) {
+    pub(super) fn add_bytes(&mut self, tag: u64, bytes: usize) {
         self.entry(tag).bytes += bytes;
         self.bytes += bytes;
+    }
+
+    /// Copies the message out of the read buffer, since it will be kept for long.
+    pub(super) fn unshare(&mut self, tag: u64) {
+        self.entry(tag).delivery.iter_mut().for_each(Delivery::unshare);
+    }
+
+    /// Frees the message of a delivery that will never be decided.
+    pub(super) fn abandon(&mut self, tag: u64) {
+        self.entry(tag).delivery = None;
     }
 
     pub(super) fn retain(&mut self, tag: u64, dependants: usize) {
         self.entry(tag).dependants += dependants;
     }
 
-    /// Makes the delivery end in a rejection, once nothing depends on it.
-    pub(super) fn reject(&mut self, tag: u64) {
-        self.entry(tag).rejected = true;
+    /// Sets the delivery's fate. The first reason for the quarantine stands, since a copy loses nothing.
+    pub(super) fn set_fate(&mut self, tag: u64, fate: Fate) {
+        let entry = self.entry(tag);
+        if !matches!(entry.fate, Fate::Quarantine(_)) && !matches!(fate, Fate::Accept) {
+            entry.fate = fate;
+        }
     }
 
     /// Hands one dependant of `follower` over to `leader`, whose fate it then shares.
-    pub(super) fn follow(&mut self, follower: u64, leader: u64) {
+    pub(super) fn settle_with(&mut self, follower: u64, leader: u64) {
         self.entry(leader).followers.push(follower);
     }
 
@@ -93,15 +121,33 @@ impl Ledger {
         if entry.dependants > 0 {
             return;
         }
-        let (bytes, rejected, followers) =
-            (entry.bytes, entry.rejected, mem::take(&mut entry.followers));
+        let (delivery, fate, bytes) = (entry.delivery.take(), entry.fate.clone(), entry.bytes);
+        for follower in mem::take(&mut entry.followers) {
+            self.set_fate(follower, fate.clone());
+            self.release(follower, 1, now);
+        }
+        if let (Some(delivery), Fate::Quarantine(blame)) = (delivery, fate) {
+            self.entry(tag).dependants = 1;
+            return self.to_quarantine.push((delivery, blame));
+        }
         self.bytes -= bytes;
         self.decided += 1;
         self.deadline.get_or_insert(now + SETTLE_DELAY);
-        for follower in followers {
-            self.entry(follower).rejected |= rejected;
-            self.release(follower, 1, now);
-        }
+    }
+
+    /// Takes the deliveries that need a copy. Each stays undecided until [`Self::quarantined`].
+    pub(super) fn take_to_quarantine(&mut self) -> Vec<(Delivery, Arc<Blame>)> {
+        mem::take(&mut self.to_quarantine)
+    }
+
+    pub(super) fn has_to_quarantine(&self) -> bool {
+        !self.to_quarantine.is_empty()
+    }
+
+    /// The quarantine has the delivery, which can now be accepted or rejected.
+    pub(super) fn quarantined(&mut self, tag: u64, fate: Fate, now: Instant) {
+        self.entry(tag).fate = fate;
+        self.release(tag, 1, now);
     }
 
     /// Gives `settle` what is due.
@@ -124,8 +170,8 @@ impl Ledger {
             self.entries.retain(|entry| {
                 match entry {
                     Entry { dependants: 1.., .. } => return true,
-                    Entry { rejected: true, .. } => settle(Settlement::Reject(entry.tag)),
-                    Entry { rejected: false, .. } => settle(Settlement::Accept(entry.tag)),
+                    Entry { fate: Fate::Accept, .. } => settle(Settlement::Accept(entry.tag)),
+                    _ => settle(Settlement::Reject(entry.tag)),
                 }
                 false
             });
@@ -142,11 +188,20 @@ impl Ledger {
         self.entries.len()
     }
 
+    /// How many of the unsettled deliveries came after the one with this tag.
+    pub(super) fn unsettled_after(&self, tag: u64) -> usize {
+        self.entries.len() - self.entries.partition_point(|entry| entry.tag <= tag)
+    }
+
+    pub(super) fn last_tag(&self) -> Option<u64> {
+        self.entries.back().map(|entry| entry.tag)
+    }
+
     pub(super) fn undecided(&self) -> usize {
         self.entries.len() - self.decided
     }
 
-    /// The memory that the undecided deliveries keep.
+    /// The memory that the undecided deliveries keep, once they are decoded.
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
@@ -162,10 +217,9 @@ impl Ledger {
         let mut last_accepted = None;
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.dependants == 0) {
             self.decided -= 1;
-            if entry.rejected {
-                settle(Settlement::Reject(entry.tag));
-            } else {
-                last_accepted = Some(entry.tag);
+            match entry.fate {
+                Fate::Accept => last_accepted = Some(entry.tag),
+                _ => settle(Settlement::Reject(entry.tag)),
             }
         }
         if let Some(tag) = last_accepted {

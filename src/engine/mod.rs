@@ -7,13 +7,15 @@ mod intake;
 mod lane;
 mod ledger;
 pub mod position;
+pub(crate) mod quarantine;
 pub(crate) mod routing;
 mod session;
 pub(crate) mod stats;
+mod triage;
 mod window;
 mod wiring;
 
-use std::{panic::resume_unwind, pin::pin, sync::Arc};
+use std::{future::pending, panic::resume_unwind, pin::pin, sync::Arc};
 
 use consumer::Consumer;
 use tokio::{
@@ -31,23 +33,34 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
     for index in 0..wiring.source.policy.consumers {
         consumers.spawn(Consumer::new(wiring.clone(), index.into()).run().in_current_span());
     }
-    let mut keep_alive =
-        pin!(private_queue::keep_alive(&wiring.source.connector, || wiring.stats.has_consumer()));
-    let (mut result, mut is_clean) = (Ok(()), true);
+    let mut private_queue = pin!(tend_private_queue(&wiring));
+    let (mut result, mut is_settled) = (Ok(()), true);
     while let Some(ended) =
-        select! { ended = consumers.join_next() => ended, () = &mut keep_alive => None }
+        select! { ended = consumers.join_next() => ended, never = &mut private_queue => never }
     {
         let ended = ended.unwrap_or_else(propagate);
-        wiring.stop.cancel();
-        is_clean &= ended.as_ref().is_ok_and(|stopped| !stopped.left_messages);
+        wiring.abort();
+        is_settled &= ended.as_ref().is_ok_and(|stopped| !stopped.left_messages);
         result = result.and(ended.map(drop));
     }
-    private_queue::remove(&wiring.source.connector, is_clean).await;
+    wiring.quarantine.close().await;
+    private_queue::remove(&wiring.source.connector, is_settled).await;
     result
 }
 
+/// Keeps a private queue alive until the stop, and then has it worked off. This never returns.
+async fn tend_private_queue<T>(wiring: &Wiring) -> T {
+    let (connector, has_consumer) = (&wiring.source.connector, || wiring.stats.has_consumer());
+    wiring.stop.run_until_cancelled(private_queue::keep_alive(connector, has_consumer)).await;
+    if has_consumer() {
+        wiring.stop_consuming.run_until_cancelled(private_queue::work_off(connector)).await;
+    }
+    wiring.stop_consuming.cancel();
+    pending().await
+}
+
 /// A panic in a consumer is a bug here or in a host's framer, so it goes on to the host.
-pub(crate) fn propagate<T>(error: JoinError) -> Result<T, Error> {
+pub(crate) fn propagate<T>(error: JoinError) -> T {
     resume_unwind(
         error.try_into_panic().unwrap_or_else(|cancelled| Box::new(cancelled.to_string())),
     )

@@ -12,14 +12,15 @@ use super::{
     Wiring,
     dispatcher::Dispatcher,
     intake::{BATCH_BYTES, Intake},
-    ledger::Ledger,
+    ledger::{Fate, Ledger},
     position::Recorder,
+    quarantine::{Blame, Copier},
     stats::Share,
-    window::Window,
+    window::{Load, Window},
 };
 use crate::{
     BrokerError, Error,
-    broker::link::{Delivery, Link, Subscribed},
+    broker::link::{Delivery, Link, Opened, QueueKind, Resizing, Subscribed},
     process::Unpacker,
     sink::Reply,
 };
@@ -52,12 +53,19 @@ pub(super) struct Session<'a> {
     link: Result<Box<dyn Link>, BrokerError>,
     subscribed: Subscribed,
     window: &'a mut Window,
-    /// The window that the link really has, since not every link can follow `window`.
-    link_window: u16,
+    kind: QueueKind,
+    resizing: Resizing,
+    /// The deliveries up to this tag came to an earlier consumer, and are outside the window.
+    moved_after: u64,
     position: Option<&'a Recorder>,
     intake: Intake,
     ledger: Ledger,
     dispatcher: Dispatcher,
+    copier: Copier,
+    /// The unsettled messages that came with most of their deliveries spent.
+    spent: usize,
+    /// Whether messages have come for the third time or more, as in a loop of restarts.
+    is_looping: bool,
     replies: UnboundedReceiver<Reply>,
     share: Share,
     last_batch_at: Instant,
@@ -68,21 +76,27 @@ pub(super) struct Session<'a> {
 impl<'a> Session<'a> {
     pub(super) fn new(
         wiring: Arc<Wiring>,
-        link: Box<dyn Link>,
+        Opened { link, kind, resizing, .. }: Opened,
         unpacker: Unpacker,
         window: &'a mut Window,
         position: Option<&'a Recorder>,
     ) -> Self {
         let (reply_sender, replies) = mpsc::unbounded_channel();
+        window.start(kind, resizing, Instant::now());
         Self {
             link: Ok(link),
             subscribed: Subscribed::Yes,
             ledger: Ledger::new(window.messages()),
-            link_window: window.messages(),
+            kind,
+            resizing,
+            moved_after: 0,
             window,
             position,
             intake: Intake::new(wiring.clone(), unpacker),
             dispatcher: Dispatcher::new(wiring.clone(), &reply_sender),
+            copier: Copier::new(wiring.clone(), kind),
+            spent: 0,
+            is_looping: false,
             replies,
             share: Share::new(wiring.stats.clone()),
             last_batch_at: Instant::now(),
@@ -95,7 +109,7 @@ impl<'a> Session<'a> {
     /// Runs until no more can arrive and the sinks owe nothing. So after a lost link, there is no
     /// new subscription while a sink is failing: each would use up one of a message's deliveries.
     pub(super) async fn run(mut self) -> Result<Ending, Error> {
-        let stop = self.wiring.stop.clone();
+        let stop = self.wiring.stop_consuming.clone();
         let mut stop = pin!(stop.cancelled());
         let mut timer = pin!(sleep_until(Instant::now()));
         let mut arrivals = Vec::new();
@@ -114,6 +128,11 @@ impl<'a> Session<'a> {
                 biased;
                 () = &mut stop, if self.stopped_at.is_none() => self.stop(),
                 Some(reply) = self.replies.recv() => self.handle_replies(reply),
+                tags = self.copier.copied() => self.handle_copied(&tags),
+                progress = self.intake.progress() => {
+                    let (ledger, dispatcher) = (&mut self.ledger, &mut self.dispatcher);
+                    self.intake.handle_progress(progress, ledger, dispatcher, Instant::now());
+                }
                 () = &mut timer, if deadline.is_some() => {}
                 received = receive(&mut self.link, wants_deliveries, &mut arrivals) => {
                     self.handle_arrivals(&mut arrivals, received);
@@ -134,19 +153,49 @@ impl<'a> Session<'a> {
         loop {
             self.dispatcher.poll(now, self.needs_receipts());
             if self.dispatcher.is_broken() {
-                self.wiring.stop.cancel();
+                self.wiring.abort();
             }
-            if self.intake.backlog() == 0 || !self.takes_backlog(now) || !self.has_room() {
+            if !self.takes_backlog(now) {
+                self.intake.discard_backlog(&mut self.ledger);
+            }
+            match self.link {
+                Ok(_) => self.copier.poll(&mut self.ledger, now),
+                Err(_) => self.copier.abandon(&mut self.ledger),
+            }
+            if !self.has_room() {
+                break;
+            }
+            self.intake.end_turn();
+            // Another message might end the process before the copies of spent ones are safe.
+            if !self.intake.is_ready() || self.spent > 0 && self.copier.is_busy() {
                 break;
             }
             self.intake.take_batch(&mut self.ledger, &mut self.dispatcher, now);
             self.last_batch_at = now;
         }
+        self.resize(now);
+        self.settle(now);
+        self.report();
+    }
+
+    fn settle(&mut self, now: Instant) {
+        if self.holds_until().is_some() {
+            return;
+        }
         let unsettled = self.ledger.unsettled();
         self.ledger
             .poll(now, |settlement| self.link.iter_mut().for_each(|link| link.settle(settlement)));
-        self.made_progress |= self.ledger.unsettled() < unsettled;
-        self.report();
+        let settled = unsettled - self.ledger.unsettled();
+        self.made_progress |= settled > 0;
+        // Spent messages reach no sink, so they are no reason for a larger window.
+        let spent = settled.min(self.spent);
+        self.spent -= spent;
+        self.window.note_settled(settled - spent);
+    }
+
+    fn handle_copied(&mut self, tags: &[u64]) {
+        let now = Instant::now();
+        tags.iter().for_each(|&tag| self.ledger.quarantined(tag, Fate::Accept, now));
     }
 
     fn handle_replies(&mut self, first: Reply) {
@@ -168,11 +217,7 @@ impl<'a> Session<'a> {
         stats
             .redeliveries
             .add(arrivals.iter().filter(|delivery| delivery.metadata.redelivered).count());
-        let mut resized = false;
-        for delivery in arrivals.drain(..) {
-            resized |= self.window.observe(delivery.size);
-            self.intake.push(delivery);
-        }
+        arrivals.drain(..).for_each(|delivery| self.admit(delivery));
         match received {
             Ok(subscribed) => self.subscribed = subscribed,
             Err(error) => {
@@ -181,21 +226,51 @@ impl<'a> Session<'a> {
                         "the connection is lost, and is made again once sink `{sink}` has answered: {error}"
                     );
                 }
-                self.intake.discard_backlog();
+                self.intake.discard_backlog(&mut self.ledger);
                 (self.link, self.subscribed) = (Err(error), Subscribed::No);
             }
         }
-        if resized && self.is_consuming() {
-            self.resize();
-        }
     }
 
-    fn resize(&mut self) {
-        let window = self.window.messages();
-        let prefetch = window.saturating_add(self.intake.hold_budget());
-        if self.link.as_mut().is_ok_and(|link| link.set_prefetch(prefetch)) {
-            tracing::debug!(window, "the window follows the size of the messages");
-            self.link_window = window;
+    /// A message that has spent most of its deliveries may be what keeps ending the process. It
+    /// goes to the quarantine undecoded, before the broker drops it.
+    fn admit(&mut self, delivery: Delivery) {
+        let (tag, size) = (delivery.tag, delivery.size);
+        self.window.observe(size);
+        let earlier = if self.kind == QueueKind::Other { delivery.earlier_deliveries() } else { 0 };
+        self.is_looping |= earlier > 1;
+        if earlier < self.wiring.source.policy.max_deliveries {
+            self.intake.push(&delivery);
+            return self.ledger.open(delivery);
+        }
+        let cause = format!(
+            "it was delivered {earlier} times and never confirmed, so the broker might soon drop it"
+        );
+        self.spent += 1;
+        self.ledger.open(delivery);
+        self.ledger.add_bytes(tag, size);
+        self.ledger.set_fate(tag, Fate::Quarantine(Blame::new(&cause, None).into()));
+        self.ledger.release(tag, 1, Instant::now());
+    }
+
+    fn resize(&mut self, now: Instant) {
+        let load = Load {
+            is_full: self.is_window_full(),
+            is_decided: self.ledger.undecided() <= self.intake.held(),
+            sinks_are_waiting: self.intake.backlog() == 0 && self.dispatcher.sinks_are_waiting(),
+            // In a loop of restarts, a wider window would only spend the deliveries of more messages.
+            needs_later_messages: self.dispatcher.take_need_for_later_messages()
+                && !self.is_looping,
+        };
+        if self.is_consuming()
+            && let Some(window) = self.window.poll(load, now)
+            && let Ok(link) = &mut self.link
+        {
+            tracing::debug!(window, "the prefetch changes");
+            link.set_prefetch(window.saturating_add(self.intake.hold_budget()));
+            if self.resizing != Resizing::Freely {
+                self.moved_after = self.ledger.last_tag().unwrap_or(self.moved_after);
+            }
             self.ledger.set_window(window);
         }
     }
@@ -211,7 +286,9 @@ impl<'a> Session<'a> {
         self.ledger
             .flush(|settlement| self.link.iter_mut().for_each(|link| link.settle(settlement)));
         self.report();
-        let left = self.ledger.unsettled() + self.intake.backlog();
+        let left = self.ledger.unsettled();
+        let is_kept = self.link.as_ref().is_ok_and(|link| link.keeps_unsettled())
+            && !self.wiring.source.connector.subscription.topology.is_auto_delete();
         let lost = match self.link {
             Ok(link) => link.close().await.err(),
             Err(error) => Some(error),
@@ -230,15 +307,17 @@ impl<'a> Session<'a> {
         }
         match &lost {
             Some(error) => tracing::warn!("the last messages may be delivered again: {error}"),
-            None if left > 0 => tracing::info!("{left} unconfirmed messages stay with the broker"),
-            None => {}
+            None if left == 0 || self.wiring.is_replay => {}
+            None if is_kept => tracing::info!("{left} unconfirmed messages stay with the broker"),
+            None => {
+                tracing::warn!("{left} messages are unconfirmed, and the broker does not keep them")
+            }
         }
         Ok(Ending::Stopped { left_messages: left > 0 || lost.is_some() })
     }
 
     fn report(&mut self) {
-        let messages = self.ledger.unsettled() + self.intake.backlog();
-        self.share.set(self.is_consuming(), messages, self.bytes());
+        self.share.set(self.is_consuming(), self.ledger.unsettled(), self.bytes());
         if let Some((position, offset)) = self.position.zip(self.ledger.resume_offset()) {
             position.record(offset);
         }
@@ -259,8 +338,8 @@ impl<'a> Session<'a> {
 
     fn is_over(&self, now: Instant) -> bool {
         let is_drained = self.subscribed == Subscribed::No && self.intake.backlog() == 0;
-        let takes_no_more = is_drained || self.stopped_at.is_some() && !self.takes_backlog(now);
-        takes_no_more && self.dispatcher.awaited_sink().is_none()
+        let takes_no_more = is_drained || self.has_stopped_for(STOP_GRACE, now);
+        takes_no_more && self.dispatcher.awaited_sink().is_none() && !self.copier.is_busy()
             || self.has_stopped_for(STOP_TIMEOUT, now)
     }
 
@@ -281,17 +360,30 @@ impl<'a> Session<'a> {
 
     /// Whether sinks must write out their buffers now, before the window is full or the end comes.
     fn needs_receipts(&self) -> bool {
-        let half_window = usize::from(self.link_window).div_ceil(2).min(MAX_UNFLUSHED_MESSAGES);
-        self.ledger.undecided() >= self.intake.held() + half_window
+        let half_window =
+            usize::from(self.window.messages()).div_ceil(2).min(MAX_UNFLUSHED_MESSAGES);
+        self.ledger.undecided() >= self.intake.backlog() + self.intake.held() + half_window
             || self.ledger.bytes() >= self.wiring.max_bytes() / 4
+            || self.window.holds_until().is_some()
             || !self.is_consuming()
     }
 
     /// Whether we wait only because the broker has nothing to send.
     fn is_starved(&self) -> bool {
-        let prefetch = self.link_window.saturating_add(self.intake.hold_budget());
-        let has_credit = self.ledger.unsettled() < prefetch.into();
-        self.is_consuming() && self.intake.backlog() == 0 && self.has_room() && has_credit
+        self.is_consuming()
+            && self.intake.backlog() == 0
+            && self.has_room()
+            && !self.is_window_full()
+    }
+
+    fn is_window_full(&self) -> bool {
+        let prefetch = self.window.messages().saturating_add(self.intake.hold_budget());
+        self.ledger.unsettled_after(self.moved_after) >= prefetch.into()
+    }
+
+    /// Until when acknowledgements wait for a change of the window.
+    fn holds_until(&self) -> Option<Instant> {
+        self.window.holds_until().filter(|_| self.is_consuming())
     }
 
     fn deadline(&self, now: Instant) -> Option<Instant> {
@@ -301,8 +393,8 @@ impl<'a> Session<'a> {
             self.stopped_at.into_iter().flat_map(|at| [at + STOP_GRACE, at + STOP_TIMEOUT]);
         let steps = stop_steps.chain(read_ahead).filter(|step| *step > now);
         let work = [
-            self.ledger.deadline(),
-            self.dispatcher.deadline(),
+            self.holds_until().or(self.ledger.deadline()),
+            self.dispatcher.deadline(now),
             expiry.and_then(|wait| now.checked_add(wait)),
         ];
         work.into_iter().flatten().chain(steps).min()

@@ -21,6 +21,7 @@ pub(crate) struct Stats {
     pub events: [Counter; 3],
     pub undecodable: Counter,
     pub refused: Counter,
+    pub quarantined: Counter,
     pub redeliveries: Counter,
     pub retries: Counter,
     pub reconnects: Counter,
@@ -73,6 +74,7 @@ impl Stats {
                 "Frames and bodies that could not be decoded",
             ),
             refused: counter("amqp_source_refused_total", "Events that a sink refused for good"),
+            quarantined: counter("amqp_source_quarantined_total", "Messages put in the quarantine"),
             redeliveries: counter(
                 "amqp_source_redeliveries_total",
                 "Messages that the broker had delivered before",
@@ -98,12 +100,21 @@ impl Stats {
         self.backlog_at_start.get_or_init(|| messages);
     }
 
+    /// The messages that were received and are no longer in flight.
+    pub(crate) fn settled(&self) -> u64 {
+        self.messages.get().saturating_sub(self.in_flight_messages.0.load(Relaxed))
+    }
+
     pub(crate) fn has_consumer(&self) -> bool {
         self.consuming.0.load(Relaxed) > 0
     }
 }
 
 impl Counter {
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
     pub(crate) fn add(&self, count: usize) {
         if count > 0 {
             self.0.fetch_add(count as u64, Relaxed);
@@ -170,6 +181,8 @@ pub struct Snapshot {
     pub undecodable: u64,
     /// The events that a sink refused for good.
     pub refused: u64,
+    /// The messages put in the quarantine.
+    pub quarantined: u64,
     /// The messages that the broker had delivered before.
     pub redeliveries: u64,
     /// The batches that a sink failed for now.
@@ -205,6 +218,7 @@ impl Monitor {
             events: events.map(|counter| counter.0.load(Relaxed)).sum(),
             undecodable: sum(|stats| &stats.undecodable.0),
             refused: sum(|stats| &stats.refused.0),
+            quarantined: sum(|stats| &stats.quarantined.0),
             redeliveries: sum(|stats| &stats.redeliveries.0),
             retries: sum(|stats| &stats.retries.0),
             reconnects: sum(|stats| &stats.reconnects.0),

@@ -1,11 +1,17 @@
 //! What the consumers of one source share.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Once},
+};
 
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    ledger::Fate,
     position::PositionStore,
+    quarantine::Quarantine,
     routing::{Route, Router},
     stats::Stats,
 };
@@ -16,6 +22,12 @@ use crate::{
     sink::worker::SinkHandle,
 };
 
+/// A quorum queue's default.
+const DEFAULT_DELIVERY_LIMIT: u64 = 20;
+
+/// However many consumers there are, each may decode a message of this size without waiting.
+const MIN_MESSAGE_SHARE: usize = 1 << 20;
+
 /// A source, joined to its sinks for one run.
 pub(crate) struct Wiring {
     pub source: SourceParts,
@@ -25,6 +37,13 @@ pub(crate) struct Wiring {
     pub stats: Arc<Stats>,
     /// Stops the whole pipeline.
     pub stop: CancellationToken,
+    /// Stops this source's consumers. It follows `stop`, but only once a private queue is worked off.
+    pub stop_consuming: CancellationToken,
+    pub quarantine: Quarantine,
+    /// Whether the messages come from the quarantine, and not from the source's queue.
+    pub is_replay: bool,
+    large_message_turn: Arc<Semaphore>,
+    first_rejection: Once,
 }
 
 /// What a source's configuration compiles into.
@@ -35,7 +54,8 @@ pub(crate) struct SourceParts {
     pub processor: Processor,
     pub routes: Vec<Route>,
     pub policy: Policy,
-    pub positions: Arc<dyn PositionStore>,
+    /// The host's own store, in place of a file.
+    pub positions: Option<Arc<dyn PositionStore>>,
 }
 
 /// The settings that the engine itself acts on. [`SourceConfig`] describes each.
@@ -46,9 +66,70 @@ pub(crate) struct Policy {
     pub max_in_flight_bytes: usize,
     pub on_undecodable: OnUndecodable,
     pub on_refused: OnRefused,
+    /// A message that has been delivered this often goes to the quarantine undecoded.
+    pub max_deliveries: u64,
 }
 
 impl Wiring {
+    pub(crate) fn new(
+        mut source: SourceParts,
+        router: Router,
+        sinks: Vec<SinkHandle>,
+        stop: CancellationToken,
+        is_replay: bool,
+    ) -> Self {
+        if is_replay {
+            source.policy = source.policy.for_replay();
+        }
+        let is_worked_off = !is_replay && source.connector.subscription.topology.is_worked_off();
+        Self {
+            stats: Arc::new(Stats::new(&source.name, source.policy.consumers)),
+            stop_consuming: if is_worked_off {
+                CancellationToken::new()
+            } else {
+                stop.child_token()
+            },
+            quarantine: Quarantine::new(&source),
+            large_message_turn: Arc::new(Semaphore::new(1)),
+            first_rejection: Once::new(),
+            source,
+            router,
+            sinks,
+            stop,
+            is_replay,
+        }
+    }
+
+    /// Stops the pipeline after a failure, with no working off.
+    pub(super) fn abort(&self) {
+        self.stop.cancel();
+        self.stop_consuming.cancel();
+    }
+
+    /// The memory that a message may take without [waiting its turn](Self::turn_for_large_message).
+    pub(super) fn message_share(&self) -> Option<usize> {
+        (self.source.policy.consumers > 1).then(|| MIN_MESSAGE_SHARE.max(self.max_bytes() / 2))
+    }
+
+    /// One message is always taken whole, however large. This keeps that to one for the source,
+    /// and not one for each consumer.
+    pub(super) fn turn_for_large_message(
+        &self,
+    ) -> impl Future<Output = OwnedSemaphorePermit> + use<> {
+        let turn = self.large_message_turn.clone();
+        async { turn.acquire_owned().await.expect("the semaphore is never closed") }
+    }
+
+    /// The fate that `reject` asks for. The broker does not say what it will then do.
+    pub(super) fn rejection(&self) -> Fate {
+        self.first_rejection.call_once(|| {
+            tracing::warn!(
+                "a message is rejected, and a queue with no dead-letter exchange discards it; `quarantine` would keep a copy"
+            );
+        });
+        Fate::Reject
+    }
+
     /// Each consumer's part of `max_in_flight_bytes`.
     pub(super) fn max_bytes(&self) -> usize {
         let policy = &self.source.policy;
@@ -64,12 +145,30 @@ impl fmt::Debug for Wiring {
 
 impl Policy {
     pub(crate) fn new(config: &SourceConfig) -> Self {
+        let declared =
+            || config.declare.queue.as_ref()?.arguments.get("x-delivery-limit")?.as_u64();
+        let limit = config.delivery_limit.map(u64::from).or_else(declared);
         Self {
+            // The rest is left for the runs that end before they have made the copy.
+            max_deliveries: limit
+                .unwrap_or(DEFAULT_DELIVERY_LIMIT)
+                .saturating_mul(3)
+                .div_ceil(5)
+                .max(1),
             consumers: config.consumers,
             prefetch_count: config.prefetch_count,
             max_in_flight_bytes: config.max_in_flight_bytes.0.try_into().unwrap_or(usize::MAX),
             on_undecodable: config.on_undecodable,
             on_refused: config.on_refused,
         }
+    }
+
+    /// In a replay, whatever fails again stays in the quarantine.
+    fn for_replay(self) -> Self {
+        let on_undecodable = match self.on_undecodable {
+            OnUndecodable::Reject => OnUndecodable::Quarantine,
+            other => other,
+        };
+        Self { consumers: 1, on_refused: OnRefused::Quarantine, on_undecodable, ..self }
     }
 }

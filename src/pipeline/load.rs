@@ -10,7 +10,6 @@ use crate::{
         document::{Document, Node},
         vector,
     },
-    position::FileStore,
 };
 
 impl Pipeline {
@@ -40,7 +39,7 @@ fn build(root: &Node, registry: &Registry, folder: &Path) -> Result<Pipeline, Co
             .and_then(|source| Source::build(name, source, registry.catalog(), folder));
         let source = source.map_err(|error| error.inside(name).under("sources"))?;
         pipeline.sources.push(match &config.data_dir {
-            Some(data_dir) => source.with_position_store(FileStore::new(folder.join(data_dir))),
+            Some(data_dir) => source.with_data_dir(folder.join(data_dir)),
             None => source,
         });
     }

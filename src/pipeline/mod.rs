@@ -8,8 +8,9 @@ mod run;
 pub use registry::Registry;
 
 use crate::{
-    Error, Monitor, Source,
+    Error, Monitor, Replayed, Source,
     config::{ConfigError, StatusConfig},
+    engine::{quarantine::replay_source, run_source},
     sink::Sink,
 };
 
@@ -101,7 +102,20 @@ impl Pipeline {
     /// # Errors
     /// A failure anywhere stops the whole pipeline in the same orderly way. See [`Error`].
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
-        run::run(self, shutdown).await
+        run::run(self, false, run_source, shutdown).await.map(drop)
+    }
+
+    /// Runs what is in each source's quarantine through the sinks, and returns when that is done
+    /// or `shutdown` completes. The events have their messages' original metadata.
+    ///
+    /// It publishes nothing. A message leaves the quarantine once all its events are confirmed,
+    /// and one that fails again stays. If a sink only fails for some seconds, the rest stays too.
+    pub async fn replay_quarantine(self, shutdown: impl Future) -> Result<Replayed, Error> {
+        let each = run::run(self, true, replay_source, shutdown).await?;
+        Ok(Replayed {
+            delivered: each.iter().map(|replayed| replayed.delivered).sum(),
+            kept: each.iter().map(|replayed| replayed.kept).sum(),
+        })
     }
 }
 

@@ -13,41 +13,52 @@ use tracing::Instrument;
 use super::{Pipeline, SinkEntry, inputs};
 use crate::{
     Error,
-    engine::{Wiring, propagate, run_source, stats::Stats},
+    engine::{Wiring, propagate},
     sink::{Sink, SinkError, worker::SinkHandle},
 };
 
 /// How long the sinks get for their last flush. Every receipt is answered or given up by then.
 const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) async fn run(pipeline: Pipeline, shutdown: impl Future) -> Result<(), Error> {
+/// Runs `work` for each source, and returns what it gave for each. It ends when they all have.
+pub(super) async fn run<
+    T: Send + 'static,
+    W: Future<Output = Result<T, Error>> + Send + 'static,
+>(
+    pipeline: Pipeline,
+    is_replay: bool,
+    work: fn(Arc<Wiring>) -> W,
+    shutdown: impl Future,
+) -> Result<Vec<T>, Error> {
     let Pipeline { sources, sinks, monitor, .. } = pipeline;
     let outlets = inputs::resolve(&sources, &sinks)?;
     let (mut shutdown, stop) = (pin!(shutdown), CancellationToken::new());
     let (mut sinks, handles) = select! {
         started = Sinks::start(sinks) => started?,
-        _ = &mut shutdown => return Ok(()),
+        _ = &mut shutdown => return Ok(Vec::new()),
     };
 
     let (mut running, mut all_stats) = (JoinSet::new(), Vec::new());
     for (source, outlets) in sources.into_iter().map(|source| source.parts).zip(outlets) {
-        let stats = Arc::new(Stats::new(&source.name, source.policy.consumers));
-        all_stats.push(stats.clone());
         let span = tracing::error_span!("source", name = source.name);
         let sinks = outlets.sinks.iter().map(|&index| handles[index].clone()).collect();
-        let wiring = Wiring { source, router: outlets.router, sinks, stats, stop: stop.clone() };
-        running.spawn(run_source(Arc::new(wiring)).instrument(span));
+        let wiring = Wiring::new(source, outlets.router, sinks, stop.clone(), is_replay);
+        all_stats.push(wiring.stats.clone());
+        running.spawn(work(Arc::new(wiring)).instrument(span));
     }
     monitor.watch(all_stats);
 
-    let mut result = Ok(());
+    let (mut result, mut outputs) = (Ok(()), Vec::new());
     while !running.is_empty() {
         let ended = select! {
-            biased;
-            Some(ended) = sinks.next_ended() => ended,
-            Some(ended) = running.join_next() => ended.unwrap_or_else(propagate),
-            _ = &mut shutdown, if !stop.is_cancelled() => Ok(()),
-        };
+                    biased;
+                    Some(ended) = sinks.next_ended() => ended,
+                    Some(ended) = running.join_next() => match ended.unwrap_or_else(propagate) {
+        Ok(output) => { outputs.push(output); continue; }
+        Err(error) => Err(error),
+        },
+                    _ = &mut shutdown, if !stop.is_cancelled() => Ok(()),
+                };
         stop.cancel();
         result = result.and(ended);
     }
@@ -55,7 +66,7 @@ pub(super) async fn run(pipeline: Pipeline, shutdown: impl Future) -> Result<(),
     while let Ok(Some(ended)) = timeout(LAST_FLUSH_TIMEOUT, sinks.next_ended()).await {
         result = result.and(ended);
     }
-    result
+    result.map(|()| outputs)
 }
 
 /// The sinks' tasks, with their names.

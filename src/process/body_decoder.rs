@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use amqp_source_codecs::event::{Event, Layout, Metadata, Timestamp};
 use bytes::Bytes;
 
-use super::{Processor, Unpacked, Unpacker};
+use super::{Processor, Stall, Unpacked, Unpacker};
 use crate::message::Body;
 
 /// Decodes bodies with no broker. Undecodable input is always among the events.
@@ -32,14 +32,12 @@ impl BodyDecoder {
             ..Metadata::default()
         };
         let mut out = Unpacked::default();
-        self.unpacker.unpack(
-            self.messages,
-            Body::Bytes(body),
-            metadata.into(),
-            Duration::ZERO,
-            &mut out,
-        );
-        out.events
+        let (body, metadata) = (Body::Bytes(body), Arc::new(metadata));
+        match self.unpacker.unpack(self.messages, &body, &metadata, None, Duration::ZERO, &mut out)
+        {
+            Ok(()) => out.events,
+            Err(Stall::OverLimit) => unreachable!("it was given no limit"),
+        }
     }
 
     /// The undecodable events for the frames that no message completed.

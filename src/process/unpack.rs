@@ -36,6 +36,13 @@ pub(crate) struct Unpacked {
     pub messages: Vec<Message>,
 }
 
+/// Why a message cannot be decoded yet. Nothing of it was kept, so it can be tried again.
+#[derive(Debug)]
+pub(crate) enum Stall {
+    /// It may need more memory than the limit that it was given.
+    OverLimit,
+}
+
 /// A message that will make no more events.
 #[derive(Debug)]
 pub(crate) struct Message {
@@ -64,24 +71,27 @@ impl Unpacker {
     }
 
     /// Adds to `out` the message's events, and those of any frame that it completes or displaces.
+    ///
+    /// `limit` is for a framer that holds no messages, since only then can one be tried again.
     pub(crate) fn unpack(
         &mut self,
         tag: u64,
-        body: Body,
-        metadata: Arc<Metadata>,
+        body: &Body,
+        metadata: &Arc<Metadata>,
+        limit: Option<usize>,
         now: Duration,
         out: &mut Unpacked,
-    ) {
+    ) -> Result<(), Stall> {
         let body = match body {
             Body::Bytes(bytes) => bytes,
             Body::Structured(encoded, decoder) => {
-                return out
-                    .add(tag, encoded.clone(), metadata, |events| events.decode(decoder, encoded));
+                let decode = |events: &mut Events| events.decode(*decoder, encoded.clone());
+                return out.add(tag, encoded, metadata.clone(), limit, decode);
             }
         };
-        let inflated = match self.inflate(body.clone(), &metadata) {
+        let inflated = match self.inflate(body.clone(), metadata, limit) {
             Ok(inflated) => inflated,
-            Err(error) => return out.add(tag, body, metadata, |_| Err(error)),
+            Err(error) => return out.add(tag, body, metadata.clone(), limit, |_| Err(error)),
         };
         self.frames.begin(tag, now);
         if inflated.is_empty() && self.keeps_empty_bodies {
@@ -92,11 +102,12 @@ impl Unpacker {
         }
         if self.frames.is_held() {
             self.held.insert(tag, Arc::new(metadata.unshared()));
-            return self.unpack_joined(out);
+            self.unpack_joined(out);
+            return Ok(());
         }
         let overflowed = self.frames.overflowed();
         let mut joined = Vec::new();
-        out.add(tag, inflated, metadata, |events| {
+        out.add(tag, &inflated, metadata.clone(), limit, |events| {
             let mut result = if overflowed {
                 Err(DecodeError::other(FrameError::TooManyFrames))
             } else {
@@ -110,8 +121,9 @@ impl Unpacker {
                 }
             }
             result
-        });
+        })?;
         joined.into_iter().for_each(|frame| add_joined(frame, &*self.decoder, &mut self.held, out));
+        Ok(())
     }
 
     /// Gives up on the frames that have been incomplete for too long.
@@ -129,18 +141,32 @@ impl Unpacker {
         self.framer.hold_budget()
     }
 
+    pub(crate) fn may_block(&self) -> bool {
+        self.decoder.may_block()
+    }
+
+    /// Whether this message waits for the rest of its frame.
+    pub(crate) fn is_holding(&self, tag: u64) -> bool {
+        !self.held.is_empty() && self.held.contains_key(&tag)
+    }
+
     /// How many messages wait for the rest of their frames.
     pub(crate) fn held(&self) -> usize {
         self.held.len()
     }
 
-    fn inflate(&self, mut body: Bytes, metadata: &Metadata) -> Result<Bytes, DecodeError> {
+    fn inflate(
+        &self,
+        mut body: Bytes,
+        metadata: &Metadata,
+        limit: Option<usize>,
+    ) -> Result<Bytes, DecodeError> {
+        let limit = self.max_inflated_bytes.min(limit.unwrap_or(usize::MAX));
         if let Some(Value::Text(encoding)) = metadata.properties.get("content_encoding") {
-            body = inflate(body, encoding.as_bytes(), self.max_inflated_bytes)
-                .map_err(DecodeError::other)?;
+            body = inflate(body, encoding.as_bytes(), limit).map_err(DecodeError::other)?;
         }
         if self.has_whole_bodies {
-            body = without_panic(|| self.decoder.decompress(body, self.max_inflated_bytes))?;
+            body = without_panic(|| self.decoder.decompress(body, limit))?;
         }
         Ok(body)
     }
@@ -153,18 +179,30 @@ impl Unpacker {
 }
 
 impl Unpacked {
+    pub(crate) fn with_capacity(events: usize) -> Self {
+        Self { events: Vec::with_capacity(events), messages: Vec::new() }
+    }
+
     /// Adds a message with the events that `decode` makes. If that fails, `body` is undecodable.
     fn add(
         &mut self,
         tag: u64,
-        body: Bytes,
+        body: &Bytes,
         metadata: Arc<Metadata>,
+        limit: Option<usize>,
         decode: impl FnOnce(&mut Events) -> Result<(), DecodeError>,
-    ) {
+    ) -> Result<(), Stall> {
         let (before, body_len) = (self.events.len(), body.len());
         let mut events = Events::new(&mut self.events, metadata, body_len);
-        if let Err(error) = without_panic(|| decode(&mut events)) {
-            events.give_up(body, error);
+        limit.into_iter().for_each(|limit| events.limit_to(limit));
+        match without_panic(|| decode(&mut events)) {
+            Ok(()) => {}
+            // A whole body seldom fails, and a try with no limit shows whether the limit was why.
+            Err(_) if limit.is_some() => {
+                self.events.truncate(before);
+                return Err(Stall::OverLimit);
+            }
+            Err(error) => events.give_up(body.clone(), error),
         }
         let bytes = body_len + events.footprint();
         self.messages.push(Message {
@@ -173,6 +211,7 @@ impl Unpacked {
             bytes,
             followers: Vec::new(),
         });
+        Ok(())
     }
 }
 
@@ -204,8 +243,9 @@ fn add_joined(
         .pop()
         .zip(metadata)
         .expect("a framer that holds a message makes only joined frames of it");
-    out.add(leader, frame.bytes.clone(), metadata, |events| decode(decoder, frame, events));
-    if let Some(message) = out.messages.last_mut() {
+    let bytes = frame.bytes.clone();
+    let added = out.add(leader, &bytes, metadata, None, |events| decode(decoder, frame, events));
+    if let (Ok(()), Some(message)) = (added, out.messages.last_mut()) {
         message.followers = tags;
     }
 }

@@ -4,8 +4,8 @@
 //! | --- | --- |
 //! | [confirms](Receipt::confirm) | acknowledges, once all of a message's events are confirmed |
 //! | keeps receipts to fill a buffer | calls [`flush`](Sink::flush) before the window is full, on a timer and at shutdown |
-//! | [fails for now](Receipt::retry), or drops the receipt | pauses intake, and offers the events again after a backoff |
-//! | [refuses for good](Receipt::refuse) | narrows the batch down to the events at fault, then follows `.refused` or `on_refused` |
+//! | [fails for now](Receipt::retry), or drops the receipt | pauses intake, and offers the events again after a backoff. Events that go on failing while others are accepted count as refused |
+//! | [refuses for good](Receipt::refuse) | narrows the batch down to the events at fault, which go to `.refused`, or else follow `on_refused`: by default, the quarantine |
 //! | returns an error or panics | settles what was confirmed, leaves the rest with the broker, and fails the run |
 
 mod adapters;
@@ -15,6 +15,7 @@ mod concurrent;
 mod file;
 #[cfg(feature = "otlp")]
 mod otlp;
+mod parcel;
 mod receipt;
 mod stdout;
 pub(crate) mod worker;
@@ -25,11 +26,12 @@ use async_trait::async_trait;
 pub use batch::Batch;
 pub use blackhole::Blackhole;
 pub use concurrent::{Concurrent, ExportRequest, Exporter, Outcome};
+pub(crate) use file::lines::LineFile;
 pub use file::{File, Reopener};
 #[cfg(feature = "otlp")]
 pub use otlp::Otlp;
+pub(crate) use parcel::{History, Parcel, Reply, ReturnPath, Verdict};
 pub use receipt::Receipt;
-pub(crate) use receipt::{Parcel, Reply, Verdict};
 pub use stdout::{Stdout, escape_controls};
 
 #[cfg(feature = "otlp")]

@@ -1,9 +1,8 @@
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use amqp_source_codecs::event::Event;
-use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
-use super::Batch;
+use super::{Batch, Parcel, Reply, ReturnPath, Verdict};
 
 /// The sink's answer for one batch. Dropping it unanswered is the same as [`retry`](Self::retry).
 #[derive(Debug)]
@@ -12,45 +11,31 @@ pub struct Receipt {
     /// `None` once answered.
     parcel: Option<Parcel>,
     events: Batch,
-    replies: UnboundedSender<Reply>,
-}
-
-/// Events on their way to one sink, with what the source needs to account for them.
-#[derive(Clone, Debug)]
-pub(crate) struct Parcel {
-    pub events: Batch,
-    /// For each event, the delivery that it came from.
-    pub tags: Vec<u64>,
-    /// The index of the sink among its source's.
-    pub lane: usize,
-    /// Sorts parcels back into the order of their first events.
-    pub rank: u64,
-    pub made_at: Instant,
-}
-
-/// From a sink to the consumer that offered it a parcel.
-#[derive(Debug)]
-pub(crate) enum Reply {
-    Answer(Parcel, Verdict),
-    /// The call that this lane's last command caused has returned.
-    Ready(usize),
-}
-
-#[derive(Debug)]
-pub(crate) enum Verdict {
-    Stored,
-    Retry { reason: String, at_least: Duration },
-    Refused { reason: String },
+    return_path: ReturnPath,
 }
 
 impl Receipt {
-    pub(crate) fn new(parcel: Parcel, replies: UnboundedSender<Reply>) -> Self {
-        Self { events: parcel.events.clone(), parcel: Some(parcel), replies }
+    pub(crate) fn new(parcel: Parcel, return_path: ReturnPath) -> Self {
+        Self { events: parcel.events.clone(), parcel: Some(parcel), return_path }
     }
 
     /// The events that this receipt answers for.
     pub fn events(&self) -> &Batch {
         &self.events
+    }
+
+    /// How often these events have been offered, from 1.
+    ///
+    /// On a later attempt the source may be looking for an event at fault, and offers nothing else
+    /// until it has the answer. So send them at once, and not together with other events.
+    pub fn attempt(&self) -> u32 {
+        self.parcel.as_ref().map_or(0, |parcel| parcel.history.attempts) + 1
+    }
+
+    /// Whether earlier events of the same consumer have failed since these were offered. A sink
+    /// that has several batches at once keeps their order if it [gives these back](Self::give_back).
+    pub fn is_stale(&self) -> bool {
+        self.return_path.failures.load(Relaxed) > self.return_path.failures_handled
     }
 
     /// The events are stored, so their messages may be acknowledged.
@@ -59,6 +44,8 @@ impl Receipt {
     }
 
     /// The events are not stored, but may be later. The source offers them again after a backoff.
+    ///
+    /// Events that go on failing while the sink accepts others are in the end taken as refused.
     pub fn retry(self, reason: impl fmt::Display) {
         self.retry_after(Duration::ZERO, reason);
     }
@@ -74,6 +61,18 @@ impl Receipt {
         self.answer(Verdict::Refused { reason: reason.to_string() });
     }
 
+    /// These very events must not be offered again, so they count as refused with no halving.
+    /// This is also the answer when some were stored and it is not known which.
+    pub fn refuse_all(mut self, reason: impl fmt::Display) {
+        self.answer(Verdict::AllRefused { reason: reason.to_string() });
+    }
+
+    /// The events were not tried. The source offers them again in their order, with no backoff,
+    /// so this is only for a receipt that [is stale](Self::is_stale).
+    pub fn give_back(mut self) {
+        self.answer(Verdict::Untried);
+    }
+
     /// Makes one receipt for each key that `group` gives, so that the parts of a batch can have
     /// different answers. `group` gets each event with its index in the batch.
     pub fn split<K: Ord>(mut self, mut group: impl FnMut(usize, &Event) -> K) -> BTreeMap<K, Self> {
@@ -82,14 +81,16 @@ impl Receipt {
             groups.entry(group(index, event)).or_default().push(index);
         }
         let parcel = self.parcel.take().expect("only an answer takes the parcel");
-        let part = |indices: Vec<usize>| Self::new(parcel.select(&indices), self.replies.clone());
+        let part =
+            |indices: Vec<usize>| Self::new(parcel.select(&indices), self.return_path.clone());
         groups.into_iter().map(|(key, indices)| (key, part(indices))).collect()
     }
 
     fn answer(&mut self, verdict: Verdict) {
         if let Some(parcel) = self.parcel.take() {
+            self.return_path.failures.fetch_add(verdict.is_offered_again().into(), Relaxed);
             // Once the connection's ledger is gone, there is nothing that the answer could settle.
-            let _ = self.replies.send(Reply::Answer(parcel, verdict));
+            let _ = self.return_path.replies.send(Reply::Answer(parcel.into(), verdict));
         }
     }
 }
@@ -100,23 +101,5 @@ impl Drop for Receipt {
             let reason = "the receipt was dropped with no answer".into();
             self.answer(Verdict::Retry { reason, at_least: Duration::ZERO });
         }
-    }
-}
-
-impl Parcel {
-    /// The events at these ascending indices, of which there is at least one.
-    pub(crate) fn select(&self, indices: &[usize]) -> Self {
-        let events: Vec<_> = indices.iter().map(|&index| self.events[index].clone()).collect();
-        Self {
-            events: events.into(),
-            tags: indices.iter().map(|&index| self.tags[index]).collect(),
-            rank: self.rank + indices[0] as u64,
-            ..*self
-        }
-    }
-
-    /// Each delivery, with how many of its events are here.
-    pub(crate) fn deliveries(&self) -> impl Iterator<Item = (u64, usize)> {
-        self.tags.chunk_by(PartialEq::eq).map(|run| (run[0], run.len()))
     }
 }

@@ -7,6 +7,7 @@ mod commands;
 mod config;
 mod contract;
 mod faults;
+mod losses;
 mod payloads;
 mod publisher;
 mod routing;

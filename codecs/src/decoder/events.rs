@@ -40,6 +40,8 @@ pub struct Events<'a> {
     metadata: Arc<Metadata>,
     metadata_bytes: usize,
     allowance: usize,
+    /// The allowance is never raised past this.
+    ceiling: usize,
     footprint: usize,
     /// Memory that a decoder has announced for events that it has not added yet.
     reserved: usize,
@@ -73,11 +75,18 @@ impl<'a> Events<'a> {
             metadata_bytes: metadata.footprint(),
             metadata,
             allowance: allowance(BASE_ALLOWANCE, body_len),
+            ceiling: MAX_DECODED_BYTES,
             footprint: 0,
             reserved: 0,
             repeated: 0,
             trees: Trees::default(),
         }
+    }
+
+    /// Lowers the memory that the message's events may take to at most `bytes`.
+    #[inline]
+    pub fn limit_to(&mut self, bytes: usize) {
+        (self.allowance, self.ceiling) = (self.allowance.min(bytes), bytes);
     }
 
     /// The metadata of the message.
@@ -123,7 +132,7 @@ impl<'a> Events<'a> {
 
     /// Raises the limits for `bytes` that the decoder inflated from the frame.
     pub fn allow_inflated(&mut self, bytes: usize) {
-        self.allowance = allowance(self.allowance, bytes);
+        self.allowance = allowance(self.allowance, bytes).min(self.ceiling);
     }
 
     /// Gives `decode` the frame as text, with no byte-order mark. If it is not UTF-8 and `lossy`

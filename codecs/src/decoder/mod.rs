@@ -27,6 +27,12 @@ pub trait Decoder: Send + Sync + 'static {
         &[Signal::Logs]
     }
 
+    /// Whether a frame can take long, as a program or a lookup can. Such a decoder is called on a
+    /// thread that may block, so that it never delays a heartbeat, an acknowledgement or a stop.
+    fn may_block(&self) -> bool {
+        false
+    }
+
     /// Whether an empty body is one empty frame, whatever the framing. By default the framer
     /// decides, and most make no frame of it. Return true if the headers may be the content.
     fn keeps_empty_bodies(&self) -> bool {

@@ -77,6 +77,10 @@ impl VrlDecoder {
 }
 
 impl Decoder for VrlDecoder {
+    fn may_block(&self) -> bool {
+        true
+    }
+
     fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
         // The program gets the exact bytes of a binary frame, which it may know how to read.
         let text = simdutf8::basic::from_utf8(&frame).ok();

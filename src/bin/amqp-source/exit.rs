@@ -62,6 +62,9 @@ fn status(error: &anyhow::Error) -> u8 {
             of_broker(error)
         }
         (_, Some(_)) => REFUSED,
+        (Some(Error::Quarantine { error, .. }), _) => {
+            error.downcast_ref().map_or(FAILED, of_broker)
+        }
         _ if error.is::<ConfigError>() || error.is::<UsageError>() => USAGE,
         _ => FAILED,
     }

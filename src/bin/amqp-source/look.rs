@@ -123,8 +123,6 @@ impl Quota {
 }
 
 /// Feeds `sink` until `show` ends or a signal comes, and then cancels `done`.
-///
-/// The sink must confirm everything and never fail, since only a clean stop deletes the queue.
 pub fn run(
     source: Source,
     sink: impl Sink,
@@ -135,7 +133,11 @@ pub fn run(
         source.check().await?;
         let (signalled, mut hang_up) = (shutdown::signalled()?, signal(SignalKind::hangup())?);
         let name = source.name().to_owned();
-        let pipeline = Pipeline::new().with_source(source).with_sink(&name, [&name], sink);
+        let pipeline = Pipeline::new().with_source(source.with_disposable_queue()).with_sink(
+            &name,
+            [&name],
+            sink,
+        );
         let (monitor, mut shown) = (pipeline.monitor(), Ok(()));
         let stop = async {
             select! {

@@ -6,6 +6,7 @@ mod exit;
 mod log;
 mod look;
 mod publish;
+mod quarantine;
 mod run;
 mod shutdown;
 mod tail;
@@ -48,6 +49,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Validate(validate::Args),
+    Quarantine(quarantine::Args),
     Decode(decode::Args),
     Tail(tail::Args),
     Top(top::Args),
@@ -72,6 +74,7 @@ fn main() -> ExitCode {
     exit::finish(match cli.command {
         Command::Run(args) => run::main(&args),
         Command::Validate(args) => validate::main(&args),
+        Command::Quarantine(args) => quarantine::main(&args),
         Command::Decode(args) => decode::main(&args),
         Command::Tail(args) => tail::main(&args),
         Command::Top(args) => top::main(&args),

@@ -23,7 +23,7 @@ use crate::config::{AuthMechanism, BrokerUrl};
 pub(crate) struct Client {
     connection: Connection,
     timeout: Duration,
-    is_rabbitmq: bool,
+    rabbitmq: Option<(u32, u32)>,
     _relay: Relay,
 }
 
@@ -32,17 +32,17 @@ impl Client {
     pub(crate) async fn open(endpoint: &Endpoint) -> Result<Self, BrokerError> {
         let Endpoint { url, connection_name, .. } = endpoint;
         let greeted = amqp091::greet(endpoint).await?;
-        let is_rabbitmq = greeted.is_rabbitmq;
+        let rabbitmq = greeted.rabbitmq;
         let properties = ConnectionProperties::default()
             .with_connection_name(connection_name.as_str().into())
             .with_client_property("product".into(), env!("CARGO_PKG_NAME").into())
             .with_client_property("version".into(), env!("CARGO_PKG_VERSION").into());
         let log_in = async {
             let connected = Relay::connect(greeted, login(url), properties).await;
-            connected.map_err(|error| BrokerError::from_lapin(&error, is_rabbitmq))
+            connected.map_err(|error| BrokerError::from_lapin(&error, rabbitmq.is_some()))
         };
         let (connection, relay) = step(url.timeout, "logging in", log_in).await?;
-        Ok(Self { connection, timeout: url.timeout, is_rabbitmq, _relay: relay })
+        Ok(Self { connection, timeout: url.timeout, rabbitmq, _relay: relay })
     }
 
     /// A new channel. The broker closes a channel when it refuses a request on it.
@@ -61,11 +61,16 @@ impl Client {
     }
 
     pub(crate) fn classify(&self, error: &lapin::Error) -> BrokerError {
-        BrokerError::from_lapin(error, self.is_rabbitmq)
+        BrokerError::from_lapin(error, self.is_rabbitmq())
     }
 
     pub(crate) fn is_rabbitmq(&self) -> bool {
-        self.is_rabbitmq
+        self.rabbitmq.is_some()
+    }
+
+    /// The major and minor version, if the broker is RabbitMQ.
+    pub(crate) fn rabbitmq_version(&self) -> Option<(u32, u32)> {
+        self.rabbitmq
     }
 
     /// Whether the broker has stopped reading from this connection, as it does to a publisher

@@ -4,14 +4,18 @@ pub(crate) mod amqp091;
 #[cfg(feature = "amqp10")]
 pub(crate) mod amqp10;
 mod host;
+mod original;
 mod pipe;
 mod properties;
+mod spool;
 
 use std::sync::Arc;
 
-use amqp_source_codecs::event::Metadata;
+use amqp_source_codecs::event::{Metadata, Value};
 use async_trait::async_trait;
+use bytes::Bytes;
 pub(crate) use host::HostChannel;
+pub(crate) use original::{EnvelopeFormat, Original};
 
 #[cfg(feature = "amqp10")]
 use crate::config::Protocol;
@@ -21,6 +25,8 @@ use crate::{
     config::StreamOffset,
     message::Body,
 };
+
+const DELIVERY_COUNT: &str = "x-delivery-count";
 
 /// One subscription to one queue, on a connection of its own or on a host's channel.
 ///
@@ -37,8 +43,13 @@ pub(crate) trait Link: Send {
 
     fn settle(&mut self, settlement: Settlement);
 
-    /// Changes how many unsettled deliveries the broker may send. Returns whether this link can.
-    fn set_prefetch(&mut self, prefetch: u16) -> bool;
+    /// Changes how many unsettled deliveries the broker may send, as far as [`Resizing`] allows.
+    fn set_prefetch(&mut self, _prefetch: u16) {}
+
+    /// Whether the broker keeps a message until it is settled.
+    fn keeps_unsettled(&self) -> bool {
+        true
+    }
 
     /// Asks the broker to send no more. What is on its way still arrives.
     fn unsubscribe(&mut self);
@@ -60,8 +71,77 @@ pub(crate) struct Delivery {
     pub tag: u64,
     pub body: Body,
     pub metadata: Arc<Metadata>,
+    pub envelope: Envelope,
     /// The memory that the body and the metadata keep.
     pub size: usize,
+}
+
+/// The bytes that a delivery's headers and properties were read from, for an exact copy.
+#[derive(Clone, Debug)]
+pub(crate) enum Envelope {
+    /// The property flags and the property list.
+    Amqp091(Bytes),
+    /// The whole message.
+    #[cfg(feature = "amqp10")]
+    Amqp10(Bytes),
+}
+
+impl Delivery {
+    /// How often the broker says that it has delivered this message before.
+    #[inline]
+    pub(crate) fn earlier_deliveries(&self) -> u64 {
+        let Metadata { redelivered, headers, properties, .. } = &*self.metadata;
+        if !redelivered {
+            return 0;
+        }
+        // Over AMQP 1.0, RabbitMQ's own count is an annotation, and the standard one is lower.
+        let annotated = match properties.get("message_annotations") {
+            Some(Value::Object(annotations)) => annotations.get(DELIVERY_COUNT),
+            _ => None,
+        };
+        let counts = [headers.get(DELIVERY_COUNT), annotated, properties.get("delivery_count")];
+        counts.into_iter().flatten().filter_map(Value::as_u64).max().unwrap_or(0)
+    }
+
+    /// Copies the message out of the buffer that it arrived in, which it would keep alive.
+    pub(crate) fn unshare(&mut self) {
+        let (Body::Bytes(body) | Body::Structured(body, _)) = &mut self.body;
+        let envelope = match &mut self.envelope {
+            Envelope::Amqp091(bytes) => bytes,
+            #[cfg(feature = "amqp10")]
+            Envelope::Amqp10(bytes) => bytes,
+        };
+        (*body, *envelope) = (Bytes::copy_from_slice(body), Bytes::copy_from_slice(envelope));
+        self.metadata = Arc::new(self.metadata.unshared());
+    }
+}
+
+/// What a queue has turned out to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum QueueKind {
+    Classic,
+    Stream,
+    /// A quorum queue, or one of unknown type. It may drop a message after some deliveries.
+    Other,
+}
+
+/// When a link can change its prefetch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Resizing {
+    Never,
+    #[cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "only AMQP 1.0 has credit"))]
+    Freely,
+    /// It moves to a new consumer, which may pass a single active consumer's turn to another.
+    BestWhenFull,
+    /// It moves to a new consumer, and the broker would requeue what is on its way to the old one.
+    OnlyWhenFull,
+}
+
+impl QueueKind {
+    /// Whether a link subscribes with [`LinkOptions::first_prefetch`].
+    pub(crate) fn starts_small(self, resizing: Resizing) -> bool {
+        self == Self::Other && resizing != Resizing::Never
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,13 +159,16 @@ pub(crate) struct LinkOptions<'a> {
     pub endpoint: &'a Endpoint,
     pub subscription: &'a Subscription,
     pub prefetch: u16,
+    /// The prefetch for a queue that [starts small](QueueKind::starts_small).
+    pub first_prefetch: u16,
     /// Where to start, if the queue turns out to be a stream.
     pub start: StreamOffset,
 }
 
 pub(crate) struct Opened {
     pub link: Box<dyn Link>,
-    pub is_stream: bool,
+    pub kind: QueueKind,
+    pub resizing: Resizing,
     /// How many messages were waiting, if the broker says.
     pub ready_messages: Option<u64>,
 }
@@ -114,17 +197,6 @@ pub(crate) async fn check(
     }
 }
 
-/// Declares the source's topology. That also starts the private queue's expiry again.
-pub(crate) async fn declare(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<(), BrokerError> {
-    if has_topology(endpoint).await? {
-        admin::declare(endpoint, &subscription.topology).await?;
-    }
-    Ok(())
-}
-
 /// Fails if the source's queue is missing.
 pub(crate) async fn find_queue(
     endpoint: &Endpoint,
@@ -137,20 +209,9 @@ pub(crate) async fn find_queue(
     Ok(())
 }
 
-pub(crate) async fn delete_queue(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<(), BrokerError> {
-    let queue = &subscription.topology.queue;
-    if has_topology(endpoint).await? {
-        admin::briefly(endpoint, async |admin| admin.delete_queue(queue).await).await?;
-    }
-    Ok(())
-}
-
 /// AMQP 1.0 has no topology, but RabbitMQ also speaks 0-9-1 on the same port.
 #[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "only AMQP 1.0 asks"))]
-async fn has_topology(endpoint: &Endpoint) -> Result<bool, BrokerError> {
+pub(super) async fn has_topology(endpoint: &Endpoint) -> Result<bool, BrokerError> {
     match endpoint.protocol {
         #[cfg(feature = "amqp10")]
         Protocol::Amqp10 => amqp10::is_rabbitmq(endpoint).await,

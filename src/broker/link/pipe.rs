@@ -14,7 +14,8 @@ use tokio::{
 };
 use tokio_util::io::poll_read_buf;
 
-use crate::{BrokerError, broker::transport::Socket};
+use super::spool::Spool;
+use crate::{BrokerError, broker::transport::Socket, data_dir::DataDir};
 
 /// Bodies are slices of a buffer of this size, which lives until the last of them is dropped.
 const READ_BUFFER_BYTES: usize = 256 << 10;
@@ -32,6 +33,7 @@ pub(super) struct Pipe {
     /// What [`transfer`](Self::transfer) is to write.
     pub output: BytesMut,
     socket: Box<dyn Socket>,
+    spool: Option<Spool>,
     needs_flush: bool,
     heartbeat: Option<(Heartbeat, Interval)>,
     silence: Duration,
@@ -50,6 +52,7 @@ impl Pipe {
             input: BytesMut::new(),
             output: BytesMut::new(),
             socket,
+            spool: None,
             needs_flush: false,
             heartbeat: None,
             silence: Duration::ZERO,
@@ -59,6 +62,11 @@ impl Pipe {
     /// Gives the socket back. What has been read and not used is lost.
     pub(super) fn into_socket(self) -> Box<dyn Socket> {
         self.socket
+    }
+
+    /// From now on, what arrives during a long wait for room goes to a file under `data_dir`.
+    pub(super) fn spool_under(&mut self, data_dir: &DataDir) {
+        self.spool = Some(Spool::new(data_dir.clone()));
     }
 
     pub(super) fn start_heartbeat(&mut self, heartbeat: Heartbeat) {
@@ -76,6 +84,12 @@ impl Pipe {
             // The broker's reason for closing says more than the failed write that follows it.
             if read && let Poll::Ready(result) = self.poll_read(cx) {
                 return Poll::Ready(result);
+            }
+            if !read
+                && let Some(spool) = &mut self.spool
+                && let Poll::Ready(ended) = spool.poll_fill(cx, &mut self.socket)
+            {
+                return Poll::Ready(Err(ended.map_or_else(Into::into, |()| closed())));
             }
             ready!(written)?;
             Poll::Pending
@@ -134,6 +148,14 @@ impl Pipe {
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BrokerError>> {
         if self.input.capacity() - self.input.len() < MIN_READ_BYTES {
             self.input.reserve(READ_BUFFER_BYTES);
+        }
+        if let Some(spool) = &mut self.spool
+            && spool.take(&mut self.input)?
+        {
+            // The socket must not go unread while a long spool is worked off.
+            let _ = spool.poll_fill(cx, &mut self.socket);
+            self.silence = Duration::ZERO;
+            return Poll::Ready(Ok(()));
         }
         let read = ready!(poll_read_buf(Pin::new(&mut self.socket), cx, &mut self.input))?;
         self.silence = Duration::ZERO;

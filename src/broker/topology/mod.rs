@@ -25,6 +25,8 @@ pub(crate) struct Topology {
     pub queue: String,
     /// Whether the queue has a made-up name, and ends with this run.
     pub is_private: bool,
+    /// Whether a private queue is deleted at a stop with whatever it still has.
+    pub is_disposable: bool,
     pub declare_queue: Option<Declaration<QueueConfig>>,
     pub exchanges: Vec<Declaration<ExchangeConfig>>,
     pub bindings: Vec<Binding>,
@@ -84,6 +86,7 @@ impl Topology {
             key_for_rabbitmq: key_for_rabbitmq(config),
             queue,
             is_private,
+            is_disposable: false,
             declare_queue,
             exchanges,
             bindings,
@@ -99,6 +102,16 @@ impl Topology {
     pub(crate) fn private_expiry(&self) -> Option<Duration> {
         let millis = self.queue_argument("x-expires")?.as_u64()?;
         self.is_private.then_some(Duration::from_millis(millis))
+    }
+
+    /// Whether a stop waits for the consumers to empty the queue.
+    pub(crate) fn is_worked_off(&self) -> bool {
+        self.is_private && !self.is_disposable
+    }
+
+    /// Whether the declaration has the queue go with its last consumer.
+    pub(crate) fn is_auto_delete(&self) -> bool {
+        self.declare_queue.as_ref().is_some_and(|queue| queue.config.auto_delete)
     }
 
     /// False if the declaration shows that the queue is no stream.

@@ -1,50 +1,136 @@
-//! Keeps a source's private queue alive during the run, and deletes it after a clean one.
+//! The life of a source's private queue: it is kept alive during the run, worked off at a stop, and
+//! deleted only if it is empty.
 
 use std::{future::pending, time::Duration};
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::broker::{Connector, link};
+use super::Topology;
+use crate::broker::{BrokerError, Connector, Endpoint, admin::Admin};
 
-/// A stop must be prompt even if the broker is out of reach. The queue then expires by itself.
-const DELETE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Supervisors kill a process that takes long to stop, so the backlog gets only this long.
+const WORK_OFF_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A backlog that has not shrunk in this time is waiting for a sink, so the stop goes ahead.
+const STALL: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A stop must be prompt even if the broker is out of reach.
+const REMOVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The queue expires while it has no consumer, and there is none while a sink is failing after a
 /// lost connection. Declaring it starts the expiry again. This never returns.
-pub(crate) async fn keep_alive(
-    Connector { endpoints, subscription }: &Connector,
-    has_consumer: impl Fn() -> bool,
-) {
-    let Some(expiry) = subscription.topology.private_expiry() else {
+pub(crate) async fn keep_alive(connector: &Connector, has_consumer: impl Fn() -> bool) {
+    let topology = &connector.subscription.topology;
+    let Some(expiry) = topology.private_expiry() else {
         return pending().await;
     };
     loop {
         sleep(expiry / 3).await;
-        for endpoint in endpoints {
-            if has_consumer() || link::declare(endpoint, subscription).await.is_ok() {
+        for endpoint in &connector.endpoints {
+            if has_consumer() || renew(endpoint, topology).await.is_ok() {
                 break;
             }
         }
     }
 }
 
-/// Deletes the queue, unless it may still have messages that were taken and not confirmed.
-pub(crate) async fn remove(Connector { endpoints, subscription }: &Connector, is_clean: bool) {
-    if !subscription.topology.is_private {
-        return;
-    }
-    let delete = async {
-        for endpoint in endpoints {
-            if link::delete_queue(endpoint, subscription).await.is_ok() {
-                return true;
-            }
-        }
-        false
-    };
-    if !(is_clean && timeout(DELETE_TIMEOUT, delete).await == Ok(true)) {
-        tracing::info!(
-            queue = subscription.topology.queue,
-            "the private queue, if it was made, is left to expire"
+/// Declares a queue that this run has made before, and says so if it had gone.
+pub(crate) async fn renew(endpoint: &Endpoint, topology: &Topology) -> Result<(), BrokerError> {
+    let mut admin = Admin::open(endpoint).await?;
+    let was_gone =
+        admin.find_queue(&topology.queue).await.is_err_and(|error| error.is_missing_queue());
+    admin.declare(topology).await?;
+    if was_gone {
+        tracing::warn!(
+            queue = topology.queue,
+            "the private queue expired or was deleted, with any messages in it, and is made again; a named `queue` outlasts any outage"
         );
     }
+    admin.close().await;
+    Ok(())
+}
+
+/// Stops new messages from reaching the queue, and waits while the consumers take the rest.
+pub(crate) async fn work_off(connector: &Connector) {
+    let topology = &connector.subscription.topology;
+    let watch = async {
+        let mut admin = first_reachable(connector).await?;
+        admin.unbind(topology).await?;
+        let (mut least, mut shrank_at) = (u64::MAX, Instant::now());
+        while let count @ 1.. = admin.find_queue(&topology.queue).await?
+            && shrank_at.elapsed() < STALL
+        {
+            if count < least {
+                (least, shrank_at) = (count, Instant::now());
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+        admin.close().await;
+        Ok::<_, BrokerError>(())
+    };
+    // Whatever goes wrong here, `remove` finds the messages that are left and reports them.
+    let _ = timeout(WORK_OFF_TIMEOUT, watch).await;
+}
+
+/// Deletes the queue if it is empty, and otherwise says how to read it. Without `is_settled`, the
+/// broker may yet take back messages that it does not count now.
+pub(crate) async fn remove(connector: &Connector, is_settled: bool) {
+    let topology @ Topology { queue, .. } = &connector.subscription.topology;
+    if !topology.is_private {
+        return;
+    }
+    let remove = async {
+        let mut admin = first_reachable(connector).await?;
+        let left = delete_if_empty(&mut admin, topology, is_settled).await;
+        admin.close().await;
+        left
+    };
+    let expiry = topology.private_expiry().unwrap_or_default().as_secs();
+    let remedy = format!("to read it, run a source with `queue: {queue}` within {expiry} s");
+    match timeout(REMOVE_TIMEOUT, remove).await {
+        Ok(Ok(None)) => {}
+        Ok(Err(error)) if error.is_missing_queue() => {}
+        Ok(Ok(Some(messages @ 1..))) => {
+            tracing::warn!(
+                queue,
+                messages,
+                "the private queue is not empty, so it is kept; {remedy}"
+            )
+        }
+        _ if is_settled => {
+            tracing::info!(queue, "the private queue, if it was made, is left to expire")
+        }
+        _ => tracing::warn!(
+            queue,
+            "the private queue may still have messages, so it is kept; {remedy}"
+        ),
+    }
+}
+
+/// Returns how many messages the queue has, if it is kept.
+async fn delete_if_empty(
+    admin: &mut Admin,
+    topology: &Topology,
+    is_settled: bool,
+) -> Result<Option<u64>, BrokerError> {
+    let queue = &topology.queue;
+    if topology.is_disposable {
+        return admin.delete_queue(queue, false).await.map(|()| None);
+    }
+    // A consumer that connected again during the stop has bound the queue again.
+    admin.unbind(topology).await?;
+    // Only a classic queue can check at the moment of deletion that it is still empty.
+    if admin.find_queue(queue).await? == 0
+        && is_settled
+        && admin.delete_queue(queue, topology.is_classic()).await.is_ok()
+    {
+        return Ok(None);
+    }
+    admin.find_queue(queue).await.map(Some)
+}
+
+async fn first_reachable(connector: &Connector) -> Result<Admin, BrokerError> {
+    let admin = Admin::at_any(&connector.endpoints).await?;
+    admin.ok_or_else(|| BrokerError::refused("the broker has no AMQP 0-9-1"))
 }

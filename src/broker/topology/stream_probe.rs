@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use crate::{
     BrokerError,
-    broker::link::{self, LinkOptions, Opened, Subscribed},
+    broker::link::{self, LinkOptions, Opened, QueueKind, Subscribed},
     broker::{Endpoint, Subscription},
     config::StreamOffset,
 };
@@ -29,9 +29,15 @@ pub(crate) async fn is_new(
             found => found?,
         }
     }
-    let options =
-        LinkOptions { endpoint, subscription, prefetch: 1, start: StreamOffset::Number(last_read) };
-    let Opened { mut link, is_stream, .. } = link::open(&options).await?;
+    let options = LinkOptions {
+        endpoint,
+        subscription,
+        prefetch: 1,
+        first_prefetch: 1,
+        start: StreamOffset::Number(last_read),
+    };
+    let Opened { mut link, kind, .. } = link::open(&options).await?;
+    let is_stream = kind == QueueKind::Stream;
     let mut arrivals = Vec::new();
     if is_stream
         && let Ok(received) =

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use amqp_source_codecs::event::Metadata;
+
 use super::*;
+use crate::{broker::link::Envelope, message::Body};
 
 const MESSAGES: u64 = 300;
 
@@ -17,6 +20,9 @@ struct Model {
     held: Vec<u64>,
     leaders: BTreeMap<u64, u64>,
     rejected: BTreeSet<u64>,
+    blamed: BTreeSet<u64>,
+    copying: Vec<u64>,
+    copied: BTreeSet<u64>,
 }
 
 impl Model {
@@ -38,7 +44,19 @@ impl Model {
     }
 
     fn is_decided(&self, tag: u64) -> bool {
-        !self.held.contains(&tag) && !self.open_events.contains(&self.leader(tag))
+        let awaits_copy = self.blamed.contains(&self.leader(tag)) && !self.copied.contains(&tag);
+        !awaits_copy && !self.held.contains(&tag) && !self.open_events.contains(&self.leader(tag))
+    }
+}
+
+fn delivery(tag: u64, offset: u64) -> Delivery {
+    let (body, envelope) = (Body::Bytes(Default::default()), Envelope::Amqp091(Default::default()));
+    Delivery {
+        tag,
+        body,
+        metadata: Metadata { offset, ..Metadata::default() }.into(),
+        envelope,
+        size: 0,
     }
 }
 
@@ -53,32 +71,41 @@ fn run_schedule(seed: u64) {
             0..5 if has_credit && tag < MESSAGES => {
                 tag += 1;
                 model.unsettled.insert(tag);
-                ledger.open(tag, tag + 1000);
+                ledger.open(delivery(tag, tag + 1000));
                 if tag < MESSAGES && rng.u8(..8) == 0 {
                     model.held.push(tag);
                     continue;
                 }
                 for follower in model.held.extract_if(.., |_| tag == MESSAGES || rng.bool()) {
-                    ledger.follow(follower, tag);
+                    ledger.settle_with(follower, tag);
                     model.leaders.insert(follower, tag);
                 }
                 let events = rng.usize(..4);
                 model.open_events.extend(vec![tag; events]);
-                ledger.weigh(tag, 10);
+                ledger.add_bytes(tag, 10);
                 ledger.retain(tag, events);
                 ledger.release(tag, 1, now);
             }
             5..9 if !model.open_events.is_empty() => {
                 let answered = model.open_events.swap_remove(rng.usize(..model.open_events.len()));
                 if rng.u8(..10) == 0 {
-                    ledger.reject(answered);
+                    ledger.set_fate(answered, Fate::Reject);
                     model.rejected.insert(answered);
+                } else if rng.u8(..10) == 0 {
+                    ledger.set_fate(answered, Fate::Quarantine(Blame::new("no", None).into()));
+                    model.blamed.insert(answered);
                 }
                 ledger.release(answered, 1, now);
+            }
+            8 | 9 if !model.copying.is_empty() => {
+                let copied = model.copying.swap_remove(rng.usize(..model.copying.len()));
+                model.copied.insert(copied);
+                ledger.quarantined(copied, Fate::Accept, now);
             }
             9 => now += SETTLE_DELAY / 3,
             _ => {}
         }
+        model.copying.extend(ledger.take_to_quarantine().iter().map(|(delivery, _)| delivery.tag));
         ledger.poll(now, |settlement| model.settle(settlement));
 
         let waiting = model.unsettled.iter().filter(|&&tag| model.is_decided(tag)).count();
@@ -94,7 +121,13 @@ fn run_schedule(seed: u64) {
         assert_eq!(ledger.resume_offset(), resume.map(|tag| tag + 1000));
     }
     for (&tag, &rejected) in &model.outcomes {
-        assert_eq!(rejected, model.rejected.contains(&model.leader(tag)), "the fate of {tag}");
+        let is_blamed = model.blamed.contains(&model.leader(tag));
+        assert_eq!(
+            rejected,
+            model.rejected.contains(&model.leader(tag)) && !is_blamed,
+            "the fate of {tag}"
+        );
+        assert_eq!(model.copied.contains(&tag), is_blamed, "the copy of {tag}");
     }
     assert_eq!(ledger.bytes(), 0);
 }
@@ -108,7 +141,7 @@ fn every_delivery_is_settled_once_rightly_and_never_early() {
 fn a_decided_run_at_the_front_is_one_acknowledgement() {
     let (mut ledger, now, mut settlements) = (Ledger::new(1000), Instant::now(), Vec::new());
     for tag in 1..=500 {
-        ledger.open(tag, tag);
+        ledger.open(delivery(tag, tag));
         ledger.release(tag, 1, now);
         ledger.poll(now, |settlement| settlements.push(settlement));
     }

@@ -5,25 +5,22 @@ use std::{
 };
 
 use async_trait::async_trait;
-use etcetera::{BaseStrategy, base_strategy::Xdg};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio::task::spawn_blocking;
 
 use super::{Claim, Position, PositionStore, StreamKey};
-use crate::BoxError;
+use crate::{
+    BoxError,
+    data_dir::{DataDir, file_stem},
+};
 
 const FORMAT_VERSION: u64 = 1;
-
-/// How much of each name goes into a file's name, for people to read. The hash tells files apart.
-const NAME_CHARS: usize = 40;
 
 /// Keeps each position in a small JSON file under `streams/` in a folder. A file is replaced
 /// atomically, and a lock beside it keeps a second process out.
 #[derive(Debug, Default)]
 pub struct FileStore {
-    /// `None` is the user's state folder.
-    data_dir: Option<PathBuf>,
+    pub(super) data_dir: DataDir,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,15 +35,12 @@ struct Record {
 impl FileStore {
     /// A store in `data_dir`, which is created when the first stream needs it.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        Self { data_dir: Some(data_dir.into()) }
+        Self { data_dir: DataDir::new(data_dir.into()) }
     }
 
     fn path(&self, key: &StreamKey) -> Result<PathBuf, BoxError> {
-        let state_folder = || Some(Xdg::new().ok()?.state_dir()?.join("amqp-source"));
-        let data_dir = self.data_dir.clone().or_else(state_folder);
-        let data_dir =
-            data_dir.ok_or("the user has no state folder for stream positions; set `data_dir`")?;
-        Ok(data_dir.join("streams").join(file_name(key)))
+        let stem = file_stem(&key.source, &key.virtual_host, &key.stream);
+        Ok(self.data_dir.folder("streams")?.join(format!("{stem}.json")))
     }
 }
 
@@ -92,19 +86,6 @@ impl PositionStore for FileStore {
         })
         .await?
     }
-}
-
-/// This is a part of the stored format: a change would lose every user's position.
-fn file_name(key: &StreamKey) -> String {
-    let readable = |name: &str| -> String {
-        name.chars()
-            .take(NAME_CHARS)
-            .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
-            .collect()
-    };
-    let names = [key.source.as_str(), &key.virtual_host, &key.stream].join("\0");
-    let hash = const_hex::encode(&Sha256::digest(names)[..8]);
-    format!("{}-{}-{hash}.json", readable(&key.source), readable(&key.stream))
 }
 
 fn parse(bytes: &[u8], key: &StreamKey) -> Result<Position, BoxError> {

@@ -5,7 +5,7 @@ use tokio::{sync::watch, task::JoinHandle, time::sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::{Claim, Position, PositionStore, StreamKey};
+use super::{Claim, FileStore, Position, PositionStore, StreamKey};
 use crate::{BoxError, Error, broker::Connector, config::StreamOffset, engine::SourceParts};
 
 /// After a crash, what was confirmed in about this time is read again.
@@ -30,7 +30,10 @@ impl Recorder {
     pub(crate) fn new(source: &SourceParts) -> Self {
         let Connector { endpoints, subscription } = &source.connector;
         Self {
-            store: source.positions.clone(),
+            store: source
+                .positions
+                .clone()
+                .unwrap_or_else(|| Arc::new(FileStore { data_dir: subscription.data_dir.clone() })),
             key: StreamKey {
                 source: source.name.clone(),
                 virtual_host: endpoints[0].url.virtual_host.clone(),

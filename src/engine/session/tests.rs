@@ -10,13 +10,12 @@ use tokio_util::sync::CancellationToken;
 use super::*;
 use crate::{
     Source,
-    broker::link::Settlement,
+    broker::link::{Envelope, Settlement},
     config::SourceConfig,
     engine::{
         lane::FLUSH_DELAY,
         ledger::SETTLE_DELAY,
         routing::{Output, Router},
-        stats::Stats,
     },
     message::Body,
     sink::{self, Batch, Receipt, Sink, SinkError, worker::SinkHandle},
@@ -58,9 +57,8 @@ impl Link for MemoryLink {
         }
     }
 
-    fn set_prefetch(&mut self, prefetch: u16) -> bool {
+    fn set_prefetch(&mut self, prefetch: u16) {
         self.0.lock().unwrap().prefetch = prefetch.into();
-        true
     }
 
     fn unsubscribe(&mut self) {
@@ -98,6 +96,7 @@ impl MemoryLink {
             tag,
             body: Body::Bytes(queue.body.clone().into()),
             metadata,
+            envelope: Envelope::Amqp091(Default::default()),
             size: queue.body.len(),
         });
         Ok(Some(Subscribed::Yes))
@@ -117,26 +116,33 @@ impl Rig {
                 .unwrap();
         let (handle, worker) = SinkHandle::new("sink", true, sink);
         tokio::spawn(worker);
-        let wiring = Arc::new(Wiring {
-            source: Source::new("source", config).unwrap().parts,
-            router: Router::new(Vec::new(), vec![vec![Output::All]]),
-            sinks: vec![handle],
-            stats: Arc::new(Stats::new("source", 1)),
-            stop: CancellationToken::new(),
-        });
-        let mut window = Window::new(wiring.source.policy.prefetch_count, wiring.max_bytes());
+        let source = Source::new("source", config).unwrap().parts;
+        let router = Router::new(Vec::new(), vec![vec![Output::All]]);
+        let wiring =
+            Arc::new(Wiring::new(source, router, vec![handle], CancellationToken::new(), false));
+        let mut window = Window::new(
+            wiring.source.policy.prefetch_count,
+            wiring.max_bytes() / 2,
+            Instant::now(),
+        );
         let queue = Queue {
             ready: messages,
             body: vec![b'x'; body_bytes],
-            prefetch: window.messages().into(),
+            prefetch: window.standard().into(),
             ..Queue::default()
         };
         let queue = Arc::new(Mutex::new(queue));
         let (link, unpacker) =
             (Box::new(MemoryLink(queue.clone())), Unpacker::new(&wiring.source.processor));
+        let opened = Opened {
+            link,
+            kind: QueueKind::Classic,
+            resizing: Resizing::Freely,
+            ready_messages: None,
+        };
         let stop = wiring.stop.clone();
         let session = tokio::spawn(async move {
-            Session::new(wiring, link, unpacker, &mut window, None).run().await
+            Session::new(wiring, opened, unpacker, &mut window, None).run().await
         });
         Self { queue, stop, session }
     }
@@ -200,9 +206,12 @@ async fn a_failing_sink_is_tried_with_a_capped_backoff_and_nothing_is_settled() 
     let (sender, mut attempts) = mpsc::unbounded_channel();
     let rig = Rig::start("prefetch_count: 50", 500, 1, failing(sender));
     let mut times = Vec::new();
-    while times.len() < 15 {
+    while times.len() < 45 {
         times.push(attempts.recv().await.unwrap());
     }
+    // The probes that follow a failure come at the same instant.
+    assert!(times.chunk_by(PartialEq::eq).all(|round| round.len() <= 3));
+    times.dedup();
     let waits: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()).collect();
     assert!(
         waits[0] < 0.11 && waits[10..].iter().all(|wait| (5.0..10.01).contains(wait)),

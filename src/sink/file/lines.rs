@@ -8,7 +8,7 @@ use std::{
 };
 
 #[derive(Debug)]
-pub(super) struct LineFile<F = File> {
+pub(crate) struct LineFile<F = File> {
     file: F,
     /// The length after our last write. Any other length means that the end is not ours.
     length: u64,
@@ -18,7 +18,7 @@ pub(super) struct LineFile<F = File> {
 
 impl LineFile {
     /// Creates what is missing, and sees to it that the new names would outlast a power cut.
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let path = path::absolute(path)?;
         let new_folders = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -36,7 +36,7 @@ impl LineFile {
     }
 
     /// Appends whole lines.
-    pub(super) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+    pub(crate) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
         // Another sink's write in progress would look like a half line. Not every system has locks.
         let _ = self.file.lock();
         let written = self.finish_line().and_then(|()| self.write(lines));
@@ -44,7 +44,7 @@ impl LineFile {
         written
     }
 
-    pub(super) fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         self.file.sync_data()?;
         if self.is_deleted() { Err(io::Error::other("the file was deleted")) } else { Ok(()) }
     }

@@ -1,6 +1,6 @@
 //! The `file` sink.
 
-mod lines;
+pub(super) mod lines;
 mod writer;
 
 use std::{path::Path, sync::Arc};

@@ -102,7 +102,7 @@ fn three_consumers_share_a_queue(protocol: Protocol) {
 fn a_message_waits_for_all_its_events(protocol: Protocol) {
     let (queue, withheld) = (Queue::classic(), Withheld::default());
     queue.publish([r#"[{"n":0},{"n":1}]"#, r#"[{"n":2},{"n":3}]"#, r#"[{"n":4},{"n":5}]"#]);
-    let host = Host::run(protocol.build(&queue, json!({})), withheld.clone());
+    let host = Host::run(protocol.build(&queue, json!({"on_refused": "stop"})), withheld.clone());
     let parts = withheld.take(6).into_iter().flat_map(|all| all.split(|_, event| number(event)));
     let (kept, others): (Vec<_>, Vec<_>) = parts.partition(|(n, _)| *n == 3);
     others.into_iter().for_each(|(_, part)| part.confirm());

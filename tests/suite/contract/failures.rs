@@ -7,13 +7,13 @@ use amqp_source::{
 };
 
 use super::*;
-use crate::support::{for_each_link, source_config};
+use crate::support::{for_each_link, merged, source_config};
 
 for_each_link!(
     refused_events_go_to_their_own_sink,
-    a_refusal_stops_the_run_and_keeps_the_message,
+    a_refusal_can_stop_the_run_and_keep_the_message,
     refused_messages_can_be_rejected_to_the_dead_letter_exchange,
-    an_event_that_the_sink_of_refused_events_refuses_stops_the_run,
+    an_event_that_the_sink_of_refused_events_refuses_is_quarantined,
     a_sink_error_leaves_what_was_not_confirmed,
     a_sink_panic_leaves_what_was_not_confirmed,
     dropping_the_stream_of_batches_fails_the_run,
@@ -61,9 +61,12 @@ fn refused_events_go_to_their_own_sink(protocol: Protocol) {
     queue.assert_left(0);
 }
 
-fn a_refusal_stops_the_run_and_keeps_the_message(protocol: Protocol) {
+fn a_refusal_can_stop_the_run_and_keep_the_message(protocol: Protocol) {
     let (queue, stored) = (filled_queue(), Stored::default());
-    let host = Host::run(protocol.build(&queue, small_window()), refusing(&stored));
+    let host = Host::run(
+        protocol.build(&queue, merged(small_window(), json!({"on_refused": "stop"}))),
+        refusing(&stored),
+    );
     let error = host.failure();
     assert!(matches!(&error, Error::Refused { reason, .. } if reason == "too ugly"), "{error}");
     assert_eq!(assert_accounted_for(&queue, &stored)[0], BAD[0]);
@@ -81,15 +84,19 @@ fn refused_messages_can_be_rejected_to_the_dead_letter_exchange(protocol: Protoc
     queue.assert_left(0);
 }
 
-fn an_event_that_the_sink_of_refused_events_refuses_stops_the_run(protocol: Protocol) {
+fn an_event_that_the_sink_of_refused_events_refuses_is_quarantined(protocol: Protocol) {
     let (queue, stored) = (filled_queue(), Stored::default());
     let pipeline = Pipeline::new().with_source(protocol.build(&queue, small_window())).with_sink(
         "out",
         ["in", "in.refused"],
         refusing(&stored),
     );
-    assert!(matches!(Host::start(pipeline).failure(), Error::Refused { .. }));
-    assert_eq!(assert_accounted_for(&queue, &stored)[0], BAD[0]);
+    let host = Host::start(pipeline);
+    stored.wait_for(good().len());
+    host.wait_until(|now| now.quarantined == BAD.len() as u64);
+    host.stop();
+    assert_eq!((stored.numbers(), queue.take_quarantined().len()), (good(), BAD.len()));
+    queue.assert_left(0);
 }
 
 fn fail_midway(protocol: Protocol, fail: fn() -> SinkError) -> String {

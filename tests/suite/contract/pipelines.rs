@@ -81,7 +81,7 @@ fn a_message_waits_only_for_sinks_with_acknowledgements(protocol: Protocol) {
         let registry = Registry::default().with_sink("mine", move |_: Value, _| Ok(sink.clone()));
         let pipeline = json!({
             "acknowledgements": global,
-            "sources": {"in": protocol.source(&queue, json!({}))},
+            "sources": {"in": protocol.source(&queue, json!({"on_refused": "stop"}))},
             "sinks": {
                 "quick": {"type": "blackhole", "inputs": ["in"]},
                 "slow": {"type": "mine", "inputs": ["in"], "acknowledgements": own},

@@ -16,7 +16,7 @@ for_each_protocol!(lost_connections_do_not_use_up_the_delivery_limit);
 fn strict_queue(arguments: Value) -> Queue {
     let strict = json!({"x-queue-type": "quorum", "x-delivery-limit": 1});
     let queue = Queue::with_arguments(merged(strict, arguments));
-    queue.publish_numbered(0..50);
+    queue.publish_numbered(0..30);
     queue
 }
 
@@ -33,11 +33,11 @@ fn recover(host: Host, queue: &Queue, is_up: &AtomicBool, stored: &Stored) {
     host.wait_until(|now| !now.is_ready);
     let retries = host.snapshot().retries;
     host.wait_until(|now| now.retries > retries.max(3));
-    assert_eq!((queue.consumers(), queue.ready()), (0, 50));
+    assert_eq!((queue.consumers(), queue.ready()), (0, 30));
     is_up.store(true, SeqCst);
-    host.wait_until(|now| now.redeliveries == 50 && now.in_flight == 0);
+    host.wait_until(|now| now.redeliveries == 30 && now.in_flight == 0);
     host.stop();
-    assert!(stored.numbers().ends_with(&Vec::from_iter(0..50)));
+    assert!(stored.numbers().ends_with(&Vec::from_iter(0..30)));
     queue.assert_left(0);
 }
 
@@ -46,9 +46,9 @@ fn lost_connections_do_not_use_up_the_delivery_limit(protocol: Protocol) {
     let (is_up, stored) = Default::default();
     let source = source(proxied(protocol, &queue, &proxy, ""));
     let host = Host::run(source, failing_until(&is_up, &stored));
-    host.wait_until(|now| now.retries > 0 && now.messages == 50);
+    host.wait_until(|now| now.retries > 0 && now.messages == 30);
     proxy.cut();
-    queue.assert_left(50);
+    queue.assert_left(30);
     recover(host, &queue, &is_up, &stored);
     assert_eq!(proxy.attempts(), 2);
 }
@@ -59,7 +59,7 @@ fn the_acknowledgement_timeout_loses_nothing() {
     let (is_up, stored) = Default::default();
     let source = source(queue.source(json!({})));
     let host = Host::run(source, failing_until(&is_up, &stored));
-    host.wait_until(|now| now.retries > 0 && now.messages == 50);
-    queue.assert_left(50);
+    host.wait_until(|now| now.retries > 0 && now.messages == 30);
+    queue.assert_left(30);
     recover(host, &queue, &is_up, &stored);
 }

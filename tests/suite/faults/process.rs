@@ -19,7 +19,8 @@ const BACKLOG: u64 = 2500;
 fn stalled_in_backlog(protocol: Protocol) -> (Queue, Process) {
     let queue = Queue::classic();
     queue.publish_padded(0..BACKLOG, 500);
-    let process = Launch::run(pipeline(protocol.source(&queue, json!({})))).stalled().start();
+    let source = protocol.source(&queue, json!({"prefetch_count": 1000}));
+    let process = Launch::run(pipeline(source)).stalled().start();
     wait_for("deliveries", || u64::from(queue.ready()) <= BACKLOG - 500);
     (queue, process)
 }

@@ -57,7 +57,8 @@ fn more_groups_than_the_budget_give_up_the_oldest_and_never_stall() {
 fn chunks_stay_with_the_broker_until_their_event_is_confirmed(protocol: Protocol) {
     let (queue, withheld) = (Queue::classic(), Withheld::default());
     queue.publish(gelf_chunks(1, gelf("whole"), 3));
-    let source = source(protocol.source(&queue, chunked(json!({}))));
+    let source =
+        source(protocol.source(&queue, merged(chunked(json!({})), json!({"on_refused": "stop"}))));
     let host = Host::run(source.clone(), withheld.clone());
     withheld.take(1).into_iter().for_each(|receipt| receipt.refuse("no"));
     host.failure();

@@ -157,10 +157,12 @@ impl Client {
         .is_ok()
     }
 
-    /// Deletes the queue and the exchange of this name. It never fails, so `drop` may call it.
+    /// Deletes the queue, its quarantine and the exchange of this name. It never fails, so `drop`
+    /// may call it.
     pub fn clean_up(&self, name: &str) {
         let _ = self.attempt(async |channel| {
             channel.queue_delete(name.into(), Default::default()).await?;
+            channel.queue_delete(format!("{name}.quarantine").into(), Default::default()).await?;
             channel.exchange_delete(name.into(), Default::default()).await
         });
     }

@@ -156,6 +156,12 @@ impl Queue {
         self.wait_for_ready(count);
     }
 
+    /// Takes the messages that are in this queue's quarantine, if it has one.
+    pub fn take_quarantined(&self) -> Vec<lapin::message::Delivery> {
+        let name = format!("{}.quarantine", self.name);
+        self.client.status(&name).map(|_| self.client.take_all(&name)).unwrap_or_default()
+    }
+
     /// Takes the messages that are ready, and returns their bodies.
     pub fn take_bodies(&self) -> Vec<Vec<u8>> {
         self.client.take_all(&self.name).into_iter().map(|delivery| delivery.data).collect()

@@ -30,6 +30,7 @@ pub fn summarise(totals: &Snapshot, elapsed: Duration) {
         bytes = totals.bytes,
         undecodable = if_any(totals.undecodable),
         refused = if_any(totals.refused),
+        quarantined = if_any(totals.quarantined),
         redeliveries = if_any(totals.redeliveries),
         retries = if_any(totals.retries),
         reconnects = if_any(totals.reconnects),
@@ -54,6 +55,7 @@ fn line(now: &Snapshot, rate: f64, is_drain: bool) -> String {
     let rare = [
         (now.undecodable, "undecodable"),
         (now.refused, "refused"),
+        (now.quarantined, "quarantined"),
         (now.retries, "retries"),
         (now.reconnects, "reconnects"),
         (now.in_flight, "in flight"),

@@ -19,9 +19,9 @@ use super::{
 };
 use crate::{
     BrokerError,
-    broker::Endpoint,
     broker::link::pipe::Pipe,
     broker::transport::{self, step},
+    broker::{Endpoint, major_and_minor},
     broker::{arguments::field_table, transport::Socket},
     config::{AuthMechanism, BrokerUrl},
 };
@@ -45,15 +45,19 @@ pub(in crate::broker) struct Greeted {
     pub socket: Box<dyn Socket>,
     /// The broker's `connection.start` frame.
     pub greeting: Vec<u8>,
-    pub is_rabbitmq: bool,
+    /// The major and minor version, if the broker is RabbitMQ.
+    pub rabbitmq: Option<(u32, u32)>,
 }
 
 /// Connects, and checks that the peer speaks AMQP 0-9-1 and offers the URL's way to log in.
 pub(in crate::broker) async fn greet(endpoint: &Endpoint) -> Result<Greeted, BrokerError> {
     let (connection, start) = Connection::connect(endpoint, 0).await?;
+    let version =
+        start.server_properties.inner().get("version").and_then(AMQPValue::as_long_string);
+    let version = version.map(ToString::to_string).unwrap_or_default();
     Ok(Greeted {
         greeting: encode(&AMQPFrame::Method(0, OnConnection(connection::AMQPMethod::Start(start)))),
-        is_rabbitmq: connection.is_rabbitmq,
+        rabbitmq: connection.is_rabbitmq.then(|| major_and_minor(&version)),
         socket: connection.wire.pipe.into_socket(),
     })
 }

@@ -20,27 +20,21 @@ use super::{
 use crate::{
     BrokerError, BrokerErrorKind,
     broker::Subscription,
-    broker::link::{Delivery, Link, LinkOptions, Opened, Settlement, Subscribed},
+    broker::link::{
+        Delivery, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement, Subscribed,
+    },
     broker::{Cause, admin},
     config::{MAX_NAME_BYTES, StreamOffset},
 };
-
-/// What a queue has turned out to be.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum QueueKind {
-    Classic,
-    Stream,
-    /// A quorum queue, or another broker's.
-    Other,
-}
 
 struct Consumer {
     connection: Connection,
     assembler: Assembler,
     queue: String,
     kind: QueueKind,
-    /// The tag that is subscribed, and the one that a change of prefetch moves to.
-    tags: [String; 2],
+    first_tag: String,
+    /// Each change of prefetch moves to a new consumer, and this counts them from 1.
+    consumers: u32,
     /// The cancellations that the broker has yet to confirm.
     pending_cancels: usize,
     is_leaving: bool,
@@ -63,7 +57,7 @@ pub(in crate::broker::link) async fn open(
         }
     };
     let is_stream = kind == QueueKind::Stream;
-    let other_tag = format!("{}.2", &tag[..tag.floor_char_boundary(MAX_NAME_BYTES - 3)]);
+    connection.wire.pipe.spool_under(&subscription.data_dir);
     let consumer = Consumer {
         assembler: Assembler::new(
             subscription.layout.clone(),
@@ -73,14 +67,16 @@ pub(in crate::broker::link) async fn open(
         connection,
         queue: subscription.topology.queue.clone(),
         kind,
-        tags: [tag, other_tag],
+        first_tag: tag,
+        consumers: 1,
         pending_cancels: 0,
         is_leaving: false,
         subscribed: Subscribed::Yes,
     };
     Ok(Opened {
         link: Box::new(consumer),
-        is_stream,
+        kind,
+        resizing: resizing(kind),
         ready_messages: ready_messages.filter(|_| !is_stream),
     })
 }
@@ -88,13 +84,13 @@ pub(in crate::broker::link) async fn open(
 /// Returns the consumer tag, the number of waiting messages, and the kind of the queue.
 async fn subscribe(
     connection: &mut Connection,
-    &LinkOptions { subscription, prefetch, start, .. }: &LinkOptions<'_>,
+    &LinkOptions { subscription, prefetch, first_prefetch, start, .. }: &LinkOptions<'_>,
 ) -> Result<(String, Option<u64>, QueueKind), BrokerError> {
     let topology = &subscription.topology;
     let ready_messages = count_ready(connection, &topology.queue).await?;
     let may_be_stream = connection.is_rabbitmq && topology.may_be_stream();
     let action = format!("consuming from the queue `{}`", topology.queue);
-    let mut try_consume = async |arguments| {
+    let mut try_consume = async |prefetch, arguments| {
         connection.request(&action, qos(prefetch)).await?;
         match connection
             .request(&action, consume(&topology.queue, &subscription.consumer_tag, arguments))
@@ -108,7 +104,7 @@ async fn subscribe(
     // refusal names the type.
     let mut is_classic = topology.is_classic();
     if may_be_stream || subscription.stream.is_some() {
-        match try_consume(stream_arguments(start)).await {
+        match try_consume(prefetch, stream_arguments(start)).await {
             Ok(tag) => return Ok((tag, ready_messages, QueueKind::Stream)),
             Err(error) if error.kind() != BrokerErrorKind::Conflict => return Err(error),
             Err(error) if subscription.stream.is_some() => {
@@ -118,7 +114,17 @@ async fn subscribe(
         }
     }
     let kind = if is_classic { QueueKind::Classic } else { QueueKind::Other };
-    Ok((try_consume(FieldTable::default()).await?, ready_messages, kind))
+    let prefetch = if kind.starts_small(resizing(kind)) { first_prefetch } else { prefetch };
+    Ok((try_consume(prefetch, FieldTable::default()).await?, ready_messages, kind))
+}
+
+/// On a stream, the old consumer and the new one would both get every message.
+fn resizing(kind: QueueKind) -> Resizing {
+    match kind {
+        QueueKind::Classic => Resizing::BestWhenFull,
+        QueueKind::Stream => Resizing::Never,
+        QueueKind::Other => Resizing::OnlyWhenFull,
+    }
 }
 
 /// How many messages wait in the queue. The link asks this itself, so that a source that declares
@@ -175,8 +181,16 @@ impl Consumer {
         Ok((arrivals.len(), self.subscribed) != before)
     }
 
-    fn cancel(&mut self) {
-        let cancel = basic::Cancel { consumer_tag: self.tags[0].as_str().into(), nowait: false };
+    /// A tag is never used twice, since a quorum queue finds a delivery's consumer by it.
+    fn tag(&self) -> String {
+        let suffix =
+            if self.consumers == 1 { String::new() } else { format!(".{}", self.consumers) };
+        let end = self.first_tag.floor_char_boundary(MAX_NAME_BYTES - suffix.len());
+        format!("{}{suffix}", &self.first_tag[..end])
+    }
+
+    fn cancel(&mut self, tag: String) {
+        let cancel = basic::Cancel { consumer_tag: tag.into(), nowait: false };
         self.connection.send(Basic(AMQPMethod::Cancel(cancel)));
         self.pending_cancels += 1;
     }
@@ -211,22 +225,17 @@ impl Link for Consumer {
     }
 
     /// A prefetch applies only to later consumers, so this moves to a new one. That subscribes
-    /// before the old one leaves, or an auto-delete queue would go. On a stream both would get
-    /// every message, and a quorum queue would requeue what is on its way to the old one, out of
-    /// order. There the window stays until the next connection, and not reading bounds the memory.
-    fn set_prefetch(&mut self, prefetch: u16) -> bool {
-        if self.kind != QueueKind::Classic {
-            return false;
-        }
+    /// before the old one leaves, or an auto-delete queue would go.
+    fn set_prefetch(&mut self, prefetch: u16) {
+        let old_tag = self.tag();
+        self.consumers += 1;
         self.connection.send(qos(prefetch));
-        self.connection.send(consume(&self.queue, &self.tags[1], FieldTable::default()));
-        self.cancel();
-        self.tags.reverse();
-        true
+        self.connection.send(consume(&self.queue, &self.tag(), FieldTable::default()));
+        self.cancel(old_tag);
     }
 
     fn unsubscribe(&mut self) {
-        self.cancel();
+        self.cancel(self.tag());
         self.is_leaving = true;
     }
 

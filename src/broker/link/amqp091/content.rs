@@ -37,7 +37,8 @@ const PROPERTIES: [Property; 14] = [
 ];
 
 /// Fills in `metadata` from the property flags and the list that follows them.
-pub(crate) fn read_properties(flags: u16, mut input: Bytes, metadata: &mut Metadata) {
+pub(crate) fn read_properties(mut input: Bytes, metadata: &mut Metadata) {
+    let flags = input.try_get_u16().unwrap_or(0);
     let mut fields = Fields::default();
     for (_, property) in
         PROPERTIES.iter().enumerate().filter(|(index, _)| flags & 0x8000 >> index != 0)
@@ -218,7 +219,10 @@ mod tests {
                 .map(|_| *rng.choice(b"\0\0\0\x01\x02\x07SFADTfx\xff").unwrap())
                 .collect();
             let mut metadata = Metadata::default();
-            read_properties(rng.u16(..), bytes, &mut metadata);
+            read_properties(
+                [&rng.u16(..).to_be_bytes()[..], &bytes].concat().into(),
+                &mut metadata,
+            );
             assert!(
                 serde_json::from_str::<serde_json::Value>(
                     &Value::from(metadata.properties).to_string()

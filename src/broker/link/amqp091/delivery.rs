@@ -13,12 +13,14 @@ use super::{
 };
 use crate::{
     BrokerError,
-    broker::link::{Delivery, pipe::bytes_left_in_buffers},
+    broker::link::{Delivery, Envelope, pipe::bytes_left_in_buffers},
     message::Body,
 };
 
 /// The class and method numbers of `basic.deliver`.
 const DELIVER: [u8; 4] = [0, 60, 0, 60];
+
+const NO_PROPERTIES: &[u8] = &[0, 0];
 
 /// More than this is allocated only as the bytes really arrive.
 const MAX_RESERVED_BYTES: usize = 16 << 20;
@@ -40,6 +42,7 @@ pub(super) struct Assembler {
     is_stream: bool,
     /// The tag and metadata of the delivery whose content is arriving.
     current: Option<(u64, Metadata)>,
+    properties: Bytes,
     body_size: usize,
     /// The body so far, if it takes more than one frame.
     body: BytesMut,
@@ -52,6 +55,7 @@ impl Assembler {
             broker_product,
             is_stream,
             current: None,
+            properties: Bytes::new(),
             body_size: 0,
             body: BytesMut::new(),
         }
@@ -101,8 +105,9 @@ impl Assembler {
         let (_, metadata) = self.current.as_mut()?;
         input.try_get_u32().ok()?; // The class and the weight.
         self.body_size = input.try_get_u64().ok()?.try_into().ok()?;
-        if let flags @ 1.. = input.try_get_u16().ok()? {
-            read_properties(flags, input, metadata);
+        if input != NO_PROPERTIES {
+            read_properties(input.clone(), metadata);
+            self.properties = input;
         }
         if self.is_stream {
             read_stream_offset(metadata);
@@ -131,6 +136,7 @@ impl Assembler {
             size: body.len() + original + metadata.footprint(),
             body: Body::Bytes(body),
             metadata: Arc::new(metadata),
+            envelope: Envelope::Amqp091(mem::take(&mut self.properties)),
         })
     }
 }

@@ -7,7 +7,7 @@ use super::{
     item::{Item, Items},
     protocol_error,
 };
-use crate::{BrokerError, BrokerErrorKind};
+use crate::{BrokerError, BrokerErrorKind, broker::major_and_minor};
 
 /// A frame's descriptor is either the code or the name.
 const DESCRIPTORS: [(u64, &str); 10] = [
@@ -131,11 +131,7 @@ fn property(properties: Item<'_>, name: &str) -> Option<String> {
 
 fn rabbitmq_version(properties: Item<'_>) -> Option<(u32, u32)> {
     property(properties, "product").filter(|product| product.contains("RabbitMQ"))?;
-    let version = property(properties, "version").unwrap_or_default();
-    let mut numbers = version.split('.').map(str::parse);
-    // A build with no proper version is taken for a recent one.
-    let mut next = || numbers.next().and_then(Result::ok).unwrap_or(u32::MAX);
-    Some((next(), next()))
+    Some(major_and_minor(&property(properties, "version").unwrap_or_default()))
 }
 
 fn error(item: Item<'_>) -> Option<BrokerError> {

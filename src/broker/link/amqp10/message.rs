@@ -17,7 +17,7 @@ use super::{
     value::Values,
 };
 use crate::broker::link::{
-    Delivery,
+    Delivery, Envelope,
     properties::{Fields, UNREADABLE, instant},
 };
 use crate::message::Body;
@@ -131,8 +131,25 @@ impl MessageReader {
         metadata.properties = properties.finish();
         metadata.routing_key = RawText(message.slice_ref(routing_key.unwrap_or_default()));
         let size = message.len() + metadata.footprint();
-        Delivery { tag, body, metadata: Arc::new(metadata), size }
+        Delivery {
+            tag,
+            body,
+            metadata: Arc::new(metadata),
+            envelope: Envelope::Amqp10(message.clone()),
+            size,
+        }
     }
+}
+
+/// Every section of a well-formed message but those of its body.
+pub(crate) fn without_body(message: &[u8]) -> Bytes {
+    let (mut sections, mut kept) = (Items::new(message), Vec::new());
+    while let (rest, Some((section, _))) = (sections.rest, Section::next(&mut sections)) {
+        if section != Section::Body {
+            kept.extend_from_slice(&rest[..rest.len() - sections.rest.len()]);
+        }
+    }
+    kept.into()
 }
 
 impl<'a, R: FnMut(usize) -> Result<(), DecodeError>> Reading<'a, R> {

@@ -18,7 +18,8 @@ use super::{
 use crate::{
     BrokerError, BrokerErrorKind,
     broker::link::{
-        Delivery, Link, LinkOptions, Opened, Settlement, Subscribed, pipe::bytes_left_in_buffers,
+        Delivery, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement, Subscribed,
+        pipe::bytes_left_in_buffers,
     },
 };
 
@@ -38,7 +39,7 @@ struct Receiver {
 pub(in crate::broker::link) async fn open(
     options: &LinkOptions<'_>,
 ) -> Result<Opened, BrokerError> {
-    let LinkOptions { endpoint, subscription, prefetch, .. } = *options;
+    let LinkOptions { endpoint, subscription, prefetch, first_prefetch, .. } = *options;
     let mut connection = Connection::open(endpoint, prefetch).await?;
     let terminus::Attached { delivery_count, is_stream } =
         match terminus::subscribe(&mut connection, options).await {
@@ -52,6 +53,9 @@ pub(in crate::broker::link) async fn open(
         };
     let (is_rabbitmq, broker_product) =
         (connection.rabbitmq.is_some(), connection.product.as_str().into());
+    let kind = if is_stream { QueueKind::Stream } else { QueueKind::Other };
+    let prefetch = if kind.starts_small(Resizing::Freely) { first_prefetch } else { prefetch };
+    connection.wire.pipe.spool_under(&subscription.data_dir);
     let receiver = Receiver {
         connection,
         credit: Credit::new(prefetch, delivery_count),
@@ -67,7 +71,7 @@ pub(in crate::broker::link) async fn open(
         is_leaving: false,
         subscribed: Subscribed::Yes,
     };
-    Ok(Opened { link: Box::new(receiver), is_stream, ready_messages: None })
+    Ok(Opened { link: Box::new(receiver), kind, resizing: Resizing::Freely, ready_messages: None })
 }
 
 impl Receiver {
@@ -188,9 +192,12 @@ impl Link for Receiver {
         }
     }
 
-    fn set_prefetch(&mut self, prefetch: u16) -> bool {
+    fn set_prefetch(&mut self, prefetch: u16) {
         self.credit.prefetch = prefetch;
-        true
+    }
+
+    fn keeps_unsettled(&self) -> bool {
+        !self.has_had_settled
     }
 
     /// Drains the link. Every broker answers that, while many ignore a request to echo a flow.

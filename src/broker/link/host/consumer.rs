@@ -9,9 +9,9 @@ use std::{
     time::Duration,
 };
 
-use amqp_source_codecs::event::{Layout, Metadata, Timestamp};
+use amqp_source_codecs::event::{Metadata, Timestamp};
 use async_trait::async_trait;
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures_util::{
     FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::FuturesUnordered,
 };
@@ -26,7 +26,7 @@ use super::{HostChannel, join};
 use crate::{
     broker::{
         BrokerError,
-        link::{Delivery, Link, Settlement, Subscribed, amqp091},
+        link::{Delivery, Envelope, Link, Settlement, Subscribed, amqp091},
         transport::step,
     },
     message::Body,
@@ -38,7 +38,8 @@ const READ_BYTES: usize = 256 << 10;
 pub(super) struct HostConsumer {
     /// It is taken when the link ends.
     holdings: Option<Holdings>,
-    layout: Arc<Layout>,
+    /// The metadata that is the same for every message.
+    shared: Metadata,
     timeout: Duration,
 }
 
@@ -66,7 +67,7 @@ impl HostConsumer {
     pub(super) fn new(
         host: Arc<HostChannel>,
         deliveries: Consumer,
-        layout: Arc<Layout>,
+        shared: Metadata,
         is_stream: bool,
         timeout: Duration,
     ) -> Self {
@@ -80,7 +81,7 @@ impl HostConsumer {
             acker: None,
             requests: FuturesUnordered::new(),
         };
-        Self { holdings: Some(holdings), layout, timeout }
+        Self { holdings: Some(holdings), shared, timeout }
     }
 
     fn poll_receive(
@@ -104,7 +105,7 @@ impl HostConsumer {
                 return Poll::Ready(Ok(Subscribed::No));
             };
             held.hold(&delivery);
-            let delivery = convert(delivery, &self.layout, held.is_stream, now)?;
+            let delivery = convert(delivery, &self.shared, held.is_stream, now)?;
             bytes += delivery.size;
             arrivals.push(delivery);
         }
@@ -133,10 +134,6 @@ impl Link for HostConsumer {
         for tag in Vec::from_iter(held.unsettled.extract_if(tags, |_| true)) {
             held.send(tag, outcome);
         }
-    }
-
-    fn set_prefetch(&mut self, _: u16) -> bool {
-        false
     }
 
     fn unsubscribe(&mut self) {
@@ -223,7 +220,7 @@ impl Holdings {
 /// give the same metadata.
 fn convert(
     delivery: lapin::message::Delivery,
-    layout: &Arc<Layout>,
+    shared: &Metadata,
     is_stream: bool,
     now: Timestamp,
 ) -> Result<Delivery, BrokerError> {
@@ -233,12 +230,11 @@ fn convert(
         offset: delivery.delivery_tag,
         redelivered: delivery.redelivered,
         timestamp: now,
-        layout: layout.clone(),
-        ..Metadata::default()
+        ..shared.clone()
     };
     let written = gen_properties(&delivery.properties)(Vec::new().into());
-    let mut properties = Bytes::from(written.map_err(BrokerError::unavailable)?.into_inner().0);
-    amqp091::content::read_properties(properties.get_u16(), properties, &mut metadata);
+    let properties = Bytes::from(written.map_err(BrokerError::unavailable)?.into_inner().0);
+    amqp091::content::read_properties(properties.clone(), &mut metadata);
     if is_stream {
         amqp091::read_stream_offset(&mut metadata);
     }
@@ -247,5 +243,6 @@ fn convert(
         size: delivery.data.capacity() + metadata.footprint(),
         body: Body::Bytes(delivery.data.into()),
         metadata: Arc::new(metadata),
+        envelope: Envelope::Amqp091(properties),
     })
 }

@@ -7,11 +7,12 @@ mod consumer;
 
 use std::sync::{Arc, OnceLock};
 
+use amqp_source_codecs::event::Metadata;
 use consumer::HostConsumer;
 use lapin::{Channel, types::FieldTable};
 use tokio::{sync::Mutex, task::JoinHandle};
 
-use super::{LinkOptions, Opened, amqp091};
+use super::{LinkOptions, Opened, QueueKind, Resizing, amqp091};
 use crate::{
     broker::{BrokerError, transport::step},
     config::{MAX_NAME_BYTES, Protocol},
@@ -61,7 +62,7 @@ impl HostChannel {
 /// Declares and looks at the queue by way of the endpoint, and then subscribes on the channel.
 pub(super) async fn open(
     host: &Arc<HostChannel>,
-    &LinkOptions { endpoint, subscription, prefetch, start }: &LinkOptions<'_>,
+    &LinkOptions { endpoint, subscription, prefetch, start, .. }: &LinkOptions<'_>,
 ) -> Result<Opened, BrokerError> {
     if endpoint.protocol != Protocol::Amqp091 {
         return Err(BrokerError::refused("a lapin channel speaks AMQP 0-9-1; remove `protocol`"));
@@ -85,7 +86,9 @@ pub(super) async fn open(
         let consume =
             channel.basic_consume(queue.into(), tag.into(), Default::default(), arguments);
         let deliveries = consume.await.map_err(fail)?;
-        let link = HostConsumer::new(host.clone(), deliveries, layout, is_stream, timeout);
+        let broker_product = if is_rabbitmq { "RabbitMQ" } else { "" }.into();
+        let shared = Metadata { layout, broker_product, ..Metadata::default() };
+        let link = HostConsumer::new(host.clone(), deliveries, shared, is_stream, timeout);
         // On other brokers a prefetch may be the whole channel's, so this would undo ours.
         if is_rabbitmq {
             channel.basic_qos(hosts_prefetch, Default::default()).await.map_err(fail)?;
@@ -93,7 +96,13 @@ pub(super) async fn open(
         Ok(link)
     });
     let link = Box::new(step(timeout, &action, join(subscribing)).await?);
-    Ok(Opened { link, is_stream, ready_messages: ready_messages.filter(|_| !is_stream) })
+    let kind = if is_stream { QueueKind::Stream } else { QueueKind::Other };
+    Ok(Opened {
+        link,
+        kind,
+        resizing: Resizing::Never,
+        ready_messages: ready_messages.filter(|_| !is_stream),
+    })
 }
 
 async fn join<T>(task: JoinHandle<Result<T, BrokerError>>) -> Result<T, BrokerError> {

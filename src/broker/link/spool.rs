@@ -1,0 +1,148 @@
+//! Keeps reading a socket onto the disk while the consumer has no room in memory.
+//!
+//! RabbitMQ drops a peer that has not read for 30 s, and each lost connection spends one delivery
+//! of every prefetched message. The prefetch bounds what can arrive, and the file has no name, so
+//! it goes with the connection. It is never synced, so its reads and writes hardly block.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::BytesMut;
+use tokio::{
+    io::AsyncRead,
+    time::{Sleep, sleep},
+};
+use tokio_util::io::poll_read_buf;
+
+use crate::data_dir::DataDir;
+
+/// A shorter wait for room is ordinary backpressure.
+const START_AFTER: Duration = Duration::from_secs(2);
+
+/// The file is written and read in pieces of this size.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// Past this size the socket is left unread.
+const MAX_FILE_BYTES: u64 = 16 << 30;
+
+pub(super) struct Spool {
+    data_dir: DataDir,
+    /// It runs while the socket is not being read.
+    timer: Option<Pin<Box<Sleep>>>,
+    file: Option<File>,
+    read_at: u64,
+    write_at: u64,
+    /// The bytes that come after the file's. Heartbeats alone never need a file.
+    tail: BytesMut,
+    has_failed: bool,
+}
+
+impl Spool {
+    pub(super) fn new(data_dir: DataDir) -> Self {
+        Self {
+            data_dir,
+            timer: None,
+            file: None,
+            read_at: 0,
+            write_at: 0,
+            tail: BytesMut::new(),
+            has_failed: false,
+        }
+    }
+
+    /// Reads what `socket` has, once it has been left unread for a while. It is ready only when
+    /// the connection has ended.
+    pub(super) fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        socket: &mut (impl AsyncRead + Unpin),
+    ) -> Poll<io::Result<()>> {
+        ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(START_AFTER))).as_mut().poll(cx));
+        while !self.has_failed {
+            if self.tail.len() < CHUNK_BYTES {
+                self.tail.reserve(CHUNK_BYTES - self.tail.len());
+                if ready!(poll_read_buf(Pin::new(&mut *socket), cx, &mut self.tail))? == 0 {
+                    return Poll::Ready(Ok(()));
+                }
+            } else if let Err(error) = self.write_tail() {
+                self.has_failed = true;
+                tracing::warn!(
+                    "the broker may drop this connection if the pause goes on, since prefetched messages cannot wait under `data_dir`: {error}"
+                );
+            }
+        }
+        Poll::Pending
+    }
+
+    /// Moves the oldest bytes to `input`, and returns whether there were any. If there were not,
+    /// the caller reads the socket itself.
+    pub(super) fn take(&mut self, input: &mut BytesMut) -> io::Result<bool> {
+        if let Some(file) = self.file.as_mut().filter(|_| self.read_at < self.write_at) {
+            let (start, count) =
+                (input.len(), (self.write_at - self.read_at).min(CHUNK_BYTES as u64));
+            input.resize(start + count as usize, 0);
+            file.seek(SeekFrom::Start(self.read_at))?;
+            file.read_exact(&mut input[start..])?;
+            self.read_at += count;
+            if self.read_at == self.write_at {
+                (self.file, self.read_at, self.write_at) = (None, 0, 0);
+            }
+            return Ok(true);
+        }
+        if self.tail.is_empty() {
+            (self.timer, self.has_failed) = (None, false);
+            return Ok(false);
+        }
+        input.extend_from_slice(&std::mem::take(&mut self.tail));
+        Ok(true)
+    }
+
+    fn write_tail(&mut self) -> io::Result<()> {
+        if self.write_at >= MAX_FILE_BYTES {
+            return Err(io::Error::other("they have reached the limit of 16 GiB"));
+        }
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => {
+                none.insert(tempfile::tempfile_in(self.data_dir.create_private_folder("spool")?)?)
+            }
+        };
+        file.seek(SeekFrom::Start(self.write_at))?;
+        file.write_all(&self.tail)?;
+        self.write_at += self.tail.len() as u64;
+        self.tail.clear();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use tokio::time::timeout;
+
+    use super::*;
+
+    async fn spooled(data_dir: DataDir, sent: &[u8]) -> BytesMut {
+        let (mut spool, mut socket, mut input) = (Spool::new(data_dir), sent, BytesMut::new());
+        let _ = timeout(START_AFTER / 2, poll_fn(|cx| spool.poll_fill(cx, &mut socket))).await;
+        assert_eq!(socket.len(), sent.len(), "a short wait leaves the socket alone");
+        let _ = timeout(START_AFTER, poll_fn(|cx| spool.poll_fill(cx, &mut socket))).await;
+        while spool.take(&mut input).unwrap() {}
+        assert_eq!([&input, socket].concat(), sent);
+        input
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn bytes_come_back_in_order_and_none_is_lost_if_there_is_no_disk() {
+        let (folder, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let sent = Vec::from_iter((0..3 * CHUNK_BYTES + 7).map(|_| rng.u8(..)));
+        assert_eq!(spooled(DataDir::new(folder.path().into()), &sent).await.len(), sent.len());
+        assert_eq!(spooled(DataDir::new("/dev/null".into()), &sent).await.len(), CHUNK_BYTES);
+    }
+}

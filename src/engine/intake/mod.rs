@@ -1,0 +1,283 @@
+//! Deliveries on their way to becoming events: the backlog, the framer's clock, and `on_undecodable`.
+
+mod job;
+
+use std::{collections::VecDeque, future::pending, iter, mem, sync::Arc, time::Duration};
+
+use amqp_source_codecs::event::{Event, Signal};
+use futures_util::{FutureExt, future::BoxFuture};
+use job::{Job, Undecoded};
+use tokio::{sync::OwnedSemaphorePermit, task::spawn_blocking, time::Instant};
+use tracing::Span;
+
+use super::{
+    Wiring,
+    dispatcher::Dispatcher,
+    ledger::{Fate, Ledger},
+    propagate,
+    quarantine::Blame,
+};
+use crate::{
+    broker::link::Delivery,
+    config::OnUndecodable,
+    process::{Stall, Unpacked, Unpacker},
+};
+
+/// A batch is whatever has arrived, up to about this many events or bytes. Larger ones gain
+/// nothing, and fall out of the processor's cache between decoding and writing.
+const BATCH_EVENTS: usize = 1024;
+pub(super) const BATCH_BYTES: usize = 512 << 10;
+
+/// How much of the time spent waiting for a sink counts against an incomplete frame, for each
+/// message that passes it. Otherwise it would be held for as long as there is a backlog.
+const AGE_PER_MESSAGE: Duration = Duration::from_millis(1);
+
+pub(super) struct Intake {
+    wiring: Arc<Wiring>,
+    /// A job has it while it runs on another thread.
+    unpacker: Option<Unpacker>,
+    /// What decoding waits for. The session polls it between its other work.
+    awaited: Option<BoxFuture<'static, Progress>>,
+    backlog: VecDeque<Undecoded>,
+    /// The number and size of the undecoded deliveries, with those that a job has.
+    backlog_messages: usize,
+    backlog_bytes: usize,
+    /// Of a source's consumers, one at a time may hold a message that is larger than its share.
+    turn: Option<Turn>,
+    /// Time spent waiting for the broker. Time spent waiting for a sink is left out, so that
+    /// backpressure does not expire incomplete frames.
+    clock: Duration,
+    started_at: Instant,
+    hold_budget: u16,
+    held: usize,
+    last_batch_events: usize,
+}
+
+struct Turn {
+    _permit: OwnedSemaphorePermit,
+    is_used: bool,
+}
+
+/// The end of a wait.
+pub(super) struct Progress(Awaited);
+
+enum Awaited {
+    Job(Box<Job>),
+    Turn(OwnedSemaphorePermit),
+}
+
+impl Intake {
+    pub(super) fn new(wiring: Arc<Wiring>, unpacker: Unpacker) -> Self {
+        Self {
+            wiring,
+            hold_budget: unpacker.hold_budget(),
+            unpacker: Some(unpacker),
+            awaited: None,
+            backlog: VecDeque::new(),
+            backlog_messages: 0,
+            backlog_bytes: 0,
+            turn: None,
+            clock: Duration::ZERO,
+            started_at: Instant::now(),
+            held: 0,
+            last_batch_events: 0,
+        }
+    }
+
+    pub(super) fn push(&mut self, Delivery { tag, body, metadata, size, .. }: &Delivery) {
+        self.backlog_messages += 1;
+        self.backlog_bytes += size;
+        let (body, metadata) = (body.clone(), metadata.clone());
+        self.backlog.push_back(Undecoded { tag: *tag, body, metadata, size: *size });
+    }
+
+    /// Leaves the backlog to the broker. Nothing is decoded after this.
+    pub(super) fn discard_backlog(&mut self, ledger: &mut Ledger) {
+        self.backlog.drain(..).for_each(|undecoded| ledger.abandon(undecoded.tag));
+        (self.backlog_messages, self.backlog_bytes) = (0, 0);
+        (self.unpacker, self.awaited) = (None, None);
+    }
+
+    /// Whether there is something to decode, and nothing to wait for first.
+    pub(super) fn is_ready(&self) -> bool {
+        !self.backlog.is_empty() && self.awaited.is_none() && self.unpacker.is_some()
+    }
+
+    /// Decodes one batch from the backlog and dispatches it, or starts that on another thread.
+    pub(super) fn take_batch(
+        &mut self,
+        ledger: &mut Ledger,
+        dispatcher: &mut Dispatcher,
+        now: Instant,
+    ) {
+        let Some(unpacker) = self.unpacker.take() else { return };
+        let has_turn =
+            self.turn.as_mut().is_some_and(|turn| !mem::replace(&mut turn.is_used, true));
+        let job = Job {
+            backlog: mem::take(&mut self.backlog),
+            clock: self.clock,
+            wall_clock: now - self.started_at,
+            max_message_bytes: self.wiring.message_share().filter(|_| !has_turn),
+            batch: Unpacked::with_capacity(self.last_batch_events),
+            taken: Vec::new(),
+            stall: None,
+            unpacker,
+        };
+        if !job.unpacker.may_block() {
+            return self.finish_job(job.run(), ledger, dispatcher, now);
+        }
+        let span = Span::current();
+        let running = spawn_blocking(move || span.in_scope(|| Awaited::Job(job.run().into())));
+        self.awaited = Some(running.map(|done| Progress(done.unwrap_or_else(propagate))).boxed());
+    }
+
+    /// Completes when what decoding waits for has come. It is safe to cancel.
+    pub(super) async fn progress(&mut self) -> Progress {
+        let Some(awaited) = &mut self.awaited else { return pending().await };
+        let progress = awaited.await;
+        self.awaited = None;
+        progress
+    }
+
+    pub(super) fn handle_progress(
+        &mut self,
+        Progress(awaited): Progress,
+        ledger: &mut Ledger,
+        dispatcher: &mut Dispatcher,
+        now: Instant,
+    ) {
+        match awaited {
+            Awaited::Job(job) => self.finish_job(*job, ledger, dispatcher, now),
+            Awaited::Turn(permit) => self.turn = Some(Turn { _permit: permit, is_used: false }),
+        }
+    }
+
+    /// This consumer is back within its share of the memory, so another may exceed its own.
+    pub(super) fn end_turn(&mut self) {
+        let is_decoding = self.unpacker.is_none() && self.awaited.is_some();
+        self.turn.take_if(|turn| turn.is_used && !is_decoding);
+    }
+
+    /// Moves the framer's clock on, and dispatches the frames that have then waited too long.
+    pub(super) fn age(
+        &mut self,
+        by: Duration,
+        ledger: &mut Ledger,
+        dispatcher: &mut Dispatcher,
+        now: Instant,
+    ) {
+        self.clock += by;
+        if self.time_to_expiry() == Some(Duration::ZERO)
+            && let Some(unpacker) = &mut self.unpacker
+        {
+            let mut batch = Unpacked::default();
+            unpacker.expire(self.clock, &mut batch);
+            self.held = unpacker.held();
+            self.dispatch(batch, ledger, dispatcher, now);
+        }
+    }
+
+    pub(super) fn time_to_expiry(&self) -> Option<Duration> {
+        Some(self.unpacker.as_ref()?.deadline()?.saturating_sub(self.clock))
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.backlog_messages
+    }
+
+    pub(super) fn backlog_bytes(&self) -> usize {
+        self.backlog_bytes
+    }
+
+    /// How many messages wait for the rest of their frames.
+    pub(super) fn held(&self) -> usize {
+        self.held
+    }
+
+    pub(super) fn hold_budget(&self) -> u16 {
+        self.hold_budget
+    }
+
+    fn finish_job(
+        &mut self,
+        job: Job,
+        ledger: &mut Ledger,
+        dispatcher: &mut Dispatcher,
+        now: Instant,
+    ) {
+        let Job { unpacker, mut backlog, clock, batch, taken, stall, .. } = job;
+        backlog.append(&mut self.backlog);
+        for (tag, size) in taken {
+            (self.backlog_messages, self.backlog_bytes) =
+                (self.backlog_messages - 1, self.backlog_bytes - size);
+            if unpacker.is_holding(tag) {
+                ledger.unshare(tag);
+            }
+        }
+        (self.backlog, self.clock, self.held) = (backlog, clock, unpacker.held());
+        (self.unpacker, self.last_batch_events) =
+            (Some(unpacker), batch.events.len().min(2 * BATCH_EVENTS));
+        self.awaited = stall.map(|stall| match stall {
+            Stall::OverLimit => {
+                self.wiring.turn_for_large_message().map(Awaited::Turn).map(Progress).boxed()
+            }
+        });
+        self.dispatch(batch, ledger, dispatcher, now);
+        self.age(Duration::ZERO, ledger, dispatcher, now);
+    }
+
+    fn dispatch(
+        &self,
+        batch: Unpacked,
+        ledger: &mut Ledger,
+        dispatcher: &mut Dispatcher,
+        now: Instant,
+    ) {
+        let Unpacked { mut events, messages } = batch;
+        let mut tags = Vec::with_capacity(events.len());
+        for message in &messages {
+            tags.extend(iter::repeat_n(message.tag, message.events));
+            ledger.add_bytes(message.tag, message.bytes);
+            message
+                .followers
+                .iter()
+                .for_each(|&follower| ledger.settle_with(follower, message.tag));
+        }
+        if events.iter().any(|event| event.decode_error().is_some()) {
+            (events, tags) = self.handle_undecodable(events, tags, ledger);
+        }
+        for (signal, counter) in Signal::ALL.iter().zip(&self.wiring.stats.events) {
+            counter.add(events.iter().filter(|event| event.signal() == *signal).count());
+        }
+        dispatcher.dispatch(events, tags, ledger, now);
+        messages.iter().for_each(|message| ledger.release(message.tag, 1, now));
+    }
+
+    /// Returns the events that go on, with their tags.
+    fn handle_undecodable(
+        &self,
+        events: Vec<Event>,
+        tags: Vec<u64>,
+        ledger: &mut Ledger,
+    ) -> (Vec<Event>, Vec<u64>) {
+        let policy = self.wiring.source.policy.on_undecodable;
+        let goes_on = |(event, tag): &(Event, u64)| {
+            let Some(error) = event.decode_error() else {
+                return true;
+            };
+            self.wiring.stats.undecodable.add(1);
+            tracing::warn!(offset = event.metadata().offset, "undecodable input: {error}");
+            match policy {
+                OnUndecodable::Emit => return true,
+                OnUndecodable::Drop => {}
+                OnUndecodable::Reject => ledger.set_fate(*tag, self.wiring.rejection()),
+                OnUndecodable::Quarantine => {
+                    let blame = Blame::new(&format!("undecodable input: {error}"), None);
+                    ledger.set_fate(*tag, Fate::Quarantine(blame.into()));
+                }
+            }
+            false
+        };
+        events.into_iter().zip(tags).filter(goes_on).unzip()
+    }
+}

@@ -1,0 +1,186 @@
+//! A record as a message in the quarantine's queue. The headers are a stored format.
+//!
+//! The copy has the original's properties, for any client to read, as far as they are harmless and
+//! lapin can write them. One header has their exact bytes, and a replay reads only that.
+
+use amqp_source_codecs::event::{Metadata, Object, Timestamp, Value};
+use bytes::Bytes;
+use lapin::{
+    BasicProperties,
+    message::Delivery,
+    protocol::basic::{gen_properties, parse_properties},
+    types::{AMQPValue, FieldTable, ShortString},
+};
+use serde_json::json;
+
+use super::{Blame, FORMAT_VERSION, Record};
+use crate::broker::link::{EnvelopeFormat, Original};
+
+const VERSION: &str = "x-quarantine-version";
+const CAUSE: &str = "x-quarantine-cause";
+const SINK: &str = "x-quarantine-sink";
+const TIME: &str = "x-quarantine-time";
+const EXCHANGE: &str = "x-quarantine-exchange";
+const ROUTING_KEY: &str = "x-quarantine-routing-key";
+const OFFSET: &str = "x-quarantine-offset";
+const TIMESTAMP: &str = "x-quarantine-timestamp";
+const FORMAT: &str = "x-quarantine-format";
+const ENVELOPE: &str = "x-quarantine-envelope";
+
+/// RabbitMQ would route the copy to further queues by these.
+const ROUTING_HEADERS: [&str; 2] = ["CC", "BCC"];
+
+const PERSISTENT: u8 = 2;
+
+/// Room for the frame around the properties, and for the headers that the broker adds to a copy.
+const FRAME_MARGIN: usize = 512;
+
+/// The copy's properties, or `None` if they do not fit in a frame.
+pub(super) fn write(record: &Record, frame_max: usize) -> Option<BasicProperties> {
+    let Record { original, blame, quarantined_at } = record;
+    let text = |bytes: &[u8]| AMQPValue::LongString(bytes.into());
+    let ours = [
+        (VERSION, Some(AMQPValue::LongLongInt(FORMAT_VERSION as i64))),
+        (CAUSE, Some(text(blame.cause.as_bytes()))),
+        (SINK, blame.sink.as_ref().map(|sink| text(sink.as_bytes()))),
+        (TIME, Some(text(quarantined_at.to_string().as_bytes()))),
+        (EXCHANGE, Some(text(&original.exchange))),
+        (ROUTING_KEY, Some(text(&original.routing_key))),
+        (OFFSET, Some(AMQPValue::LongLongInt(original.offset as i64))),
+        (TIMESTAMP, Some(text(original.timestamp.to_string().as_bytes()))),
+        (FORMAT, json!(original.format).as_str().map(|name| text(name.as_bytes()))),
+        (ENVELOPE, Some(AMQPValue::ByteArray(original.envelope.to_vec().into()))),
+    ];
+    [harmless(&theirs(original)), BasicProperties::default()].into_iter().find_map(|properties| {
+        let mut headers = properties.headers().clone().unwrap_or_default().inner().clone();
+        for (name, value) in ours.clone() {
+            headers.remove(name);
+            headers.extend(value.map(|value| (name.into(), value)));
+        }
+        ROUTING_HEADERS.into_iter().for_each(|name| drop(headers.remove(name)));
+        let properties = properties.with_headers(headers.into()).with_delivery_mode(PERSISTENT);
+        // What lapin cannot parse would end the connection of every replay.
+        let written = encode(&properties)?;
+        (written.len() + FRAME_MARGIN <= frame_max && parse_properties(&*written).is_ok())
+            .then_some(properties)
+    })
+}
+
+/// A message that someone else put in the queue is taken as it is.
+pub(super) fn read(delivery: Delivery) -> Result<Record, String> {
+    let headers = delivery.properties.headers().clone().unwrap_or_default();
+    let bytes = |name: &str| match headers.inner().get(name) {
+        Some(AMQPValue::LongString(text)) => Some(Bytes::copy_from_slice(text.as_bytes())),
+        Some(AMQPValue::ByteArray(bytes)) => Some(Bytes::copy_from_slice(bytes.as_slice())),
+        _ => None,
+    };
+    let text = |name| bytes(name).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let number =
+        |name: &str| headers.inner().get(name)?.as_long_long_int().map(|number| number as u64);
+    let time = |name| text(name).and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);
+    let (format, envelope) = match number(VERSION) {
+        None => (EnvelopeFormat::Amqp091, encode(&delivery.properties).unwrap_or_default().into()),
+        Some(FORMAT_VERSION) => serde_json::from_value(json!(text(FORMAT)))
+            .ok()
+            .zip(bytes(ENVELOPE))
+            .ok_or(format!("`{FORMAT}` or `{ENVELOPE}` is damaged"))?,
+        Some(version) => {
+            return Err(format!(
+                "its version is {version}, and this release reads {FORMAT_VERSION}"
+            ));
+        }
+    };
+    let own = |name: &ShortString| Bytes::copy_from_slice(name.as_str().as_bytes());
+    let original = Original {
+        format,
+        envelope,
+        exchange: bytes(EXCHANGE).unwrap_or_else(|| own(&delivery.exchange)),
+        routing_key: bytes(ROUTING_KEY).unwrap_or_else(|| own(&delivery.routing_key)),
+        offset: number(OFFSET).unwrap_or(delivery.delivery_tag),
+        timestamp: time(TIMESTAMP),
+        body: delivery.data.into(),
+    };
+    let cause = text(CAUSE).unwrap_or("another program put it there".into());
+    Ok(Record { original, blame: Blame { cause, sink: text(SINK) }, quarantined_at: time(TIME) })
+}
+
+fn encode(properties: &BasicProperties) -> Option<Vec<u8>> {
+    Some(gen_properties(properties)(Vec::new().into()).ok()?.into_inner().0)
+}
+
+/// The original's properties, with their own types if lapin can parse them.
+fn theirs(original: &Original) -> BasicProperties {
+    if original.format == EnvelopeFormat::Amqp091
+        && let Ok((_, properties)) = parse_properties(&*original.envelope)
+    {
+        return properties;
+    }
+    let delivery = original.to_delivery(0, Default::default());
+    delivery.map(|delivery| from_metadata(&delivery.metadata)).unwrap_or_default()
+}
+
+type Getter = fn(&BasicProperties) -> &Option<ShortString>;
+type Setter = fn(BasicProperties, ShortString) -> BasicProperties;
+
+/// Two are left out: by `expiration` the copy would expire, and the broker refuses a `user_id`
+/// that is not the publisher's.
+const TEXT_PROPERTIES: [(&str, Getter, Setter); 7] = [
+    ("content_type", BasicProperties::content_type, BasicProperties::with_content_type),
+    ("content_encoding", BasicProperties::content_encoding, BasicProperties::with_content_encoding),
+    ("correlation_id", BasicProperties::correlation_id, BasicProperties::with_correlation_id),
+    ("reply_to", BasicProperties::reply_to, BasicProperties::with_reply_to),
+    ("message_id", BasicProperties::message_id, BasicProperties::with_message_id),
+    ("type", BasicProperties::kind, BasicProperties::with_type),
+    ("app_id", BasicProperties::app_id, BasicProperties::with_app_id),
+];
+
+fn harmless(theirs: &BasicProperties) -> BasicProperties {
+    let mut copy =
+        BasicProperties::default().with_headers(theirs.headers().clone().unwrap_or_default());
+    for (_, get, set) in TEXT_PROPERTIES {
+        copy = get(theirs).iter().cloned().fold(copy, set);
+    }
+    copy = theirs.priority().iter().copied().fold(copy, BasicProperties::with_priority);
+    theirs.timestamp().iter().copied().fold(copy, BasicProperties::with_timestamp)
+}
+
+fn from_metadata(Metadata { headers, properties, .. }: &Metadata) -> BasicProperties {
+    let mut copy = BasicProperties::default().with_headers(table(headers));
+    for (name, _, set) in TEXT_PROPERTIES {
+        copy = properties
+            .get(name)
+            .and_then(|value| short(&value.to_text()))
+            .into_iter()
+            .fold(copy, set);
+    }
+    if let Some(Value::Timestamp(time)) = properties.get("timestamp") {
+        copy = copy.with_timestamp(time.as_second() as u64);
+    }
+    let priority =
+        properties.get("priority").and_then(|priority| priority.as_u64()?.try_into().ok());
+    priority.into_iter().fold(copy, BasicProperties::with_priority)
+}
+
+fn short(text: &str) -> Option<ShortString> {
+    ShortString::try_new(text).ok()
+}
+
+fn table(object: &Object) -> FieldTable {
+    let entries = object.iter().filter_map(|(name, value)| Some((short(name)?, field(value))));
+    std::collections::BTreeMap::from_iter(entries).into()
+}
+
+fn field(value: &Value) -> AMQPValue {
+    match value {
+        Value::Null => AMQPValue::Void,
+        Value::Bool(flag) => AMQPValue::Boolean(*flag),
+        Value::Int(number) => AMQPValue::LongLongInt(*number),
+        Value::Float(number) if number.is_finite() => AMQPValue::Double(*number),
+        Value::Bytes(bytes) => AMQPValue::ByteArray(bytes.to_vec().into()),
+        Value::Array(items) => {
+            AMQPValue::FieldArray(Vec::from_iter(items.iter().map(field)).into())
+        }
+        Value::Object(object) => AMQPValue::FieldTable(table(object)),
+        other => AMQPValue::LongString(other.to_text().as_bytes().into()),
+    }
+}

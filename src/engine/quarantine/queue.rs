@@ -1,0 +1,161 @@
+//! The quarantine's queue, through lapin.
+
+use lapin::{
+    Channel, Confirmation,
+    options::{BasicGetOptions, BasicPublishOptions},
+};
+
+use super::{Record, headers};
+use crate::{
+    broker::{BrokerError, BrokerErrorKind, Client, Endpoint, admin::Admin},
+    config::{MAX_NAME_BYTES, QueueConfig},
+};
+
+/// From this version on, a quorum queue has a delivery limit unless it is declared with none.
+const DELIVERY_LIMIT_SINCE: (u32, u32) = (4, 0);
+
+pub(super) struct QueueWriter {
+    client: Client,
+    channel: Channel,
+    queue: String,
+}
+
+/// Takes each message once. Whatever is not removed goes back to the queue when this closes.
+pub(super) struct QueueReader {
+    client: Client,
+    channel: Channel,
+    queue: String,
+    /// Messages that arrive meanwhile are left for the next time.
+    unread: u64,
+}
+
+impl QueueWriter {
+    /// A queue that exists is used as it is.
+    pub(super) async fn open(
+        endpoints: &[Endpoint],
+        queue: &str,
+        is_replicated: bool,
+    ) -> Result<Self, BrokerError> {
+        let Some(mut admin) = admin_for(endpoints, queue).await? else {
+            return Err(BrokerError::refused("this broker cannot have such a queue"));
+        };
+        match admin.find_queue(queue).await {
+            Err(error) if error.kind() == BrokerErrorKind::Missing => {
+                let config = declaration(admin.client().rabbitmq_version(), is_replicated);
+                admin.declare_queue(queue, &config).await?;
+            }
+            found => drop(found?),
+        }
+        let (client, channel) = admin.into_parts();
+        client.request("asking for confirms", channel.confirm_select(Default::default())).await?;
+        Ok(Self { client, channel, queue: queue.into() })
+    }
+
+    /// Publishes the records, and marks them in `is_queued` once the broker has confirmed them.
+    /// One whose properties are too large is passed over.
+    pub(super) async fn publish(
+        &self,
+        records: &[Record],
+        is_queued: &mut [bool],
+    ) -> Result<(), BrokerError> {
+        let options = BasicPublishOptions { mandatory: true, ..Default::default() };
+        let frame_max = self.client.frame_max() as usize;
+        let mut confirms = Vec::new();
+        for (record, is_queued) in records.iter().zip(is_queued) {
+            let Some(properties) = headers::write(record, frame_max) else { continue };
+            let (queue, body) = (self.queue.as_str().into(), &record.original.body);
+            let publish = self.channel.basic_publish("".into(), queue, options, body, properties);
+            confirms.push((self.client.request("publishing a copy", publish).await?, is_queued));
+        }
+        // lapin may attach a returned message to another one's confirm, so all must succeed.
+        let mut confirmed = Vec::new();
+        for (confirm, is_queued) in confirms {
+            match self.client.request("publishing a copy", confirm).await? {
+                Confirmation::Ack(None) => confirmed.push(is_queued),
+                Confirmation::Ack(Some(_)) => {
+                    return Err(BrokerError::unavailable("the queue has gone"));
+                }
+                _ => return Err(BrokerError::unavailable("the broker refused a copy (nack)")),
+            }
+        }
+        confirmed.into_iter().for_each(|is_queued| *is_queued = true);
+        Ok(())
+    }
+
+    pub(super) async fn close(self) {
+        self.client.close().await;
+    }
+}
+
+impl QueueReader {
+    /// Returns `None` if there is no such queue.
+    pub(super) async fn open(
+        endpoints: &[Endpoint],
+        queue: &str,
+    ) -> Result<Option<Self>, BrokerError> {
+        let Some(mut admin) = admin_for(endpoints, queue).await? else { return Ok(None) };
+        match admin.find_queue(queue).await {
+            Ok(unread) => {
+                let (client, channel) = admin.into_parts();
+                Ok(Some(Self { client, channel, queue: queue.into(), unread }))
+            }
+            Err(error) if error.kind() == BrokerErrorKind::Unavailable => Err(error),
+            Err(error) => {
+                if error.is_permanent() {
+                    tracing::warn!("only the quarantine's file is read: {error}");
+                }
+                admin.close().await;
+                Ok(None)
+            }
+        }
+    }
+
+    /// The next message's tag and record.
+    ///
+    /// It asks for one message at a time, since those that stay would fill a consumer's prefetch.
+    pub(super) async fn next(
+        &mut self,
+    ) -> Result<Option<(u64, Result<Record, String>)>, BrokerError> {
+        if self.unread == 0 {
+            return Ok(None);
+        }
+        let get =
+            self.channel.basic_get(self.queue.as_str().into(), BasicGetOptions { no_ack: false });
+        let message =
+            self.client.request(&format!("reading the queue `{}`", self.queue), get).await?;
+        self.unread = if message.is_some() { self.unread - 1 } else { 0 };
+        Ok(message.map(|message| (message.delivery.delivery_tag, headers::read(message.delivery))))
+    }
+
+    pub(super) async fn remove(&self, tag: u64) -> Result<(), BrokerError> {
+        self.client
+            .request("acknowledging a copy", self.channel.basic_ack(tag, Default::default()))
+            .await
+    }
+
+    /// Only the answer to closing the channel shows that the broker has acted on every removal.
+    pub(super) async fn close(self) -> Result<(), BrokerError> {
+        let close = self.channel.close(lapin::protocol::constants::REPLY_SUCCESS, "".into());
+        self.client.request("closing", close).await?;
+        self.client.close().await;
+        Ok(())
+    }
+}
+
+/// Returns `None` if the broker cannot have the queue.
+async fn admin_for(endpoints: &[Endpoint], queue: &str) -> Result<Option<Admin>, BrokerError> {
+    if queue.len() > MAX_NAME_BYTES { Ok(None) } else { Admin::at_any(endpoints).await }
+}
+
+/// The type is always named, since a virtual host can make any type the default.
+fn declaration(rabbitmq: Option<(u32, u32)>, is_replicated: bool) -> QueueConfig {
+    let mut config = QueueConfig::default();
+    if let Some(version) = rabbitmq {
+        let kind = if is_replicated { "quorum" } else { "classic" };
+        config.arguments.insert("x-queue-type".into(), kind.into());
+        if is_replicated && version >= DELIVERY_LIMIT_SINCE {
+            config.arguments.insert("x-delivery-limit".into(), (-1).into());
+        }
+    }
+    config
+}

@@ -1,0 +1,301 @@
+//! The order in which one sink is offered its events, and whom to blame when it fails them. It has
+//! no I/O and is told the time.
+//!
+//! A failure is an outage until there is evidence against that:
+//!
+//! 1. The failed parcel is offered again, in order, after a backoff.
+//! 2. If it keeps failing, each further failure is followed by probes: single events from behind it.
+//! 3. If the sink accepts a probe, sifting begins. A failing parcel is then halved, and an event
+//!    that fails by itself is set aside while the others go on.
+//! 4. An event is blamed once it has gone on failing while the sink accepted others.
+
+mod probes;
+
+use std::{collections::VecDeque, mem, time::Duration};
+
+use amqp_source_codecs::event::Signal;
+use tokio::time::Instant;
+
+use super::backoff::Backoff;
+use crate::sink::{History, Parcel};
+
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
+const MAX_REQUESTED_DELAY: Duration = Duration::from_secs(60 * 60);
+
+/// The failures after which a parcel is under suspicion. The backoff spreads them over about 2 s.
+const PATIENCE: u32 = 6;
+
+/// A sink that names a delay knows that it is down, so it is believed for this long.
+const PATIENCE_WITH_DELAY: Duration = Duration::from_secs(60);
+
+/// Sifting gives up the order of events, so it ends unless it finds one to blame in this time.
+const SIFTING_TIME: Duration = Duration::from_secs(30);
+
+/// This many new failures with nothing accepted between them mean that an outage has begun.
+const MAX_FAILURES_IN_A_ROW: u32 = 64;
+
+/// An event is blamed once it has failed this many times, each after a later one was accepted. A
+/// sink that fails at random almost never does that.
+const STRIKES: u32 = 8;
+
+/// With less traffic to go by, an event is blamed once it has failed this often and for this long.
+const LASTING_FAILURE: (u32, Duration) = (4, Duration::from_secs(3));
+
+/// If no more events than this are left, those that were accepted before them count as evidence.
+const FEW_EVENTS: usize = 8;
+
+/// After this many events of a signal have each failed alone, with none accepted, the sink is taken
+/// to fail them all. One event of each parcel is then tried, and not every one.
+const FAILS_EVERYTHING_AFTER: u32 = 16;
+
+#[derive(Debug)]
+pub(super) struct Triage {
+    /// In the order of their ranks.
+    waiting: VecDeque<Parcel>,
+    /// These go first, even during a pause.
+    probes: VecDeque<Parcel>,
+    /// Parcels that cannot be narrowed down further, each with the time of its next try.
+    set_aside: Vec<(Parcel, Instant)>,
+    /// The events that the sink has for a second or later try. Nothing else is offered meanwhile.
+    on_trial: usize,
+    paused_until: Option<Instant>,
+    backoff: Backoff,
+    sifting_until: Option<Instant>,
+    confirmations: u64,
+    failures_in_a_row: u32,
+    /// For each signal, the events that have failed alone since one was accepted.
+    failed_alone: [u32; Signal::ALL.len()],
+    /// Whether events may be blamed together, which is safe only if they are then kept.
+    may_blame_together: bool,
+}
+
+/// What follows from a failure.
+#[derive(Debug)]
+pub(super) enum Outcome {
+    /// The sink is taken to be down, and gets nothing but probes for this long.
+    Paused(Duration),
+    /// The events will be tried again, while others go on.
+    Sifting,
+    /// The sink fails these events, and not others.
+    Blamed(Parcel),
+}
+
+impl Triage {
+    pub(super) fn new(may_blame_together: bool) -> Self {
+        Self {
+            waiting: VecDeque::new(),
+            probes: VecDeque::new(),
+            set_aside: Vec::new(),
+            on_trial: 0,
+            paused_until: None,
+            backoff: Backoff::new(MAX_BACKOFF),
+            sifting_until: None,
+            confirmations: 0,
+            failures_in_a_row: 0,
+            failed_alone: Default::default(),
+            may_blame_together,
+        }
+    }
+
+    pub(super) fn push(&mut self, parcel: Parcel) {
+        let position = self.waiting.partition_point(|earlier| earlier.rank < parcel.rank);
+        self.waiting.insert(position, parcel);
+    }
+
+    /// Ends a pause, and sifting, once their time is up.
+    pub(super) fn advance(&mut self, now: Instant) {
+        self.paused_until.take_if(|until| *until <= now);
+        if self.sifting_until.is_some_and(|until| until <= now) {
+            self.end_sifting();
+        }
+    }
+
+    /// The parcel to offer now, if there is one.
+    pub(super) fn pop(&mut self, now: Instant) -> Option<Parcel> {
+        if self.on_trial > 0 || self.paused_until.is_some() && self.probes.is_empty() {
+            return None;
+        }
+        let is_due = |(parcel, at): &(Parcel, Instant)| parcel.history.is_overtaken || *at <= now;
+        let parcel = match (self.probes.pop_front(), self.set_aside.iter().position(is_due)) {
+            (Some(probe), _) => probe,
+            (None, Some(index)) => self.set_aside.remove(index).0,
+            (None, None) => self.waiting.pop_front()?,
+        };
+        if parcel.history.attempts > 0 {
+            self.on_trial += parcel.events.len();
+        }
+        Some(parcel)
+    }
+
+    /// The sink has answered for `parcel`. Call this first, whatever the answer is.
+    pub(super) fn answered(&mut self, parcel: &Parcel) {
+        if parcel.history.attempts > 0 {
+            self.on_trial -= parcel.events.len();
+        }
+    }
+
+    /// The sink has stored `parcel`. Returns whether that begins sifting.
+    pub(super) fn accepted(&mut self, parcel: &Parcel, now: Instant) -> bool {
+        self.backoff.reset();
+        (self.confirmations, self.failures_in_a_row) = (self.confirmations + 1, 0);
+        if self.failed_alone != [0; _] {
+            parcel.events.iter().for_each(|event| self.failed_alone[event.signal() as usize] = 0);
+        }
+        let is_earlier = |other: &&mut Parcel| other.rank < parcel.rank;
+        let set_aside = self.set_aside.iter_mut().map(|(parcel, _)| parcel).filter(is_earlier);
+        for earlier in self.waiting.iter_mut().take_while(is_earlier).chain(set_aside) {
+            earlier.history.is_overtaken = earlier.history.own_failures > 0;
+        }
+        let begins = parcel.history.is_probe && self.has_suspect() && self.sifting_until.is_none();
+        if begins {
+            (self.sifting_until, self.paused_until) = (Some(now + SIFTING_TIME), None);
+        }
+        begins
+    }
+
+    /// The sink says that some event in `parcel` is at fault. Returns it once it is known which.
+    pub(super) fn refused(&mut self, mut parcel: Parcel) -> Option<Parcel> {
+        self.note_attempt(&mut parcel);
+        self.narrow(parcel)
+    }
+
+    /// The sink has not stored `parcel`, and asks for a wait of at least `delay`.
+    pub(super) fn failed(&mut self, mut parcel: Parcel, delay: Duration, now: Instant) -> Outcome {
+        let was_probe = parcel.history.is_probe;
+        self.note_attempt(&mut parcel);
+        let history = &mut parcel.history;
+        (history.failures, history.own_failures) = (history.failures + 1, history.own_failures + 1);
+        history.failing_since.get_or_insert(now);
+        self.failures_in_a_row += u32::from(history.own_failures == 1);
+        let was_overtaken = mem::take(&mut history.is_overtaken);
+
+        let is_believed = !delay.is_zero() && now < parcel.made_at + PATIENCE_WITH_DELAY;
+        if is_believed || self.failures_in_a_row > MAX_FAILURES_IN_A_ROW {
+            self.end_sifting();
+        }
+        let is_sifting = self.sifting_until.is_some();
+        let is_suspect = is_sifting || !is_believed && parcel.history.failures >= PATIENCE;
+        if is_suspect {
+            parcel.history.suspected_at.get_or_insert(self.confirmations);
+            parcel.history.strikes += u32::from(was_overtaken && self.is_narrowest(&parcel));
+            if self.is_to_blame(&parcel, now) {
+                self.sifting_until = Some(now + SIFTING_TIME);
+                return Outcome::Blamed(parcel);
+            }
+        }
+        if is_sifting {
+            if let Some(parcel) = self.narrow(parcel) {
+                let wait = Duration::from_millis(100) * (1 << parcel.history.own_failures.min(7));
+                self.set_aside.push((parcel, now + wait.min(MAX_BACKOFF)));
+            }
+            return Outcome::Sifting;
+        }
+        self.push(parcel);
+        if is_suspect && !was_probe && self.probes.is_empty() {
+            self.probes = probes::take(&mut self.waiting);
+        }
+        // Failures during one pause count as one.
+        let until = self.paused_until.unwrap_or_else(|| now + self.backoff.next());
+        let until = until.max(now + delay.min(MAX_REQUESTED_DELAY));
+        self.paused_until = Some(until);
+        Outcome::Paused(until - now)
+    }
+
+    /// Drops every parcel that the sink does not have. Returns whether there were any.
+    pub(super) fn abandon(&mut self) -> bool {
+        let had_parcels = !self.is_empty();
+        self.paused_until = None;
+        self.waiting.clear();
+        self.probes.clear();
+        self.set_aside.clear();
+        had_parcels
+    }
+
+    /// Whether to decode more. The events behind a suspect are needed as probes.
+    pub(super) fn has_room(&self) -> bool {
+        self.waiting.is_empty() || self.is_probing()
+    }
+
+    /// Whether the sink keeps failing a parcel, and has accepted no probe.
+    pub(super) fn is_probing(&self) -> bool {
+        self.paused_until.is_some() && self.has_suspect()
+    }
+
+    /// Whether some parcel waits for another try.
+    pub(super) fn is_failing(&self) -> bool {
+        self.paused_until.is_some() || !self.set_aside.is_empty()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.probes.is_empty() && self.set_aside.is_empty()
+    }
+
+    pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
+        let tries = self.set_aside.iter().map(|(_, at)| *at).filter(|at| *at > now);
+        self.paused_until.or(tries.min())
+    }
+
+    fn has_suspect(&self) -> bool {
+        self.waiting.front().is_some_and(|first| first.history.suspected_at.is_some())
+    }
+
+    fn note_attempt(&mut self, parcel: &mut Parcel) {
+        if let ([event], 0) = (&*parcel.events, parcel.history.own_failures) {
+            self.failed_alone[event.signal() as usize] += 1;
+        }
+        parcel.history.attempts += 1;
+        parcel.history.is_probe = false;
+    }
+
+    /// Queues the parts of `parcel`, or returns it if it is not to be divided.
+    fn narrow(&mut self, parcel: Parcel) -> Option<Parcel> {
+        if self.is_narrowest(&parcel) {
+            return Some(parcel);
+        }
+        let length = parcel.events.len();
+        if self.fails_everything_like(&parcel) {
+            // If a run of bad events ends within the parcel, its last one shows that.
+            let mut rest = parcel.part(0..length - 1);
+            rest.history.is_sampled = true;
+            self.probes.push_back(parcel.part(length - 1..length).into_probe());
+            self.push(rest);
+        } else {
+            self.push(parcel.part(0..length.div_ceil(2)));
+            self.push(parcel.part(length.div_ceil(2)..length));
+        }
+        None
+    }
+
+    fn is_narrowest(&self, parcel: &Parcel) -> bool {
+        parcel.events.len() == 1 || parcel.history.is_sampled && self.fails_everything_like(parcel)
+    }
+
+    fn fails_everything_like(&self, parcel: &Parcel) -> bool {
+        let fails_all =
+            |signal: Signal| self.failed_alone[signal as usize] >= FAILS_EVERYTHING_AFTER;
+        self.may_blame_together && parcel.events.iter().all(|event| fails_all(event.signal()))
+    }
+
+    fn is_to_blame(&self, parcel: &Parcel, now: Instant) -> bool {
+        let History { strikes, own_failures, failing_since, suspected_at, .. } = parcel.history;
+        let (failures, time) = LASTING_FAILURE;
+        let has_lasted =
+            own_failures >= failures && failing_since.is_some_and(|at| at + time <= now);
+        // The last events of a queue are never overtaken.
+        let is_left_over = || {
+            let waiting: usize = self.waiting.iter().map(|parcel| parcel.events.len()).sum();
+            suspected_at.is_some_and(|confirmations| confirmations < self.confirmations)
+                && waiting < FEW_EVENTS
+        };
+        self.is_narrowest(parcel)
+            && (strikes >= STRIKES || has_lasted && (strikes > 0 || is_left_over()))
+    }
+
+    fn end_sifting(&mut self) {
+        self.sifting_until = None;
+        mem::take(&mut self.set_aside).into_iter().for_each(|(parcel, _)| self.push(parcel));
+    }
+}
+
+#[cfg(test)]
+mod tests;
