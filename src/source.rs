@@ -51,12 +51,13 @@ impl Source {
             let route = check_component_name(name).and_then(|()| Route::new(name, route));
             route.map_err(|error| error.inside(name).under("routes"))
         });
+        let processor = Processor::new(&config, catalog, folder)?;
         let parts = SourceParts {
             name: name.into(),
             connector: Connector::new(&config, folder)?,
-            processor: Processor::new(&config, catalog, folder)?,
             routes: routes.collect::<Result<_, _>>()?,
-            policy: Policy::new(&config),
+            policy: Policy::new(&config, processor.may_redact()),
+            processor,
             positions: None,
         };
         Ok(Self { config, parts })

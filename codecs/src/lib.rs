@@ -18,6 +18,7 @@ pub mod otlp;
 pub mod protobuf;
 pub mod syslog;
 pub mod text;
+pub mod transform;
 #[cfg(feature = "vrl")]
 pub mod vrl;
 

@@ -71,9 +71,12 @@ fn an_array_is_several_events() {
 #[test]
 fn a_failure_or_an_abort_keeps_the_frame() {
     let error = support::error(&program(". = parse_json!(.message)"), "nope");
-    assert!(error.contains("unable to parse json"), "{error}");
+    assert!(
+        error.contains("at line 1, column 5: parse_json: `value` is not a valid JSON"),
+        "{error}"
+    );
     let error = support::error(&program(r#".message = 1; abort "not today""#), "x");
-    assert_eq!(error, "the VRL program failed: not today");
+    assert_eq!(error, "the VRL program failed at line 1, column 15: not today");
 }
 
 #[test]
@@ -81,20 +84,40 @@ fn a_panic_in_vrl_costs_only_its_frame() {
     let decoder = program(". = parse_ruby_hash!(.message)");
     // VRL's parser unwraps a float that must not be NaN.
     let error = support::error(&decoder, "{a => NaN}");
-    assert!(error.starts_with("the VRL program failed: VRL panicked: "), "{error}");
+    assert_eq!(error, "the VRL program failed: VRL panicked");
     assert_eq!(support::fields(&decoder, "{a => 0.5}"), json!({"a": 0.5}));
 }
 
 #[test]
-fn a_binary_frame_is_exact_and_repaired_text_carries_it() {
-    let event = &support::json(&program(".message = decode_gzip!(.message)"), gzip(b"hi"))[0];
-    assert_eq!((&event["message"], event.get("raw_base64")), (&json!("hi"), None));
-    for source in [".", ".message = upcase!(.message)"] {
-        let event = &support::json(&program(source), b"A\xff")[0];
-        assert_eq!(
-            (&event["message"], &event["raw_base64"]),
-            (&json!("A\u{fffd}"), &json!("Qf8="))
-        );
+fn the_program_gets_the_exact_frame_and_the_event_does_not() {
+    let decoder = program(".message = decode_gzip!(.message)");
+    assert_eq!(support::fields(&decoder, gzip(b"hi")), json!({"message": "hi"}));
+    let decoder = program(". = object!(parse_json!(.message))\ndel(.password)");
+    let event = &support::json(&decoder, b"{\"user\":\"Ren\xe9\",\"password\":\"hunter2\"}")[0];
+    assert_eq!(event["user"], "Ren\u{fffd}");
+    assert_eq!((event.get("password"), event.get("raw_base64")), (None, None));
+
+    let decoder =
+        program(". = {\"exact\": encode_base64!(%amqp.frame), \"key\": %amqp.routing_key}");
+    assert_eq!(support::fields(&decoder, b"A\xff"), json!({"exact": "Qf8=", "key": "app.info"}));
+}
+
+#[test]
+fn an_error_has_its_line_and_quotes_no_input() {
+    for (call, cause) in [
+        ("parse_int!(.message)", "parse_int: "),
+        ("to_float!(.message)", "to_float: "),
+        ("parse_timestamp!(.message, \"%F\")", "parse_timestamp: "),
+        ("parse_duration!(.message, \"s\")", "parse_duration: "),
+        ("parse_ruby_hash!(.message)", "parse_ruby_hash: "),
+        ("assert_eq!(.message, 1)", "assert_eq: "),
+        ("upcase!(.parsed)", "upcase: expected string, got object"),
+    ] {
+        let source =
+            format!(". |= parse_key_value!(.message); . = set!(., [\"parsed\"], .)\r\n.a = {call}");
+        let error = support::error(&program(&source), "hunter2");
+        assert!(error.contains(&format!("line 2, column 6: {cause}")), "{error}");
+        assert!(!error.contains("hunter2"), "{error}");
     }
 }
 
@@ -211,11 +234,14 @@ fn deep_input_is_refused_by_every_parser_that_nests() {
         assert!(support::fields(&decoder, body(100))["a"].is_object(), "{source}");
         for depth in [210, 5000] {
             let error = support::error(&decoder, body(depth));
-            assert!(error.contains("100 deep") || error.contains("recursion"), "{source}: {error}");
+            assert!(
+                error.contains("100 deep") || error.contains("not a valid"),
+                "{source}: {error}"
+            );
         }
     }
     let error = support::error(&program(". = parse_cbor!(.message)"), [0x81; 5000]);
-    assert!(error.contains("Recursion"), "{error}");
+    assert!(error.contains("parse_cbor"), "{error}");
     let error = support::error(&program(". = parse_json!(.message)"), nest("{\"a\":", "}", 101));
     assert_eq!(error, "nested more than 100 deep");
 }

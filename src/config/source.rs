@@ -75,7 +75,7 @@ pub struct SourceConfig {
     pub properties_key: String,
     /// Named outputs. An event goes to every route that it matches, else to `unmatched`.
     pub routes: BTreeMap<String, RouteConfig>,
-    /// What becomes of input that cannot be decoded. Default: `emit`.
+    /// What becomes of input that cannot be decoded. `auto` is `quarantine` behind a VRL program, and otherwise `emit`. Default: `auto`.
     pub on_undecodable: OnUndecodable,
     /// What becomes of an event that a sink refuses for good, if no sink takes `.refused`. Default: `quarantine`.
     pub on_refused: OnRefused,
@@ -97,8 +97,11 @@ pub struct SourceType;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnUndecodable {
-    /// It becomes a log with `decode_error` and the input.
+    /// `quarantine` for a source with a VRL program, as its codec or in a transform, since the input
+    /// may hold what the program would have removed. For any other source, `emit`.
     #[default]
+    Auto,
+    /// It becomes a log with `decode_error` and the input.
     Emit,
     /// Its message goes to the quarantine, once its other events are confirmed.
     Quarantine,

@@ -66,6 +66,8 @@ pub(crate) struct Policy {
     pub max_in_flight_bytes: usize,
     pub on_undecodable: OnUndecodable,
     pub on_refused: OnRefused,
+    /// Whether the input may hold what a program is meant to keep from the sinks and the log.
+    pub has_program: bool,
     /// A message that has been delivered this often goes to the quarantine undecoded.
     pub max_deliveries: u64,
 }
@@ -144,7 +146,7 @@ impl fmt::Debug for Wiring {
 }
 
 impl Policy {
-    pub(crate) fn new(config: &SourceConfig) -> Self {
+    pub(crate) fn new(config: &SourceConfig, has_program: bool) -> Self {
         let declared =
             || config.declare.queue.as_ref()?.arguments.get("x-delivery-limit")?.as_u64();
         let limit = config.delivery_limit.map(u64::from).or_else(declared);
@@ -160,7 +162,13 @@ impl Policy {
             max_in_flight_bytes: config.max_in_flight_bytes.0.try_into().unwrap_or(usize::MAX),
             on_undecodable: config.on_undecodable,
             on_refused: config.on_refused,
+            has_program,
         }
+    }
+
+    pub(crate) fn emits_undecodable(&self) -> bool {
+        self.on_undecodable == OnUndecodable::Emit
+            || self.on_undecodable == OnUndecodable::Auto && !self.has_program
     }
 
     /// In a replay, whatever fails again stays in the quarantine.

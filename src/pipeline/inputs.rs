@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::SinkEntry;
 use crate::{
     Source,
-    config::{ConfigError, OnUndecodable},
+    config::ConfigError,
     engine::routing::{Output, Router},
 };
 
@@ -51,10 +51,8 @@ fn resolve_source(
         sinks.iter().map(taken_by).enumerate().filter(|(_, taken)| !taken.is_empty()).unzip();
     let router = Router::new(source.parts.routes.clone(), taken);
 
-    let gaps = router.gaps(
-        source.parts.processor.signals(),
-        source.parts.policy.on_undecodable == OnUndecodable::Emit,
-    );
+    let gaps =
+        router.gaps(source.parts.processor.signals(), source.parts.policy.emits_undecodable());
     let gaps: Vec<_> = outputs
         .iter()
         .filter(|(_, output)| gaps.contains(output))

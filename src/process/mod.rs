@@ -45,6 +45,11 @@ impl Processor {
         })
     }
 
+    /// Whether a codec may leave out a part of its input on purpose.
+    pub(crate) fn may_redact(&self) -> bool {
+        self.decoder.may_redact()
+    }
+
     /// The signals that its events can have, apart from undecodable input.
     pub(crate) fn signals(&self) -> &[Signal] {
         self.decoder.signals()

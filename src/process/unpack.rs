@@ -93,6 +93,8 @@ impl Unpacker {
             Ok(inflated) => inflated,
             Err(error) => return out.add(tag, body, metadata.clone(), limit, |_| Err(error)),
         };
+        let headers_are_content = inflated.is_empty() && has_producer_headers(metadata);
+        let metadata = if headers_are_content { &writing_headers(metadata) } else { metadata };
         self.frames.begin(tag, now);
         if inflated.is_empty() && self.keeps_empty_bodies {
             // Whatever the framing, since the headers may be the content.
@@ -119,6 +121,10 @@ impl Unpacker {
                 } else if result.is_ok() {
                     result = decode(&*self.decoder, frame, events);
                 }
+            }
+            if headers_are_content && events.is_empty() {
+                let cause = DecodeError::other("the body is empty, so the headers are the content");
+                return result.and_then(|()| events.push_undecodable(Bytes::new(), cause));
             }
             result
         })?;
@@ -213,6 +219,17 @@ impl Unpacked {
         });
         Ok(())
     }
+}
+
+/// Whether the message has a header that the broker did not add on delivery.
+fn has_producer_headers(metadata: &Metadata) -> bool {
+    const BROKERS: [&str; 3] = ["x-acquired-count", "x-delivery-count", "x-stream-offset"];
+    metadata.headers.iter().any(|(name, _)| !BROKERS.contains(&name.as_str()))
+}
+
+fn writing_headers(metadata: &Metadata) -> Arc<Metadata> {
+    let layout = metadata.layout.with_headers().unwrap_or(&metadata.layout).clone();
+    Metadata { layout, ..metadata.clone() }.into()
 }
 
 /// A message that ended the process would do so again at every redelivery.

@@ -2,6 +2,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+#[cfg(feature = "vrl")]
+use super::deadline::Deadline;
 use super::{DecodeError, Decoder, MAX_EVENTS, raw_copies::RawCopies};
 use crate::event::{Data, Event, Metadata, Text};
 
@@ -47,6 +49,9 @@ pub struct Events<'a> {
     reserved: usize,
     repeated: usize,
     trees: Trees,
+    keeps_frames: bool,
+    #[cfg(feature = "vrl")]
+    pub(crate) deadline: Deadline,
 }
 
 /// The trees that the message's JSON logs would make, if a sink asked for their fields.
@@ -80,6 +85,9 @@ impl<'a> Events<'a> {
             reserved: 0,
             repeated: 0,
             trees: Trees::default(),
+            keeps_frames: false,
+            #[cfg(feature = "vrl")]
+            deadline: Deadline::default(),
         }
     }
 
@@ -93,6 +101,16 @@ impl<'a> Events<'a> {
     #[inline]
     pub fn metadata(&self) -> &Arc<Metadata> {
         &self.metadata
+    }
+
+    /// Has [`decode`](Self::decode) give each event its [frame](Event::frame).
+    pub fn keep_frames(&mut self) {
+        self.keeps_frames = true;
+    }
+
+    /// The message's latest event.
+    pub fn last(&self) -> Option<&Event> {
+        self.events[self.first..].last()
     }
 
     /// Whether the message has no events so far.
@@ -172,6 +190,12 @@ impl<'a> Events<'a> {
                 self.roll_back(checkpoint);
                 self.push_undecodable(frame, error)
             }
+            Ok(()) if self.keeps_frames => {
+                self.events[checkpoint.len..]
+                    .iter_mut()
+                    .for_each(|event| event.set_frame(frame.clone()));
+                Ok(())
+            }
             result => result,
         }
     }
@@ -223,8 +247,9 @@ impl<'a> Events<'a> {
         }
     }
 
+    /// Adds an event as it is, such as one that a transform passes on.
     #[inline]
-    pub(crate) fn push_event(&mut self, event: Event) -> Result<(), DecodeError> {
+    pub fn push_event(&mut self, event: Event) -> Result<(), DecodeError> {
         if self.events.len() - self.first == MAX_EVENTS {
             return Err(DecodeError::TooManyEvents);
         }

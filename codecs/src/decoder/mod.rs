@@ -1,5 +1,7 @@
 //! The [`Decoder`] trait, and what all decoders share. It imports no format.
 
+#[cfg(feature = "vrl")]
+pub(crate) mod deadline;
 mod events;
 mod options;
 pub(crate) mod raw_copies;
@@ -11,7 +13,9 @@ pub use events::{Checkpoint, Events, MAX_DECODED_BYTES, MAX_LOG_VALUES};
 pub use options::{BuildError, TextOptions};
 
 use crate::event::Signal;
-pub use crate::event::decode_error::{DecodeError, MAX_DEPTH, MAX_EVENTS};
+pub use crate::event::decode_error::{
+    DecodeError, MAX_DEPTH, MAX_EVENTS, PROGRAM_TIME, PROGRAM_TIME_PER_RUN,
+};
 
 /// Turns frames into events. It is built once, and shared by the consumers of a source.
 pub trait Decoder: Send + Sync + 'static {
@@ -25,6 +29,12 @@ pub trait Decoder: Send + Sync + 'static {
     /// makes another is undecodable, since there may be no sink for it.
     fn signals(&self) -> &[Signal] {
         &[Signal::Logs]
+    }
+
+    /// Whether it may leave out a part of the frame on purpose, as a program may. Its source then
+    /// sends undecodable input to the quarantine by default, and not to the sinks.
+    fn may_redact(&self) -> bool {
+        false
     }
 
     /// Whether a frame can take long, as a program or a lookup can. Such a decoder is called on a

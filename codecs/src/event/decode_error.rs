@@ -1,10 +1,16 @@
-use std::{borrow::Cow, error::Error};
+use std::{borrow::Cow, error::Error, time::Duration};
 
 /// The deepest nesting of arrays, objects and records in any format.
 pub const MAX_DEPTH: usize = 100;
 
 /// The most events that one message may have.
 pub const MAX_EVENTS: usize = 1_000_000;
+
+/// How long a program may run on one message, with [`PROGRAM_TIME_PER_RUN`] more for each run.
+pub const PROGRAM_TIME: Duration = Duration::from_secs(5);
+
+/// What each frame or event adds to [`PROGRAM_TIME`].
+pub const PROGRAM_TIME_PER_RUN: Duration = Duration::from_micros(50);
 
 /// Why input could not be decoded. Its text is the event's `decode_error`.
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +52,9 @@ pub enum DecodeError {
         /// The limit for this message.
         limit: usize,
     },
+    /// A program ran on the message for longer than [`PROGRAM_TIME`].
+    #[error("the program ran past its limit of {PROGRAM_TIME:?} for a message")]
+    TooSlow,
     /// Any other cause, such as a framer's or a host's own decoder's.
     #[error(transparent)]
     Other(Box<dyn Error + Send + Sync>),
@@ -73,8 +82,19 @@ impl DecodeError {
         Self::Other(cause.into())
     }
 
+    /// The error's text, without a cause that a format's parser may have built from the input.
+    pub fn without_input(&self) -> String {
+        match self {
+            Self::Syntax { format, offset, cause: Cow::Owned(_) } => {
+                format!("invalid {format} at byte {offset}")
+            }
+            Self::Content { format, cause: Cow::Owned(_) } => format!("invalid {format}"),
+            other => other.to_string(),
+        }
+    }
+
     /// Whether a limit on the whole message was passed, so that its other frames need no try.
     pub fn is_message_limit(&self) -> bool {
-        matches!(self, Self::TooManyEvents | Self::TooLarge { .. })
+        matches!(self, Self::TooManyEvents | Self::TooLarge { .. } | Self::TooSlow)
     }
 }

@@ -27,9 +27,11 @@ pub enum MetadataField {
 }
 
 /// Where each piece of metadata goes in a written event. It never replaces a producer's field.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Layout {
-    roots: Vec<Place>,
+    roots: Arc<[Place]>,
+    /// The roots that a program changed or removed, which no sink may write.
+    hidden: Claims,
     /// For each first byte, a bit for each length of a root's name. It rules out most names.
     lengths_by_initial: [u32; 256],
     nested: Claims,
@@ -110,7 +112,13 @@ impl Layout {
                 nested |= Claims::of(index);
             }
         }
-        Ok(Self { roots, lengths_by_initial, nested, with_headers: None })
+        Ok(Self {
+            roots: roots.into(),
+            hidden: Claims::default(),
+            lengths_by_initial,
+            nested,
+            with_headers: None,
+        })
     }
 
     /// What a producer's top-level field with this name claims.
@@ -130,19 +138,38 @@ impl Layout {
     /// Whether metadata may have to go inside one of the producer's objects.
     #[inline]
     pub(crate) fn needs_merge(&self, claims: Claims) -> bool {
-        self.nested.0 & claims.0 != 0
+        self.nested.0 & claims.0 & !self.hidden.0 != 0
     }
 
     /// The top-level places that the producer left free.
     #[inline]
-    pub(crate) fn unclaimed(&self, claims: Claims) -> impl Iterator<Item = &Place> {
+    pub(crate) fn unclaimed(&self, mut claims: Claims) -> impl Iterator<Item = &Place> {
+        claims |= self.hidden;
         let roots = self.roots.iter().enumerate();
         roots.filter(move |(index, _)| claims.0 & Claims::of(*index).0 == 0).map(|(_, root)| root)
     }
 
     /// Adds the metadata to `fields`, wherever its place is free.
     pub(crate) fn add_missing(&self, metadata: &Metadata, fields: &mut Object) {
-        add_missing(&self.roots, metadata, fields);
+        add_missing(self.unclaimed(Claims::default()), metadata, fields);
+    }
+
+    #[cfg(feature = "vrl")]
+    pub(crate) fn hidden(&self) -> Claims {
+        self.hidden
+    }
+
+    /// The same layout, but that it leaves out the `hidden` roots.
+    #[cfg(feature = "vrl")]
+    pub(crate) fn hiding(&self, hidden: Claims) -> Self {
+        Self { hidden, ..self.clone() }
+    }
+
+    /// Whether a program changed or removed `field`. A sink that writes metadata under names of
+    /// its own must then leave it out.
+    pub fn hides(&self, field: MetadataField) -> bool {
+        let mut roots = self.roots.iter().enumerate();
+        roots.any(|(index, root)| self.hidden.0 & Claims::of(index).0 != 0 && root.holds(field))
     }
 }
 
@@ -160,6 +187,13 @@ impl Default for Layout {
 }
 
 impl Place {
+    fn holds(&self, field: MetadataField) -> bool {
+        match &self.content {
+            PlaceContent::Field(own) => *own == field,
+            PlaceContent::Object(inner) => inner.iter().any(|place| place.holds(field)),
+        }
+    }
+
     fn new(name: Text, content: PlaceContent) -> Self {
         let json_prefix = format!("{}:", serde_json::Value::from(name.as_str()));
         Self { name, json_prefix: json_prefix.into_bytes().into(), content }
@@ -209,7 +243,11 @@ fn insert(places: &mut Vec<Place>, path: &[Text], field: MetadataField) -> Optio
     }
 }
 
-fn add_missing(places: &[Place], metadata: &Metadata, fields: &mut Object) {
+fn add_missing<'a>(
+    places: impl IntoIterator<Item = &'a Place>,
+    metadata: &Metadata,
+    fields: &mut Object,
+) {
     for Place { name, content, .. } in places {
         match (content, fields.get_mut(name)) {
             (PlaceContent::Object(inner), Some(Value::Object(own))) => {

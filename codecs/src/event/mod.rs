@@ -18,6 +18,7 @@ mod path;
 mod series;
 mod text;
 mod trace;
+mod transformed;
 mod typed;
 mod value;
 
@@ -105,6 +106,8 @@ pub enum Signal {
 struct Notes {
     decode_error: Option<Arc<DecodeError>>,
     raw: Option<Bytes>,
+    /// Unlike `raw`, this is never written.
+    frame: Option<Bytes>,
     refusal: Option<Text>,
     vector_metadata: Option<Value>,
 }
@@ -214,7 +217,7 @@ impl Event {
         self.decoded().notes.as_ref()?.raw.as_ref()
     }
 
-    /// The event metadata, which VRL calls `%`, of an event from the `native` codec. As in Vector,
+    /// The event metadata, which VRL calls `%`, from the `native` codec or a program. As in Vector,
     /// it is not among the fields, and no encoding writes it.
     pub fn vector_metadata(&self) -> Option<&Value> {
         self.notes.as_ref()?.vector_metadata.as_ref()
@@ -234,7 +237,7 @@ impl Event {
     pub fn to_object(&self) -> Object {
         let mut fields = self.data().fields();
         fields.extend(self.note_fields());
-        self.metadata.layout.add_missing(&self.metadata, &mut fields);
+        self.add_metadata_to(&mut fields);
         fields
     }
 
@@ -246,14 +249,14 @@ impl Event {
             return Some(own.clone());
         }
         fields.extend(self.note_fields());
-        self.metadata.layout.add_missing(&self.metadata, &mut fields);
+        self.add_metadata_to(&mut fields);
         fields.get_path(path).cloned()
     }
 
     /// `decode_error`, `raw_base64` and `refuse_error`, where the event has them. A name that
     /// the producer has taken gets an underscore in front.
     pub fn note_fields(&self) -> Vec<(Text, Value)> {
-        let Some(notes) = &self.decoded().notes else {
+        let Some(notes) = self.decoded().notes.as_ref().filter(|_| self.has_notes()) else {
             return Vec::new();
         };
         let own = self.data().fields_named_like(&NOTE_NAMES);
@@ -321,9 +324,17 @@ impl Event {
         Some((self.as_log()?.json()?, self.claims?))
     }
 
+    /// Adds the metadata that the `json` encoding writes, wherever its place in `fields` is free.
+    pub(crate) fn add_metadata_to(&self, fields: &mut Object) {
+        self.metadata.layout.add_missing(&self.metadata, fields);
+    }
+
+    /// Whether there is anything for [`note_fields`](Self::note_fields).
     #[inline]
     pub(crate) fn has_notes(&self) -> bool {
-        self.decoded().notes.is_some()
+        self.decoded().notes.as_ref().is_some_and(|notes| {
+            notes.decode_error.is_some() || notes.raw.is_some() || notes.refusal.is_some()
+        })
     }
 
     pub(crate) fn set_raw(&mut self, frame: Bytes) {

@@ -200,7 +200,7 @@ impl SpanKind {
         Self::Consumer,
     ];
 
-    fn name(self) -> Option<&'static str> {
+    pub(crate) fn name(self) -> Option<&'static str> {
         match self {
             Self::Unspecified => None,
             Self::Internal => Some("internal"),
@@ -215,17 +215,20 @@ impl SpanKind {
 impl StatusCode {
     /// Every code, in the order of their numbers.
     pub const ALL: [Self; 3] = [Self::Unset, Self::Ok, Self::Error];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Unset => "unset",
+            Self::Ok => "ok",
+            Self::Error => "error",
+        }
+    }
 }
 
 impl SpanStatus {
     fn fields(&self) -> Object {
-        let code = match self.code {
-            StatusCode::Unset => "unset",
-            StatusCode::Ok => "ok",
-            StatusCode::Error => "error",
-        };
         let mut fields = Fields::with_capacity(2);
-        fields.put("code", Text::from_static(code));
+        fields.put("code", Text::from_static(self.code.name()));
         fields.put_set("message", self.message.clone());
         fields.finish()
     }

@@ -1,11 +1,15 @@
 //! Compiles a program against the functions that stay inside the process.
 
 use vrl::{
-    compiler::{Function, Program},
-    diagnostic::Diagnostic,
+    compiler::{CompileConfig, Compiler, Function, Program, TypeState},
+    diagnostic::{Diagnostic, DiagnosticList},
 };
 
-use super::{BYTE_ORDER_MARK, guard, without_panic};
+use super::{
+    guard,
+    instrument::Instrumenter,
+    probes::{Probe, Variables},
+};
 
 /// These reach the network, files or the environment. This crate does not build them, but
 /// another user of `vrl` in the same program may turn their features on.
@@ -22,16 +26,38 @@ const LEFT_OUT: [&str; 10] = [
     "validate_json_schema",
 ];
 
+/// VRL's error code for an argument that can fail.
+const FALLIBLE_ARGUMENT: usize = 630;
+
 /// On failure, returns each error with its line and column.
-pub(super) fn program(source: &str) -> Result<Program, String> {
-    let source = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(source).replace("\r\n", "\n");
-    without_panic(|| match vrl::compiler::compile(&source, &functions()) {
-        Ok(compiled) => Ok(compiled.program),
-        Err(diagnostics) => {
-            let problems = diagnostics.iter().filter(|diagnostic| diagnostic.is_problem());
-            Err(problems.map(|problem| describe(problem, &source)).collect::<Vec<_>>().join("\n"))
+pub(super) fn program(source: &str, config: fn() -> CompileConfig) -> Result<Program, String> {
+    let describe_all = |diagnostics: DiagnosticList| {
+        let problems = diagnostics.iter().filter(|diagnostic| diagnostic.is_problem());
+        problems.map(|problem| describe(problem, source)).collect::<Vec<_>>().join("\n")
+    };
+    // Errors are those of the program as it was written.
+    let (mut functions, state) = (functions(), TypeState::default());
+    vrl::compiler::compile_with_state(source, &functions, &state, config())
+        .map_err(describe_all)?;
+
+    functions.extend(Probe::ALL.map(|probe| Box::new(probe) as _));
+    let tree = vrl::parser::parse(source).map_err(|error| error.to_string())?;
+    // Only the compiler knows which expressions can fail, and it names them by refusing a probe.
+    let mut fallible = Vec::new();
+    loop {
+        let (mut instrumenter, mut config) = (Instrumenter::new(&fallible), config());
+        let probed = instrumenter.program(tree.clone());
+        config.set_custom(Variables(instrumenter.variables.into_iter().collect()));
+        let diagnostics = match Compiler::compile(&functions, probed, &state, config) {
+            Ok(compiled) => return Ok(compiled.program),
+            Err(diagnostics) => diagnostics,
+        };
+        let refusal = diagnostics.iter().find(|problem| problem.code == FALLIBLE_ARGUMENT);
+        match refusal.and_then(|problem| problem.labels.first()).map(|label| label.span) {
+            Some(span) if !fallible.contains(&span) => fallible.push(span),
+            _ => return Err(describe_all(diagnostics)),
         }
-    })
+    }
 }
 
 fn functions() -> Vec<Box<dyn Function>> {
@@ -44,15 +70,20 @@ fn describe(problem: &Diagnostic, source: &str) -> String {
     let labels = problem.labels();
     let primary = labels.iter().find(|label| label.primary).or(labels.first());
     let span = primary.map_or(0..0, |label| label.span.range());
-    let before = &source[..source.floor_char_boundary(span.start)];
-    let line = before.matches('\n').count() + 1;
-    let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;
-
+    let place = place(source, span.start);
     let details = match source.get(span).filter(|name| LEFT_OUT.contains(name)) {
         Some(name) => format!(
             "`{name}` is left out, since a program may not reach the network, files or the environment"
         ),
         None => labels.iter().map(|label| label.message.as_str()).collect::<Vec<_>>().join("; "),
     };
-    format!("line {line}, column {column}: {} (E{}): {details}", problem.message(), problem.code)
+    format!("{place}: {} (E{}): {details}", problem.message(), problem.code)
+}
+
+/// The line and column of the byte at `offset`.
+pub(super) fn place(source: &str, offset: usize) -> String {
+    let before = &source[..source.floor_char_boundary(offset)];
+    let line = before.matches('\n').count() + 1;
+    let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;
+    format!("line {line}, column {column}")
 }

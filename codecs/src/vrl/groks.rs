@@ -1,8 +1,9 @@
-//! What `parse_groks` may not do. Its patterns must be literals, so this is known at compile time.
+//! Limits for `parse_grok` and `parse_groks`. Their patterns must be literals, so these apply at compile time.
 
 use vrl::{compiler::function, prelude::*};
 
 pub(super) const FUNCTION: &str = "parse_groks";
+pub(super) const ONE_PATTERN: &str = "parse_grok";
 
 /// These nest as deep as the payload does, inside the function, where no check can reach.
 const RECURSIVE_FILTERS: [&str; 3] = ["xml", "rubyhash", "keyvalue"];
@@ -31,6 +32,15 @@ pub(super) fn check_arguments(
         }
     }
     Ok(())
+}
+
+/// The pattern of `parse_grok`, with the same matches. The regex engine limits the backtracking
+/// of each attempt, and makes one at every position. This form makes only one attempt.
+pub(super) fn bounded(pattern: &Value) -> Value {
+    let pattern = pattern.to_str_lossy().unwrap_or_default();
+    // In extended mode, a comment at the end would swallow the closing bracket.
+    let end_of_comment = if pattern.contains("(?x)") { "\n" } else { "" };
+    format!(r"\A(?m:.*?)(?:{pattern}{end_of_comment})").into()
 }
 
 /// A filter is the third part of `%{matcher:field:filter}`.

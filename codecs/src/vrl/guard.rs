@@ -1,37 +1,67 @@
-//! Puts a check in front of a function of VRL's library.
+//! Puts checks in front of a function of VRL's library.
 
 use vrl::{
-    compiler::{Program, runtime::Runtime},
+    compiler::{CompileConfig, Compiler, Program, TargetValue, state::RuntimeState},
+    parser::ast::{self, Node},
+    path::{OwnedTargetPath, OwnedValuePath, PathPrefix},
     prelude::*,
+    value::Secrets,
 };
 
-use super::{groks, limits, target};
+use super::{
+    budget::{Limit, size, within_memory},
+    costs, groks, instrument, limits,
+};
 
-/// Looks at a call's arguments, by name, before the function does.
+/// Looks at a call's arguments, by name, before the function does. The program can catch its error.
 pub(super) type Check = fn(&ObjectMap) -> Result<(), String>;
+
+/// Likewise, for what the call would cost. Its error ends the run.
+pub(super) type CostCheck = fn(&ObjectMap) -> Result<(), Limit>;
+
+/// The parameters of guarded functions that VRL takes only as literals.
+const LITERALS: [(&str, &str); 3] =
+    [("flatten", "except"), ("parse_grok", "pattern"), ("parse_key_value", "whitespace")];
+
+const UNNEST: &str = "unnest";
 
 /// Returns `function` as it is, unless it needs a guard.
 pub(super) fn wrap(function: Box<dyn Function>) -> Box<dyn Function> {
-    let check = limits::check_for(function.identifier());
-    let needs_guard = check.is_some() || function.identifier() == groks::FUNCTION;
-    if needs_guard { Box::new(Guarded { function, check }) } else { function }
+    let name = function.identifier();
+    let (check, cost) = (limits::check_for(name), costs::check_for(name));
+    let is_special = [groks::ONE_PATTERN, groks::FUNCTION, UNNEST].contains(&name);
+    if is_special || check.is_some() || cost.is_some() {
+        return Box::new(Guarded { function, check, cost });
+    }
+    function
 }
 
 #[derive(Debug)]
 struct Guarded {
     function: Box<dyn Function>,
     check: Option<Check>,
+    cost: Option<CostCheck>,
 }
 
 /// Evaluates each argument once, checks them, and then runs the real function on their values.
 #[derive(Clone, Debug)]
 struct CheckedCall {
     arguments: Vec<(&'static str, Box<dyn Expression>)>,
-    check: Check,
-    /// `name!(keyword: .keyword, ..)`. VRL has no other way to call a function with values.
+    check: Option<Check>,
+    cost: Option<CostCheck>,
+    /// `name!(keyword: del(.keyword), ..)`. VRL has no other way to call a function with values.
     call: Program,
     /// The call as the user wrote it, which has its type.
     unchecked: Box<dyn Expression>,
+    span: Span,
+}
+
+/// `unnest` takes a path and not a value, and copies the path's root once for each element.
+#[derive(Clone, Debug)]
+struct CheckedUnnest {
+    path: expression::Query,
+    unchecked: Box<dyn Expression>,
+    span: Span,
 }
 
 impl Function for Guarded {
@@ -65,22 +95,62 @@ impl Function for Guarded {
         context: &mut FunctionCompileContext,
         list: ArgumentList,
     ) -> Compiled {
-        if self.identifier() == groks::FUNCTION {
+        let (name, span) = (self.identifier(), context.span());
+        if name == groks::FUNCTION {
             groks::check_arguments(&list, state)?;
+            return self.function.compile(state, context, list);
         }
         let unchecked = self.function.compile(state, context, list.clone())?;
-        let Some(check) = self.check else {
-            return Ok(unchecked);
-        };
+        if name == UNNEST {
+            return Ok(Box::new(CheckedUnnest {
+                path: list.required_query("path")?,
+                unchecked,
+                span,
+            }));
+        }
         let keywords = self.parameters().iter().map(|parameter| parameter.keyword);
         let arguments: Vec<_> = keywords.filter_map(|it| Some((it, list.optional(it)?))).collect();
-        let passed: Vec<_> = arguments.iter().map(|(it, _)| format!("{it}: .{it}")).collect();
-        let source = format!("{}!({})", self.identifier(), passed.join(", "));
-        let call = vrl::compiler::compile(&source, &vrl::stdlib::all())
-            .expect("a guarded function takes any expression as an argument")
-            .program;
-        Ok(Box::new(CheckedCall { arguments, check, call, unchecked }))
+        let passed = arguments.iter().map(|&(keyword, ref argument)| {
+            let is_literal = LITERALS.contains(&(name, keyword));
+            let passed = match argument.resolve_constant(state).filter(|_| is_literal) {
+                Some(pattern) if name == groks::ONE_PATTERN => literal(&groks::bounded(&pattern)),
+                Some(constant) => literal(&constant),
+                None => take_field(keyword),
+            };
+            (keyword, passed)
+        });
+        let call = ast::RootExpr::Expr(instrument::call(name, true, span, passed));
+        let call = ast::Program(vec![Node::new(span, call)]);
+        let (state, config) = (TypeState::default(), CompileConfig::default());
+        let call = Compiler::compile(&vrl::stdlib::all(), call, &state, config).map_err(|_| {
+            let error = "the call cannot be checked against the limits";
+            function::Error::InvalidArgument { keyword: "value", value: Value::Null, error }
+        })?;
+        let (check, cost, call) = (self.check, self.cost, call.program);
+        Ok(Box::new(CheckedCall { arguments, check, cost, call, unchecked, span }))
     }
+}
+
+/// `del(.name)`, which moves the value where `.name` would copy it.
+fn take_field(name: &str) -> Node<ast::Expr> {
+    let span = Span::default();
+    let query = ast::Query {
+        target: Node::new(span, ast::QueryTarget::External(PathPrefix::Event)),
+        path: Node::new(span, OwnedValuePath::single_field(name)),
+    };
+    let query = Node::new(span, ast::Expr::Query(Node::new(span, query)));
+    instrument::call("del", false, span, [("target", query)])
+}
+
+/// `value` is text, or an array of texts.
+fn literal(value: &Value) -> Node<ast::Expr> {
+    let span = Span::default();
+    let Some(elements) = value.as_array() else {
+        let text = value.to_str_lossy().unwrap_or_default();
+        return instrument::literal(span, ast::Literal::RawString(text.into()));
+    };
+    let array = ast::Container::Array(Node::new(span, elements.iter().map(literal).collect()));
+    Node::new(span, ast::Expr::Container(Node::new(span, array)))
 }
 
 impl Expression for CheckedCall {
@@ -89,14 +159,62 @@ impl Expression for CheckedCall {
         for (keyword, argument) in &self.arguments {
             values.insert((*keyword).into(), argument.resolve(context)?);
         }
-        (self.check)(&values)?;
+        if let Some(Err(cause)) = self.check.map(|check| check(&values)) {
+            // The note marks the cause as ours, which quotes no input.
+            let notes = vec![Note::Hint(cause.clone())];
+            return Err(ExpressionError::Error { message: cause, labels: Vec::new(), notes });
+        }
+        if let Some(Err(limit)) = self.cost.map(|cost| cost(&values)) {
+            return Err(limit.interrupt(self.span));
+        }
+        let mut target =
+            TargetValue { value: values.into(), metadata: Value::Null, secrets: Secrets::new() };
+        let mut state = RuntimeState::default();
         let outcome =
-            Runtime::default().resolve(&mut target(values), &self.call, context.timezone());
+            self.call.resolve(&mut Context::new(&mut target, &mut state, context.timezone()));
         outcome.map_err(|error| {
             // The caller names the function and its place again.
             let message = error.to_string();
             message.split_once("): ").map_or(message.as_str(), |(_, cause)| cause).into()
         })
+    }
+
+    fn type_info(&self, state: &TypeState) -> TypeInfo {
+        self.unchecked.type_info(state)
+    }
+}
+
+impl CheckedUnnest {
+    fn check(&self, root: &Value) -> Result<(), Limit> {
+        let Some(array @ Value::Array(elements)) = root.get(self.path.path()) else {
+            return Ok(());
+        };
+        within_memory((size(root)? - size(array)?).saturating_mul(elements.len()))
+    }
+}
+
+impl Expression for CheckedUnnest {
+    fn resolve(&self, context: &mut Context) -> Resolved {
+        let computed = self.path.expression_target().map(|it| it.resolve(context)).transpose()?;
+        let root = match (self.path.external_path(), self.path.variable_ident()) {
+            (Some(path), _) => {
+                context.target().target_get(&OwnedTargetPath::root(path.prefix)).ok().flatten()
+            }
+            (_, Some(name)) => context.state().variable(name),
+            _ => computed.as_ref(),
+        };
+        root.map_or(Ok(()), |root| self.check(root)).map_err(|limit| limit.interrupt(self.span))?;
+        let Some(mut root) = computed else {
+            return self.unchecked.resolve(context);
+        };
+        // VRL's function would compute the root again, and that may have side effects.
+        let elements = root.remove(self.path.path(), true).unwrap_or(Value::Null).try_array()?;
+        let with_element = |element| {
+            let mut copy = root.clone();
+            copy.insert(self.path.path(), element);
+            copy
+        };
+        Ok(Value::Array(elements.into_iter().map(with_element).collect()))
     }
 
     fn type_info(&self, state: &TypeState) -> TypeInfo {

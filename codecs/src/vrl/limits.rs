@@ -33,11 +33,11 @@ pub(super) fn check_for(function: &str) -> Option<Check> {
 }
 
 /// An argument of the wrong type is left for the function to refuse.
-fn bytes_of<'a>(call: &'a ObjectMap, keyword: &str) -> Option<&'a [u8]> {
+pub(super) fn bytes_of<'a>(call: &'a ObjectMap, keyword: &str) -> Option<&'a [u8]> {
     call.get(keyword)?.as_bytes().map(|bytes| &bytes[..])
 }
 
-fn input(call: &ObjectMap) -> &[u8] {
+pub(super) fn input(call: &ObjectMap) -> &[u8] {
     bytes_of(call, "value").unwrap_or_default()
 }
 
@@ -111,7 +111,7 @@ fn bracket_depth(text: &[u8]) -> usize {
 }
 
 /// The bytes that are outside single and double quotes, with their offsets.
-fn unquoted(text: &[u8], has_escapes: bool) -> impl Iterator<Item = (usize, u8)> {
+pub(super) fn unquoted(text: &[u8], has_escapes: bool) -> impl Iterator<Item = (usize, u8)> {
     let (mut quote, mut escaped) = (None, false);
     text.iter().copied().enumerate().filter(move |&(_, byte)| {
         match (quote, byte) {

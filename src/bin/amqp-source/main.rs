@@ -65,12 +65,25 @@ enum Command {
     },
 }
 
+/// The message of such a panic may quote what the program was to remove. The failure is logged.
+#[cfg(feature = "vrl")]
+fn keep_quiet_about_panics_in_programs() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !amqp_source::decoding::vrl::is_program_running() {
+            report(panic);
+        }
+    }));
+}
+
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return exit::usage(&error),
     };
     let _log = log::start(&cli.log);
+    #[cfg(feature = "vrl")]
+    keep_quiet_about_panics_in_programs();
     exit::finish(match cli.command {
         Command::Run(args) => run::main(&args),
         Command::Validate(args) => validate::main(&args),

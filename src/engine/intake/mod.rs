@@ -260,18 +260,20 @@ impl Intake {
         tags: Vec<u64>,
         ledger: &mut Ledger,
     ) -> (Vec<Event>, Vec<u64>) {
-        let policy = self.wiring.source.policy.on_undecodable;
+        let policy = &self.wiring.source.policy;
         let goes_on = |(event, tag): &(Event, u64)| {
             let Some(error) = event.decode_error() else {
                 return true;
             };
+            let error = if policy.has_program { error.without_input() } else { error.to_string() };
             self.wiring.stats.undecodable.add(1);
             tracing::warn!(offset = event.metadata().offset, "undecodable input: {error}");
-            match policy {
+            match policy.on_undecodable {
+                OnUndecodable::Auto if !policy.has_program => return true,
                 OnUndecodable::Emit => return true,
                 OnUndecodable::Drop => {}
                 OnUndecodable::Reject => ledger.set_fate(*tag, self.wiring.rejection()),
-                OnUndecodable::Quarantine => {
+                OnUndecodable::Auto | OnUndecodable::Quarantine => {
                     let blame = Blame::new(&format!("undecodable input: {error}"), None);
                     ledger.set_fate(*tag, Fate::Quarantine(blame.into()));
                 }

@@ -5,6 +5,8 @@ mod budget;
 mod commands;
 mod copies;
 mod private_queue;
+#[cfg(feature = "vrl")]
+mod programs;
 
 use std::collections::BTreeSet;
 

@@ -62,7 +62,8 @@ fn a_vrl_program_makes_the_event_and_its_failure_keeps_the_frame() {
     let want = json!([{"user": "ann", "age": "9", "routing": "app.info"}]);
     check(program(". = parse_key_value!(.message)"), ["user=ann age=9"], want);
     let want = json!([{"decode_error": ANY, "message": "oops"}]);
-    check(program(". = parse_json!(.message)"), ["oops"], want);
+    let emit = json!({"on_undecodable": "emit"});
+    check(merged(program(". = parse_json!(.message)"), emit), ["oops"], want);
 }
 
 #[cfg(feature = "otlp")]

@@ -17,6 +17,19 @@ fn an_empty_body_is_an_event_of_the_bytes_codec_under_any_framing() {
 }
 
 #[test]
+fn the_headers_of_an_empty_body_are_written_by_default() {
+    let headers = json!({"queue": "orders"});
+    let messages = || ["", "1"].map(|body| Message::new(body).headers(headers.clone()));
+    check(codec("bytes"), messages(), json!([{"headers": headers}, {"headers": ABSENT}]));
+    for settings in [codec("json"), lines("json")] {
+        let want = json!([{"headers": headers, "decode_error": ANY}, {"headers": ABSENT}]);
+        check(settings, messages(), want);
+    }
+    let want = json!([{"h": headers, "headers": ABSENT}, {"h": headers}]);
+    check(merged(codec("bytes"), json!({"headers_key": "h"})), messages(), want);
+}
+
+#[test]
 fn a_bad_line_costs_only_itself() {
     let want = json!([{"n": 1}, {"decode_error": ANY, "message": "oops"}, {"n": 3}]);
     check(lines("json"), ["{\"n\":1}\noops\n{\"n\":3}\n"], want);

@@ -85,22 +85,26 @@ impl MessageAttributes {
         let text = |name, value: String| pair(name, Any::StringValue(value));
         let mut conventional = Vec::with_capacity(4);
         conventional.push(text("messaging.system", system.into()));
-        let destination = destination(metadata, system);
+        let is_shown = |field| !metadata.layout.hides(field);
+        let shows_key = is_shown(MetadataField::RoutingKey);
+        let destination = destination(metadata, system)
+            .filter(|_| shows_key && is_shown(MetadataField::Exchange));
         conventional.extend(destination.map(|name| text("messaging.destination.name", name)));
-        if system == RABBITMQ && !metadata.routing_key.as_bytes().is_empty() {
+        if system == RABBITMQ && shows_key && !metadata.routing_key.as_bytes().is_empty() {
             let key = metadata.routing_key.to_str_lossy().into();
             conventional.push(text("rabbitmq.destination.routing_key", key));
         }
         let steady_count = conventional.len();
 
-        if system == RABBITMQ {
+        if system == RABBITMQ && is_shown(MetadataField::Offset) {
             conventional.push(attribute("rabbitmq.message.delivery_tag", &metadata.offset.into()));
         }
         for (name, property) in [
             ("messaging.message.id", "message_id"),
             ("messaging.message.conversation_id", "correlation_id"),
         ] {
-            let value = metadata.properties.get(property);
+            let value =
+                metadata.properties.get(property).filter(|_| is_shown(MetadataField::Properties));
             conventional.extend(value.map(|value| text(name, value.to_text().as_str().into())));
         }
         let mut requested = Vec::new();

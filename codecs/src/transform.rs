@@ -1,0 +1,22 @@
+//! The [`Transform`] trait: events to other events.
+
+use crate::{
+    decoder::{DecodeError, Events},
+    event::Event,
+};
+
+/// Changes, splits or drops events after they are decoded. It is built once and shared, and it is
+/// called on a thread that may block.
+pub trait Transform: Send + Sync + 'static {
+    /// Adds what becomes of `event` to `output`, which the events of one message share.
+    ///
+    /// Adding nothing drops the event on purpose. On an error, what this call added is taken back,
+    /// and the event's message goes to the quarantine. The error is logged, so it must not quote
+    /// what the transform was to remove.
+    fn apply(&self, event: &Event, output: &mut Events) -> Result<(), DecodeError>;
+
+    /// Whether it calls [`Event::frame`]. Frames are kept only for a transform that does.
+    fn reads_frames(&self) -> bool {
+        false
+    }
+}

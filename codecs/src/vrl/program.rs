@@ -1,0 +1,218 @@
+//! A compiled program, and one run of it within the limits.
+
+use std::{
+    cell::Cell,
+    fs,
+    ops::ControlFlow,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
+    thread,
+    time::Instant,
+};
+
+use vrl::{
+    compiler::{
+        self, CompileConfig, TargetValue, TimeZone,
+        runtime::{Runtime, Terminate},
+    },
+    value::{Secrets, Value},
+};
+
+use super::{BYTE_ORDER_MARK, budget::METER, compile, failure::Failure, metadata::MetadataUse};
+use crate::decoder::{BuildError, DecodeError, deadline::Deadline};
+
+/// Below this size, even a call that takes the square of its input ends within a second or so.
+const LARGE_INPUT_BYTES: usize = 32 << 10;
+
+/// The most runs that may still be in a call when their time is up, in the whole process.
+const MAX_ABANDONED: usize = 4;
+
+static ABANDONED: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is inside a program. A panic there costs only its input, and its message
+/// may quote that input, so a panic hook should not print it.
+pub fn is_program_running() -> bool {
+    IS_RUNNING.get()
+}
+
+/// Clones share the compiled program.
+#[derive(Clone, Debug)]
+pub(super) struct Program {
+    pub compiled: Arc<compiler::Program>,
+    pub metadata: MetadataUse,
+    source: Arc<str>,
+    zone: TimeZone,
+}
+
+/// How a run ended, if it did not fail.
+pub(super) enum Outcome {
+    Ended {
+        /// The value of the last expression.
+        result: Value,
+        target: TargetValue,
+    },
+    /// The failure is what a caller reports that has no other use for `abort`.
+    Aborted(Failure),
+}
+
+impl Program {
+    /// Compiles `source` or `file`, which starts at `folder`. An error's key is that of the option.
+    pub(super) fn load(
+        source: Option<&str>,
+        file: Option<&Path>,
+        timezone: Option<&str>,
+        folder: &Path,
+    ) -> Result<Self, BuildError> {
+        let compile = |source: &str| Self::compile(source, CompileConfig::default);
+        let program = match (source, file.map(|file| folder.join(file))) {
+            (Some(source), None) => {
+                compile(source).map_err(|cause| BuildError::new("source", cause))?
+            }
+            (None, Some(path)) => {
+                let source = fs::read_to_string(&path).map_err(|error| error.to_string());
+                source.and_then(|source| compile(&source)).map_err(|cause| {
+                    BuildError::new("file", format_args!("{}: {cause}", path.display()))
+                })?
+            }
+            _ => return Err(BuildError::new("", "give the program in either `source` or `file`")),
+        };
+        Ok(Self { zone: time_zone(timezone.unwrap_or_default())?, ..program })
+    }
+
+    pub(super) fn compile(source: &str, config: fn() -> CompileConfig) -> Result<Self, String> {
+        let source = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(source).replace("\r\n", "\n");
+        let compiled = catch_unwind(|| compile::program(&source, config))
+            .unwrap_or_else(|_| Err("VRL's compiler panicked".into()))?;
+        let metadata = MetadataUse::of(compiled.info());
+        Ok(Self {
+            compiled: compiled.into(),
+            metadata,
+            source: source.into(),
+            zone: TimeZone::default(),
+        })
+    }
+
+    /// Runs the program on `.` and `%`, which were made from about `input_bytes` bytes.
+    pub(super) fn run(
+        &self,
+        (value, metadata): (Value, Value),
+        input_bytes: usize,
+        deadline: &mut Deadline,
+    ) -> Result<Outcome, DecodeError> {
+        let (target, deadline) =
+            (TargetValue { value, metadata, secrets: Secrets::new() }, deadline.extend());
+        if input_bytes < LARGE_INPUT_BYTES {
+            return self.run_here(target, deadline);
+        }
+        let program = self.clone();
+        until(deadline, move || program.run_here(target, deadline))?
+    }
+
+    fn run_here(&self, mut target: TargetValue, deadline: Instant) -> Result<Outcome, DecodeError> {
+        let mut clock = || match Instant::now() < deadline {
+            true => ControlFlow::Continue(()),
+            false => ControlFlow::Break(()),
+        };
+        IS_RUNNING.set(true);
+        // A fault in VRL's many parsers must cost only the input that met it.
+        let end = catch_unwind(AssertUnwindSafe(|| {
+            Runtime::default().resolve_with_control(
+                &mut target,
+                &self.compiled,
+                &self.zone,
+                &mut clock,
+            )
+        }));
+        IS_RUNNING.set(false);
+        let failure = match (end, METER.take().passed) {
+            (Err(_), _) => Failure::Panicked,
+            (_, Some((limit, span))) => Failure::at(&self.source, span, limit),
+            (Ok(Ok(result)), _) => return Ok(Outcome::Ended { result, target }),
+            (Ok(Err(Terminate::Interrupted)), _) => return Err(DecodeError::TooSlow),
+            (Ok(Err(Terminate::Abort(error))), _) => {
+                return Ok(Outcome::Aborted(Failure::of(&self.source, &error)));
+            }
+            (Ok(Err(Terminate::Error(error))), _) => Failure::of(&self.source, &error),
+        };
+        Err(DecodeError::other(failure))
+    }
+}
+
+/// Runs `work` on a thread of its own, and stops waiting for it at `deadline`. VRL looks at the
+/// clock only between calls, so this is what bounds a call whose cost no check foresaw.
+fn until<T: Send + 'static>(
+    deadline: Instant,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, DecodeError> {
+    if ABANDONED.load(Ordering::Relaxed) >= MAX_ABANDONED {
+        return Err(DecodeError::other(Failure::Overloaded));
+    }
+    let (sender, receiver) = mpsc::channel();
+    let (abandon, abandoned) = mpsc::channel::<Abandoned>();
+    let run = move || {
+        let _ = sender.send(work());
+        drop(abandoned);
+    };
+    thread::Builder::new().name("vrl".into()).spawn(run).map_err(DecodeError::other)?;
+    receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).map_err(|_| {
+        let _ = abandon.send(Abandoned::new());
+        DecodeError::TooSlow
+    })
+}
+
+/// Counts an abandoned run, until its thread drops this.
+struct Abandoned;
+
+impl Abandoned {
+    fn new() -> Self {
+        ABANDONED.fetch_add(1, Ordering::Relaxed);
+        Self
+    }
+}
+
+impl Drop for Abandoned {
+    fn drop(&mut self) {
+        ABANDONED.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn time_zone(name: &str) -> Result<TimeZone, BuildError> {
+    // VRL knows a zone only in its proper letter case.
+    let known = jiff::tz::TimeZone::get(name).ok();
+    let proper = known.as_ref().and_then(jiff::tz::TimeZone::iana_name).unwrap_or(name);
+    TimeZone::parse(if name.eq_ignore_ascii_case("local") { "local" } else { proper }).ok_or_else(
+        || {
+            let remedy = "use `local`, `UTC` or a name such as `Europe/Paris`";
+            BuildError::new("timezone", format_args!("unknown time zone `{name}`; {remedy}"))
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_call_that_outlasts_the_deadline_is_abandoned_and_counted_until_it_ends() {
+        let (release, blocked) = mpsc::channel::<()>();
+        let outcome = until(Instant::now(), move || blocked.recv());
+        assert!(matches!(outcome, Err(DecodeError::TooSlow)));
+        assert_eq!(ABANDONED.load(Ordering::Relaxed), 1);
+        drop(release);
+        while ABANDONED.load(Ordering::Relaxed) > 0 {
+            thread::yield_now();
+        }
+        assert_eq!(until(Instant::now() + Duration::from_secs(60), || 7).unwrap(), 7);
+    }
+}

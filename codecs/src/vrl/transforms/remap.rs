@@ -1,0 +1,117 @@
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use vrl::value::{ObjectMap, Value as VrlValue};
+
+use super::{Input, rebuild};
+use crate::{
+    decoder::{BuildError, DecodeError, Events},
+    event::{Claims, Data, Event, Log, Metadata, Value},
+    transform::Transform,
+    vrl::{
+        convert::{FromVrl, events_of, is_unchanged},
+        failure::Failure,
+        program::{Outcome, Program},
+    },
+};
+
+/// Options of the `remap` transform.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RemapOptions {
+    /// The VRL program. `.` is the event; an array there is one event for each element, and
+    /// `abort` drops the event.
+    pub source: Option<String>,
+    /// A file with the program, in place of `source`.
+    pub file: Option<PathBuf>,
+    /// The time zone of timestamps that state none, such as `Europe/Paris` or `UTC`. The default
+    /// is `local`, the machine's.
+    pub timezone: Option<String>,
+}
+
+/// The `remap` transform: a VRL program changes each event.
+#[derive(Clone, Debug)]
+pub struct Remap {
+    program: Program,
+}
+
+impl Remap {
+    /// Compiles the program. A relative `file` starts at `folder`.
+    pub fn new(options: &RemapOptions, folder: &Path) -> Result<Self, BuildError> {
+        let RemapOptions { source, file, timezone } = options;
+        let program =
+            Program::load(source.as_deref(), file.as_deref(), timezone.as_deref(), folder);
+        Ok(Self { program: program? })
+    }
+}
+
+impl Transform for Remap {
+    fn apply(&self, event: &Event, output: &mut Events) -> Result<(), DecodeError> {
+        let input = Input::of(event)?;
+        let Outcome::Ended { target, .. } = input.run(&self.program, event, output)? else {
+            return Ok(());
+        };
+        let own_metadata =
+            self.program.metadata.after(target.metadata, event.vector_metadata(), output)?;
+        for result in events_of(target.value) {
+            let mut members = match result {
+                VrlValue::Object(members) => members,
+                other if event.as_log().is_some() => ObjectMap::from([("message".into(), other)]),
+                _ => return Err(DecodeError::other(Failure::NoObject)),
+            };
+            let changed = input.take_metadata(&mut members, event);
+            let fields = FromVrl(output).object(members, Some(&input.fields), 0)?;
+            let data = match event.data() {
+                Data::Log(_) => Log::from(fields).into(),
+                Data::Metric(metric) => {
+                    rebuild::metric(metric, fields).map_err(DecodeError::other)?.into()
+                }
+                Data::Trace(trace) => rebuild::trace(trace, fields).into(),
+            };
+            let metadata = hiding(event.metadata(), changed, output.last());
+            output.push_event(event.remade(data, metadata, own_metadata.clone()))?;
+        }
+        Ok(())
+    }
+
+    fn reads_frames(&self) -> bool {
+        self.program.metadata.reads_frame()
+    }
+}
+
+impl Input {
+    /// Takes out of a program's result the metadata that it left alone, which each sink writes in
+    /// its own way. Returns the names of the metadata that it changed or removed.
+    fn take_metadata(&self, result: &mut ObjectMap, event: &Event) -> Claims {
+        let (metadata, mut changed) = (event.metadata(), Claims::default());
+        for (position, (name, original)) in self.fields.iter().enumerate() {
+            let claim = metadata.layout.claim(name.as_bytes());
+            if claim == Claims::default() {
+                continue;
+            }
+            // A time that was read from another field must outlast that field.
+            let is_derived =
+                || matches!(original, Value::Timestamp(time) if *time != metadata.timestamp);
+            if !result.get(name).is_some_and(|value| is_unchanged(value, original)) {
+                changed |= claim;
+            } else if position >= self.own_len && !is_derived() {
+                result.remove(name);
+            }
+        }
+        changed
+    }
+}
+
+/// `metadata`, with a layout that does not write `names`. It is shared with `last` if that fits.
+fn hiding(metadata: &Arc<Metadata>, mut names: Claims, last: Option<&Event>) -> Arc<Metadata> {
+    names |= metadata.layout.hidden();
+    let mut made = [metadata].into_iter().chain(last.map(Event::metadata));
+    made.find(|made| made.layout.hidden() == names).cloned().unwrap_or_else(|| {
+        Metadata { layout: metadata.layout.hiding(names).into(), ..Metadata::clone(metadata) }
+            .into()
+    })
+}

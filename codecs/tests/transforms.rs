@@ -1,0 +1,209 @@
+//! The `remap` and `filter` transforms, on the events of other codecs.
+
+#![cfg(feature = "vrl")]
+#![allow(clippy::unwrap_used, missing_docs)]
+
+mod support;
+
+use std::{path::Path, sync::Arc};
+
+use amqp_source_codecs::{
+    decoding::{Events, JsonDecoder, MAX_LOG_VALUES},
+    event::*,
+    transform::Transform,
+    vrl::{Filter, Remap, RemapOptions},
+};
+use serde_json::json;
+
+const METADATA: &str = r#""routing":"app.info","exchange":"logs","offset":1,"source_type":"amqp","timestamp":"2025-06-15T15:06:40Z""#;
+
+fn remap(source: &str) -> Remap {
+    let options = RemapOptions { source: Some(source.into()), ..RemapOptions::default() };
+    Remap::new(&options, Path::new("")).unwrap()
+}
+
+fn filter(condition: serde_json::Value) -> Result<Filter, String> {
+    let options = serde_json::from_value(json!({"condition": condition}));
+    Filter::new(&options.map_err(|error| error.to_string())?).map_err(|error| error.to_string())
+}
+
+fn log(body: impl AsRef<[u8]>) -> Event {
+    support::events(&JsonDecoder::default(), body).remove(0)
+}
+
+fn event(data: impl Into<Data>) -> Event {
+    Event::new(data, support::metadata().into())
+}
+
+fn apply(transform: &dyn Transform, event: &Event) -> Result<Vec<Event>, String> {
+    let mut made = Vec::new();
+    let outcome = transform.apply(event, &mut Events::new(&mut made, event.metadata().clone(), 0));
+    outcome.map(|()| made).map_err(|error| error.to_string())
+}
+
+fn one(source: &str, event: &Event) -> Event {
+    let [made] = apply(&remap(source), event).unwrap().try_into().expect("one event");
+    made
+}
+
+#[test]
+fn what_a_program_leaves_alone_keeps_its_value_and_its_place() {
+    let own = r#""z":18446744073709551615,"y":{"b":[1.5,null],"a":"\"12345678901234567890123"}"#;
+    let made = one(".new = .z; .y.c = 1", &log(format!(r#"{{{own},"w":-123456789012345678901}}"#)));
+    let own = own.replace("\"}", r#"","c":1}"#);
+    let changed = r#""w":"-123456789012345678901","new":"18446744073709551615""#;
+    assert_eq!(support::line(&made), format!("{{{own},{changed},{METADATA}}}"));
+
+    let early = Value::Timestamp("1969-12-31T23:59:59.25Z".parse().unwrap());
+    let values = [
+        ("bytes", Value::Bytes(vec![0xff].into())),
+        ("nan", f64::NAN.into()),
+        ("t", early.clone()),
+    ];
+    let made =
+        one(".copy = [.bytes, .nan, .t]", &event(Log::from(Object::from_iter(values.clone()))));
+    let log = made.as_log().unwrap();
+    assert_eq!(log.get("bytes"), Some(&values[0].1));
+    assert!(log.get("nan").unwrap().as_f64().unwrap().is_nan());
+    assert_eq!(log.get("copy"), Some(&vec!["/w==".into(), "NaN".into(), early].into()));
+}
+
+#[test]
+fn an_array_is_several_events_and_abort_is_none() {
+    let made = apply(&remap(". = unnest!(.n)"), &log(r#"{"n":[1,2]}"#)).unwrap();
+    let lines: Vec<_> = made.iter().map(support::line).collect();
+    assert_eq!(lines, [1, 2].map(|n| format!(r#"{{"n":{n},{METADATA}}}"#)));
+    assert_eq!(support::line(&one(". = 7", &log("{}"))), r#"{"message":7}"#);
+    assert!(apply(&remap("abort"), &log("{}")).unwrap().is_empty());
+}
+
+#[test]
+fn metadata_that_a_program_removes_is_not_written_again() {
+    let places = [(MetadataField::RoutingKey, "routing"), (MetadataField::Headers, "amqp.headers")];
+    let metadata = Metadata {
+        headers: Object::from_iter([("token", "hunter2"), ("tenant", "acme")]),
+        layout: Arc::new(Layout::new(places.map(|(f, path)| (f, path.parse().unwrap()))).unwrap()),
+        ..support::metadata()
+    };
+    for body in ["{}", r#"{"amqp":{"own":1}}"#] {
+        let event = &support::events_with(&JsonDecoder::default(), body, metadata.clone())[0];
+        for source in ["del(.amqp.headers.token)", "del(.amqp.headers)", "del(.amqp)", ". = {}"] {
+            let made = one(".kept = %amqp.headers.tenant", &one(source, event));
+            let line = support::line(&made);
+            assert!(!line.contains("hunter2") && line.contains(r#""kept":"acme""#), "{line}");
+            assert!(!format!("{:?}", made.to_object()).contains("hunter2"));
+        }
+    }
+}
+
+#[cfg(feature = "otlp")]
+#[test]
+fn the_otlp_attributes_leave_out_a_routing_key_that_was_removed() {
+    use amqp_source_codecs::otlp::encode::{RecordOptions, encode_request};
+
+    let has_key = |source| {
+        let events = [one(source, &log("{}"))];
+        let request = encode_request(&events, &RecordOptions::default(), usize::MAX);
+        String::from_utf8_lossy(&request.body).contains("app.info")
+    };
+    assert_eq!([".a = 1", "del(.routing)", ".routing = 1"].map(has_key), [true, false, false]);
+}
+
+#[test]
+fn no_event_behind_a_program_has_the_exact_frame() {
+    let repaired = log(b"{\"user\":\"Ren\xe9\",\"password\":\"hunter2\"}");
+    let undecodable = log(b"{\"password\":\xe9");
+    for event in [repaired, undecodable] {
+        assert!(event.raw().is_some());
+        let kept = apply(&filter(json!("!exists(.raw_base64)")).unwrap(), &event).unwrap();
+        for made in [&one("del(.password)", &event), &kept[0]] {
+            assert!(!support::line(made).contains("raw_base64"));
+            assert_eq!(
+                made.to_object().get("decode_error").is_some(),
+                event.decode_error().is_some()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_programs_own_metadata_reaches_the_next_program_and_no_encoding() {
+    let first = one(r#"%mark = del(.secret); %amqp.exchange = "other""#, &log(r#"{"secret":7}"#));
+    assert_eq!(support::line(&first), format!("{{{METADATA}}}"));
+    let last = one(". = [[%mark, %amqp.exchange]]", &one(".a = 1", &first));
+    assert_eq!(support::line(&last), r#"{"message":[7,"logs"]}"#);
+}
+
+#[test]
+fn a_metric_offers_its_name_and_attributes_and_refuses_other_changes() {
+    let metric = Metric {
+        name: "cpu".into(),
+        value: MetricValue::Gauge(f64::NAN.into()),
+        attributes: Object::from_iter([("host", "a"), ("user", "u")]),
+        ..Metric::default()
+    };
+    let source =
+        r#".name = "host_" + string!(.name); del(.attributes.user); .attributes.key = .routing"#;
+    let own = r#""signal":"metric","name":"host_cpu","type":"gauge","value":"NaN","attributes":{"host":"a","key":"app.info"}"#;
+    let metric = event(metric);
+    assert_eq!(support::line(&one(source, &metric)), format!("{{{own},{METADATA}}}"));
+    for source in [".value = 1", ".tags.a = 1", "del(.name)", ".attributes = 1"] {
+        assert!(apply(&remap(source), &metric).unwrap_err().contains("a metric cannot hold"));
+    }
+}
+
+#[test]
+fn a_span_stays_a_span() {
+    let (time, attributes) = (Some(Timestamp::UNIX_EPOCH), Object::from_iter([("user", "u")]));
+    let span = Trace {
+        name: "GET".into(),
+        trace_id: "0a".into(),
+        kind: SpanKind::Server,
+        start_timestamp: time,
+        status: Some(SpanStatus { code: StatusCode::Error, message: "no".into() }),
+        events: vec![SpanEvent {
+            timestamp: time,
+            attributes: attributes.clone(),
+            ..SpanEvent::default()
+        }],
+        links: vec![SpanLink { span_id: "0b".into(), flags: 1, ..SpanLink::default() }],
+        origin: Some(Origin { resources: attributes.clone(), ..Origin::default() }),
+        attributes,
+        ..Trace::default()
+    };
+    assert_eq!(one(".", &event(span.clone())).as_trace(), Some(&span));
+
+    let mut expected =
+        Trace { kind: SpanKind::Client, extra: Object::from_iter([("n", 1)]), ..span.clone() };
+    (expected.events[0].attributes, expected.origin) = (Object::new(), Some(Origin::default()));
+    let source =
+        r#".kind = "client"; .n = 1; del(.events[0].attributes.user); del(.resources.user)"#;
+    assert_eq!(one(source, &event(span)).as_trace(), Some(&expected));
+}
+
+#[test]
+fn a_filter_passes_an_event_as_it_is_or_drops_it() {
+    let body = r#"{"n": 1.50,"path":"/pay"}"#;
+    let count = |condition| {
+        let kept = apply(&filter(condition).unwrap(), &log(body)).unwrap();
+        assert!(kept.iter().all(|kept| support::line(kept) == support::line(&log(body))));
+        kept.len()
+    };
+    assert_eq!(count(json!(r#".path == "/pay" && %amqp.routing == "app.info""#)), 1);
+    assert_eq!(count(json!({"type": "vrl", "source": ".n == 2"})), 0);
+    assert_eq!([count(json!({"type": "is_log"})), count(json!({"type": "is_metric"}))], [1, 0]);
+    for (condition, cause) in [
+        (json!(".keep"), "true or false"),
+        (json!("del(.a) == 1"), "read-only"),
+        (json!({"type": "datadog_search", "source": "a"}), "`is_log`"),
+    ] {
+        let error = filter(condition).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_log_that_is_too_large_to_parse_fails_and_is_not_passed_on() {
+    let body = format!(r#"{{"password":1,"a":[{}0]}}"#, "0,".repeat(MAX_LOG_VALUES));
+    assert!(apply(&remap("del(.password)"), &log(body)).unwrap_err().contains("256 MiB"));
+}
