@@ -5,6 +5,7 @@ mod producer;
 mod proxy;
 mod rig;
 mod scenario;
+mod supervised;
 mod tally;
 mod worker;
 
@@ -44,6 +45,9 @@ pub struct Options {
     /// Decides the order of the faults, and where they strike.
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Play only the scenarios whose titles have this word.
+    #[arg(long)]
+    only: Option<String>,
     /// The amqp-source binary.
     #[arg(long, env = "AMQP_SOURCE")]
     binary: String,
@@ -54,21 +58,41 @@ pub struct Options {
 /// One fault, and what followed until the next.
 type Episode = (Fault, Aftermath);
 
-/// Runs the scenario that fits the broker.
+/// Runs the scenarios that fit the broker.
 pub async fn run(options: Options) -> Result<()> {
     let scenario = if options.broker.is_cluster() { &CLUSTER } else { &ONE_NODE };
+    attempt(scenario.name, &options, async |folder, log| {
+        play(scenario, &options, folder, log).await
+    })
+    .await?;
+    if !options.broker.is_cluster() {
+        let play = async |folder: &Path, log: &File| supervised::play(&options, folder, log).await;
+        attempt(supervised::NAME, &options, play).await?;
+    }
+    Ok(())
+}
+
+/// Plays one scenario within the time limit, and shows the end of the log if it fails.
+async fn attempt(
+    name: &str,
+    options: &Options,
+    play: impl AsyncFnOnce(&Path, &File) -> Result<()>,
+) -> Result<()> {
+    if options.only.as_ref().is_some_and(|word| !name.contains(word)) {
+        return Ok(());
+    }
     let folder = tempfile::tempdir()?;
     let log_path = folder.path().join("log");
     let log = File::options().create(true).append(true).open(&log_path)?;
     let limit = Duration::from_secs(options.time_limit);
-    let result = timeout(limit, play(scenario, &options, folder.path(), &log)).await;
+    let result = timeout(limit, play(folder.path(), &log)).await;
     let result = result.with_context(|| format!("not done within {limit:?}")).flatten();
     if result.is_err() {
         let log = fs::read_to_string(log_path)?;
         let skipped = log.lines().count().saturating_sub(LOG_LINES_ON_FAILURE);
         log.lines().skip(skipped).for_each(|line| eprintln!("{line}"));
     }
-    result.with_context(|| format!("{}, seed {}", scenario.name, options.seed))
+    result.with_context(|| format!("{name}, seed {}", options.seed))
 }
 
 async fn play(scenario: &Scenario, options: &Options, folder: &Path, log: &File) -> Result<()> {
