@@ -59,7 +59,7 @@ mod tls;
 pub use amqp_source_codecs::{decoding, encoding, event};
 pub use amqp_source_framing as framing;
 pub use async_trait::async_trait;
-pub use broker::{BrokerError, BrokerErrorKind, Properties, PublishError, Publisher};
+pub use broker::{BrokerError, BrokerErrorKind, Checked, Properties, PublishError, Publisher};
 pub use bytes::Bytes;
 pub use engine::{
     position,

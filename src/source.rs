@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    Error,
+    Checked, Error,
     broker::{Connector, link, topology::Topology},
     config::{ConfigError, SourceConfig},
     data_dir::DataDir,
@@ -140,12 +140,21 @@ impl Source {
     /// Logs in at every URL, and looks for the queue and exchanges that the source does not
     /// declare. It consumes and changes nothing.
     pub async fn check(&self) -> Result<(), Error> {
+        self.inspect().await.map(drop)
+    }
+
+    /// Does what [`check`](Self::check) does, and says how much of it the broker allowed.
+    pub async fn inspect(&self) -> Result<Checked, Error> {
         let Connector { endpoints, subscription } = &self.parts.connector;
+        let mut least = Checked::Everything;
         for endpoint in endpoints {
-            let checked = link::check(endpoint, subscription).await;
-            checked.map_err(|error| Error::broker(self.name(), endpoint, error))?;
+            match link::check(endpoint, subscription).await {
+                Ok(Checked::Everything) => {}
+                Ok(less) => least = less,
+                Err(error) => return Err(Error::broker(self.name(), endpoint, error)),
+            }
         }
-        Ok(())
+        Ok(least)
     }
 
     /// Lists the messages that this source could not deliver.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finds or installs RabbitMQ. Sourced after common.sh.
+# Finds or installs RabbitMQ, and sets up its OAuth 2 plugin. Sourced after common.sh.
 
 # Prints a PATH on which RabbitMQ's own scripts come first. Debian and conda put wrappers in front
 # of them that switch to another user or cookie.
@@ -46,3 +46,18 @@ unpack_debian_rabbitmq() (
     fi
     mkdir -p usr/bin && mv "$1.part" "$1"
 )
+
+# Has the node in a folder also accept OAuth 2 tokens that are signed with the tests' key.
+accept_test_tokens() {
+    local key settings
+    key=$(printf 'a key for tests, which is no secret' | base64 | tr '+/' '-_' | tr -d =)
+    settings=$(<"$1/rabbitmq.config")
+    cat >"$1/rabbitmq.config" <<END
+[{rabbitmq_auth_backend_oauth2, [{resource_server_id, <<"rabbitmq">>}, {key_config, [{signing_keys,
+    #{<<"test">> => {map, #{<<"kty">> => <<"oct">>, <<"alg">> => <<"HS256">>, <<"k">> => <<"$key">>}}}}]}]},
+ {rabbit, [{auth_backends, [rabbit_auth_backend_internal, rabbit_auth_backend_oauth2]},
+    ${settings#'[{rabbit, ['}
+END
+    settings=$(<"$1/plugins")
+    echo "[rabbitmq_auth_backend_oauth2, ${settings#'['}" >"$1/plugins"
+}

@@ -88,7 +88,11 @@ impl Admin {
         if let Some(queue) = &topology.declare_queue
             && (!queue.only_if_missing || is_missing(self.find_queue(&topology.queue).await)?)
         {
-            self.declare_queue(&topology.queue, &queue.config).await?;
+            let config = match self.client.broker().dialect.refuses_unknown_arguments {
+                true if topology.is_private => &topology.portable_private_queue(&queue.config),
+                _ => &queue.config,
+            };
+            self.declare_queue(&topology.queue, config).await?;
         }
         for binding in &topology.bindings {
             self.bind(&topology.queue, binding).await?;
@@ -122,7 +126,7 @@ impl Admin {
         if is_missing(self.find_exchange(name).await)? {
             return Ok(false);
         }
-        if !self.client.is_rabbitmq() {
+        if !self.client.broker().is_rabbitmq() {
             return Ok(true);
         }
         match self.has_type(name, wanted.kind).await {

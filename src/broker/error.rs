@@ -6,13 +6,30 @@ use lapin::ErrorKind;
 
 use crate::tls;
 
+/// How RabbitMQ and LavinMQ, and then Qpid Broker-J, turn a consumer away in favour of another.
+/// The reply code is that of a missing permission.
+const IN_EXCLUSIVE_USE: [&str; 2] = ["in exclusive use", "as it already has a"];
+
 /// A failure in talking to a broker.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct BrokerError {
     kind: BrokerErrorKind,
     cause: Option<Cause>,
+    redirect: Option<Box<Redirect>>,
     message: String,
+}
+
+/// Where an AMQP 1.0 broker sends a client.
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 redirects"))]
+pub(super) struct Redirect {
+    pub host: String,
+    pub port: Option<u16>,
+    /// The virtual host to ask for there.
+    pub hostname: Option<String>,
+    /// The node's address there.
+    pub address: Option<String>,
 }
 
 /// What a [`BrokerError`] means for trying again.
@@ -27,6 +44,8 @@ pub enum BrokerErrorKind {
     Refused,
     /// A request conflicts with what exists, such as a queue of another type.
     Conflict,
+    /// Another client has the queue or subscription to itself, for now.
+    InUse,
 }
 
 /// The causes that a caller acts on, where the kind does not say enough.
@@ -48,21 +67,63 @@ pub(crate) enum Cause {
 
 impl BrokerError {
     pub(crate) fn new(kind: BrokerErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, cause: None, message: message.to_string() }
+        Self { kind, cause: None, redirect: None, message: message.to_string() }
     }
 
     /// The reply with which an AMQP 0-9-1 broker closed a channel or the connection.
     pub(super) fn from_reply(code: u16, reason: &str, is_rabbitmq: bool) -> Self {
-        use BrokerErrorKind::{Conflict, Missing, Refused, Unavailable};
+        use BrokerErrorKind::{Conflict, InUse, Missing, Refused, Unavailable};
         let kind = match code {
             // RabbitMQ gives this code also for a queue that exists, on a node that is down.
             404 if !is_rabbitmq || reason.starts_with("NOT_FOUND - no ") => Missing,
             406 => Conflict,
+            403 if IN_EXCLUSIVE_USE.iter().any(|words| reason.contains(words)) => InUse,
+            405 if reason.starts_with("RESOURCE_LOCKED") => InUse,
             // Access refused, resource locked, command invalid, not allowed, not implemented.
             403 | 405 | 503 | 530 | 540 => Refused,
+            // Qpid's own codes for an invalid argument.
+            409 | 542 => Refused,
+            // RabbitMQ calls it an internal error when it denies a deprecated feature.
+            541 if reason.contains("is deprecated") => Refused,
             _ => Unavailable,
         };
         Self::from_broker(kind, reason, code)
+    }
+
+    /// The error with which an AMQP 1.0 broker ended a link, a session or the connection.
+    #[cfg(feature = "amqp10")]
+    pub(super) fn from_condition(condition: &str, reason: &str) -> Self {
+        use BrokerErrorKind::{Conflict, InUse, Missing, Refused, Unavailable};
+        let kind = match condition.strip_prefix("amqp:").unwrap_or_default() {
+            "not-found" | "resource-deleted" => Missing,
+            "precondition-failed" => Conflict,
+            // Artemis was asked for a queue where it has a topic, or the other way round.
+            _ if reason.contains("is not configured for") => Conflict,
+            "resource-locked" => InUse,
+            _ if reason.contains("Maximum Consumer Limit") => InUse,
+            "unauthorized-access" | "not-allowed" | "not-implemented" | "invalid-field" => Refused,
+            _ => Unavailable,
+        };
+        Self::from_broker(kind, reason, condition)
+    }
+
+    /// Whether this came from [`Self::from_condition`] with that condition.
+    #[cfg(feature = "amqp10")]
+    pub(super) fn has_condition(&self, condition: &str) -> bool {
+        self.message.ends_with(&format!("({condition})"))
+    }
+
+    #[cfg(feature = "amqp10")]
+    pub(super) fn redirected(redirect: Redirect) -> Self {
+        let port = redirect.port.map(|port| format!(":{port}")).unwrap_or_default();
+        let error =
+            Self::unavailable(format_args!("the broker redirects to {}{port}", redirect.host));
+        Self { redirect: Some(redirect.into()), ..error }
+    }
+
+    #[cfg(feature = "amqp10")]
+    pub(super) fn redirect(&self) -> Option<&Redirect> {
+        self.redirect.as_deref()
     }
 
     /// A refusal in either protocol. `code` is its reply code or its error condition.
@@ -71,16 +132,16 @@ impl BrokerError {
         reason: &str,
         code: impl fmt::Display,
     ) -> Self {
-        use BrokerErrorKind::{Conflict, Missing, Refused};
+        use BrokerErrorKind::{Conflict, InUse, Missing, Refused};
         let cause = match kind {
             Missing if reason.contains("no queue '") => Some(Cause::MissingQueue),
-            Refused if reason.starts_with("RESOURCE_LOCKED") => Some(Cause::ExclusiveQueue),
+            InUse if reason.starts_with("RESOURCE_LOCKED") => Some(Cause::ExclusiveQueue),
             Refused if reason.starts_with("NOT_ALLOWED") => Some(Cause::NotAllowed),
             Conflict if reason.contains("arg 'type'") => Some(Cause::OtherExchangeType),
             Conflict if reason.contains("rabbit_classic_queue") => Some(Cause::ClassicQueue),
             _ => None,
         };
-        Self { kind, cause, message: format!("the broker says: {reason} ({code})") }
+        Self { cause, ..Self::new(kind, format_args!("the broker says: {reason} ({code})")) }
     }
 
     pub(super) fn from_lapin(error: &lapin::Error, is_rabbitmq: bool) -> Self {
@@ -101,7 +162,7 @@ impl BrokerError {
     pub(super) fn host_channel_closed(reason: Option<&str>) -> Self {
         let what = "the host's channel is closed";
         let message = reason.map_or(what.into(), |reason| format!("{what}: {reason}"));
-        Self { kind: BrokerErrorKind::Unavailable, cause: Some(Cause::HostChannelClosed), message }
+        Self { cause: Some(Cause::HostChannelClosed), ..Self::unavailable(message) }
     }
 
     pub(crate) fn unavailable(message: impl fmt::Display) -> Self {
@@ -170,12 +231,23 @@ mod tests {
             (404, "NOT_FOUND - no queue 'q' in vhost '/'", Missing, Some(MissingQueue)),
             (404, "NOT_FOUND - no exchange 'e' in vhost '/'", Missing, None),
             (404, "NOT_FOUND - home node 'n' of durable queue 'q' is down", Unavailable, None),
+            (405, "RESOURCE_LOCKED - cannot obtain exclusive access", InUse, Some(ExclusiveQueue)),
+            (403, "ACCESS_REFUSED - queue 'q' in vhost '/' in exclusive use", InUse, None),
             (
-                405,
-                "RESOURCE_LOCKED - cannot obtain exclusive access",
-                Refused,
-                Some(ExclusiveQueue),
+                403,
+                "Cannot subscribe to queue 'q' exclusively as it already has a consumer",
+                InUse,
+                None,
             ),
+            (405, "Cannot re-declare queue 'q' with different exclusivity", Refused, None),
+            (
+                541,
+                "INTERNAL_ERROR - Feature `transient_nonexcl_queues` is deprecated.",
+                Refused,
+                None,
+            ),
+            (541, "INTERNAL_ERROR", Unavailable, None),
+            (542, "Error creating queue 'q': Unsupported queue declare argument(s)", Refused, None),
             (530, "NOT_ALLOWED - vhost v not found", Refused, Some(NotAllowed)),
             (403, "ACCESS_REFUSED - access to queue 'NOT_ALLOWED' refused", Refused, None),
             (406, "inequivalent arg 'type' for exchange 'e'", Conflict, Some(OtherExchangeType)),

@@ -3,10 +3,12 @@
 pub(crate) mod admin;
 pub(crate) mod arguments;
 mod client;
+pub(crate) mod dialect;
 mod endpoint;
 mod error;
 pub(crate) mod link;
 mod paced;
+mod password;
 mod publisher;
 pub(crate) mod topology;
 mod transport;
@@ -15,15 +17,18 @@ use std::{path::Path, sync::Arc};
 
 use amqp_source_codecs::event::Layout;
 pub(crate) use client::Client;
-pub(crate) use endpoint::Endpoint;
+pub(crate) use dialect::Broker;
+pub(crate) use endpoint::{Endpoint, Login};
 pub(crate) use error::Cause;
 pub use error::{BrokerError, BrokerErrorKind};
+pub use link::Checked;
 use link::HostChannel;
+use password::{PasswordFile, PasswordWatch};
 pub use publisher::{Properties, PublishError, Publisher};
 use topology::Topology;
 
 use crate::{
-    config::{ConfigError, SourceConfig, StreamConfig},
+    config::{Arguments, ConfigError, SourceConfig, StreamConfig},
     data_dir::DataDir,
     tls::TlsClient,
 };
@@ -41,6 +46,9 @@ pub(crate) struct Connector {
 pub(crate) struct Subscription {
     pub topology: Topology,
     pub consumer_tag: String,
+    pub consumer_arguments: Arguments,
+    /// Whether the broker is to keep other consumers off the queue.
+    pub is_exclusive: bool,
     /// If this is set, the queue must be a stream.
     pub stream: Option<StreamConfig>,
     /// The link puts this in each message's metadata.
@@ -57,8 +65,12 @@ impl Connector {
         let topology = Topology::new(config, folder)?;
         let urls = &config.connection_string.0;
         let tls = TlsClient::for_urls(urls, config.tls.as_ref(), folder)?;
+        let password_file = PasswordFile::new(config, folder)?;
+        topology::check_arguments("consumer_arguments", &config.consumer_arguments)?;
         let endpoints = urls.iter().map(|url| Endpoint {
             url: url.clone(),
+            all_urls: urls.as_slice().into(),
+            password_file: password_file.clone(),
             tls: tls.clone(),
             protocol: config.protocol,
             connection_name: config.consumer.clone(),
@@ -66,6 +78,8 @@ impl Connector {
         let subscription = Subscription {
             topology,
             consumer_tag: config.consumer.clone(),
+            consumer_arguments: config.consumer_arguments.clone(),
+            is_exclusive: config.exclusive,
             stream: config.stream,
             layout: Arc::new(config.layout()?),
             data_dir: DataDir::default(),
@@ -73,11 +87,4 @@ impl Connector {
         };
         Ok(Self { endpoints: endpoints.collect(), subscription })
     }
-}
-
-/// The start of a broker's version. A build with no proper version is taken for a recent one.
-fn major_and_minor(version: &str) -> (u32, u32) {
-    let mut numbers = version.split('.').map(str::parse);
-    let mut next = || numbers.next().and_then(Result::ok).unwrap_or(u32::MAX);
-    (next(), next())
 }

@@ -12,6 +12,7 @@ mod schema;
 pub(crate) mod sink;
 mod source;
 mod stream;
+mod subscription;
 mod tls;
 mod topology;
 mod url;
@@ -33,6 +34,7 @@ pub use schema::json_schema;
 use serde::{Deserialize, Deserializer};
 pub use source::{OnRefused, OnUndecodable, SourceConfig, SourceType};
 pub use stream::{StreamConfig, StreamOffset};
+pub use subscription::SubscriptionConfig;
 pub use tls::{Secret, TlsConfig};
 pub use topology::{
     Arguments, Binding, Declare, ExchangeConfig, ExchangeType, HeaderMatch, QueueConfig,

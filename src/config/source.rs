@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use amqp_source_codecs::event::{FieldPath, Layout, MetadataField};
 use amqp_source_framing::DEFAULT_MAX_INFLATED_BYTES;
@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Acknowledgements, Address, AsyncApiConfig, AuthMechanism, Binding, BrokerUrls, ByteSize,
-    ConfigError, Declare, Decoding, Filter, Framing, Protocol, RouteConfig, StreamConfig,
-    TlsConfig, check_name, document::Document,
+    Acknowledgements, Address, Arguments, AsyncApiConfig, AuthMechanism, Binding, BrokerUrls,
+    ByteSize, ConfigError, Declare, Decoding, Filter, Framing, Protocol, RouteConfig, StreamConfig,
+    SubscriptionConfig, TlsConfig, check_name, document::Document,
 };
 
 const MAX_CONSUMERS: u16 = 256;
@@ -24,6 +24,8 @@ pub struct SourceConfig {
     pub kind: SourceType,
     /// `amqp://user:password@host:5672/vhost`, or `amqps://` for TLS; or a list, to fail over.
     pub connection_string: BrokerUrls,
+    /// A file with the password or OAuth 2 token, in place of one in the URL. It is read at each connection, and a new token is given to the open one.
+    pub password_file: Option<PathBuf>,
     /// The version of AMQP: `0-9-1` or `1.0`. Default: `0-9-1`.
     pub protocol: Protocol,
     /// The settings for `amqps`.
@@ -41,6 +43,8 @@ pub struct SourceConfig {
     /// An AMQP 1.0 address. On RabbitMQ it names a queue, or is `/exchanges/NAME`, which is read through a binding.
     #[serde(deserialize_with = "super::present")]
     pub node: Option<String>,
+    /// A durable subscription to the AMQP 1.0 topic in `node`, which keeps messages while the source is down.
+    pub subscription: Option<SubscriptionConfig>,
     /// Filters for the broker to apply. If it would not apply one, nothing is consumed.
     pub filters: Vec<Filter>,
     /// A channel in an AsyncAPI document, which gives the node and filters, or the exchange and queue.
@@ -49,6 +53,10 @@ pub struct SourceConfig {
     pub stream: Option<StreamConfig>,
     /// The consumer tag, and the connection's name at the broker.
     pub consumer: String,
+    /// Arguments for the consumer, such as `x-priority`. Over AMQP 1.0 they are the link's properties.
+    pub consumer_arguments: Arguments,
+    /// Whether to be the queue's only consumer, over AMQP 0-9-1. While it has another, the source waits.
+    pub exclusive: bool,
     /// Parallel consumers of the queue, from 1 to 256. One keeps the order.
     pub consumers: u16,
     /// Unacknowledged messages for each consumer, from 1 to 65535. Default: automatic, by the size of the messages and the speed of the sinks.
@@ -134,6 +142,7 @@ impl Default for SourceConfig {
         Self {
             kind: SourceType,
             connection_string: BrokerUrls::default(),
+            password_file: None,
             protocol: Protocol::default(),
             tls: None,
             queue: None,
@@ -141,10 +150,13 @@ impl Default for SourceConfig {
             bindings: Vec::new(),
             address: None,
             node: None,
+            subscription: None,
             filters: Vec::new(),
             asyncapi: None,
             stream: None,
             consumer: "amqp-source".into(),
+            consumer_arguments: Arguments::new(),
+            exclusive: false,
             consumers: 1,
             prefetch_count: None,
             max_in_flight_bytes: ByteSize::mib(64),
@@ -198,6 +210,24 @@ impl SourceConfig {
             )?;
         }
         check_name("consumer", &self.consumer)?;
+        if let Some(subscription) = &self.subscription {
+            subscription.check(self).map_err(|error| error.under("subscription"))?;
+        }
+        require(
+            !self.consumer_arguments.contains_key("x-stream-offset"),
+            "consumer_arguments",
+            "`x-stream-offset` would override the stored position; set `stream.offset`",
+        )?;
+        require(
+            !self.exclusive || self.protocol == Protocol::Amqp091 && self.stream.is_none(),
+            "exclusive",
+            "only a queue that is read over AMQP 0-9-1 can have an exclusive consumer; remove this key",
+        )?;
+        require(
+            !self.exclusive || self.consumers == 1,
+            "consumers",
+            "an exclusive consumer keeps the others out; set `consumers: 1`",
+        )?;
         require(
             self.prefetch_count != Some(0),
             "prefetch_count",

@@ -187,6 +187,9 @@ fn report(endpoint: &Endpoint, error: &BrokerError) {
         BrokerErrorKind::Missing => {
             tracing::warn!(broker = %endpoint.url, "waiting for what is missing: {error}")
         }
+        BrokerErrorKind::InUse => {
+            tracing::warn!(broker = %endpoint.url, "standing by until the other consumer leaves: {error}")
+        }
         _ => tracing::warn!(broker = %endpoint.url, "cannot consume, and will try again: {error}"),
     }
 }

@@ -62,6 +62,7 @@ pub(super) struct Session<'a> {
     ledger: Ledger,
     dispatcher: Dispatcher,
     copier: Copier,
+    max_deliveries: u64,
     /// The unsettled messages that came with most of their deliveries spent.
     spent: usize,
     /// Whether messages have come for the third time or more, as in a loop of restarts.
@@ -84,6 +85,7 @@ impl<'a> Session<'a> {
         let (reply_sender, replies) = mpsc::unbounded_channel();
         window.start(kind, resizing, Instant::now());
         Self {
+            max_deliveries: wiring.source.policy.max_deliveries(link.delivery_limit()),
             link: Ok(link),
             subscribed: Subscribed::Yes,
             ledger: Ledger::new(window.messages()),
@@ -239,7 +241,7 @@ impl<'a> Session<'a> {
         self.window.observe(size);
         let earlier = if self.kind == QueueKind::Other { delivery.earlier_deliveries() } else { 0 };
         self.is_looping |= earlier > 1;
-        if earlier < self.wiring.source.policy.max_deliveries {
+        if earlier < self.max_deliveries {
             self.intake.push(&delivery);
             return self.ledger.open(delivery);
         }

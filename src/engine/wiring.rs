@@ -22,9 +22,6 @@ use crate::{
     sink::worker::SinkHandle,
 };
 
-/// A quorum queue's default.
-const DEFAULT_DELIVERY_LIMIT: u64 = 20;
-
 /// However many consumers there are, each may decode a message of this size without waiting.
 const MIN_MESSAGE_SHARE: usize = 1 << 20;
 
@@ -68,8 +65,8 @@ pub(crate) struct Policy {
     pub on_refused: OnRefused,
     /// Whether the input may hold what a program is meant to keep from the sinks and the log.
     pub has_program: bool,
-    /// A message that has been delivered this often goes to the quarantine undecoded.
-    pub max_deliveries: u64,
+    /// The queue's own limit, if the configuration shows it.
+    pub delivery_limit: Option<u64>,
 }
 
 impl Wiring {
@@ -149,14 +146,8 @@ impl Policy {
     pub(crate) fn new(config: &SourceConfig, has_program: bool) -> Self {
         let declared =
             || config.declare.queue.as_ref()?.arguments.get("x-delivery-limit")?.as_u64();
-        let limit = config.delivery_limit.map(u64::from).or_else(declared);
         Self {
-            // The rest is left for the runs that end before they have made the copy.
-            max_deliveries: limit
-                .unwrap_or(DEFAULT_DELIVERY_LIMIT)
-                .saturating_mul(3)
-                .div_ceil(5)
-                .max(1),
+            delivery_limit: config.delivery_limit.map(u64::from).or_else(declared),
             consumers: config.consumers,
             prefetch_count: config.prefetch_count,
             max_in_flight_bytes: config.max_in_flight_bytes.0.try_into().unwrap_or(usize::MAX),
@@ -169,6 +160,12 @@ impl Policy {
     pub(crate) fn emits_undecodable(&self) -> bool {
         self.on_undecodable == OnUndecodable::Emit
             || self.on_undecodable == OnUndecodable::Auto && !self.has_program
+    }
+
+    /// A message that has been delivered this often goes to the quarantine undecoded. The rest of
+    /// the limit is left for the runs that end before they have made the copy.
+    pub(super) fn max_deliveries(self, brokers_limit: u64) -> u64 {
+        self.delivery_limit.unwrap_or(brokers_limit).saturating_mul(3).div_ceil(5).max(1)
     }
 
     /// In a replay, whatever fails again stays in the quarantine.

@@ -4,10 +4,17 @@ mod files;
 mod openssl_key;
 mod verifier;
 
-use std::{io, path::Path, sync::Arc};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use rustls::{ClientConfig, RootCertStore, pki_types::ServerName};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    task::spawn_blocking,
+};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use verifier::Verifier;
 
@@ -15,7 +22,9 @@ use crate::config::{AuthMechanism, BrokerUrl, ConfigError, TlsConfig};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TlsClient {
-    config: Arc<ClientConfig>,
+    settings: Arc<(TlsConfig, PathBuf)>,
+    /// What the files gave when they could last be read.
+    config: Arc<Mutex<Arc<ClientConfig>>>,
     server_name: Option<ServerName<'static>>,
 }
 
@@ -58,39 +67,26 @@ impl TlsClient {
             Some(name) => name.clone(),
             None => ServerName::try_from(host.to_owned()).map_err(io::Error::other)?,
         };
-        TlsConnector::from(self.config.clone()).connect(name, socket).await
+        TlsConnector::from(self.reload().await?).connect(name, socket).await
+    }
+
+    /// Reads the files again, so that a rotated certificate needs no restart. In the middle of a
+    /// rotation they may be missing or not match, and then the last good ones are used.
+    async fn reload(&self) -> io::Result<Arc<ClientConfig>> {
+        let settings = self.settings.clone();
+        let read = spawn_blocking(move || client_config(&settings.0, &settings.1)).await?;
+        let mut config = self.config.lock().unwrap_or_else(PoisonError::into_inner);
+        match read {
+            Ok(read) => *config = read,
+            Err(error) => {
+                tracing::warn!("the earlier certificates are used: {}", error.under("tls"))
+            }
+        }
+        Ok(config.clone())
     }
 
     fn build(tls: &TlsConfig, folder: &Path) -> Result<Self, ConfigError> {
-        // Named here, since the process-wide default is the host's to choose, and may be unset.
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = Verifier {
-            roots: tls.verify_certificate.then(|| roots(tls, folder)).transpose()?,
-            checks_name: tls.verify_hostname,
-            algorithms: provider.signature_verification_algorithms,
-        };
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| ConfigError::new("", error))?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier));
-        let mut config = match files::identity(tls, folder)? {
-            None => builder.with_no_client_auth(),
-            Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| {
-                ConfigError::new(
-                    "crt_file",
-                    format_args!("the certificate and key cannot be used together: {error}"),
-                )
-            })?,
-        };
-        if tls.alpn_protocols.iter().any(|name| !(1..=255).contains(&name.len())) {
-            return Err(ConfigError::new(
-                "alpn_protocols",
-                "each name must be 1 to 255 bytes long",
-            ));
-        }
-        config.alpn_protocols =
-            tls.alpn_protocols.iter().map(|name| name.as_bytes().into()).collect();
+        let config = Arc::new(Mutex::new(client_config(tls, folder)?));
         let server_name = tls.server_name.clone().map(ServerName::try_from).transpose();
         let server_name = server_name.map_err(|_| {
             ConfigError::new("server_name", "expected a host name or an IP address")
@@ -100,8 +96,37 @@ impl TlsClient {
                 "`verify_certificate` is off, so anyone on the path can read the connection"
             );
         }
-        Ok(Self { config: Arc::new(config), server_name })
+        Ok(Self { settings: Arc::new((tls.clone(), folder.into())), config, server_name })
     }
+}
+
+fn client_config(tls: &TlsConfig, folder: &Path) -> Result<Arc<ClientConfig>, ConfigError> {
+    // Named here, since the process-wide default is the host's to choose, and may be unset.
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let verifier = Verifier {
+        roots: tls.verify_certificate.then(|| roots(tls, folder)).transpose()?,
+        checks_name: tls.verify_hostname,
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| ConfigError::new("", error))?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match files::identity(tls, folder)? {
+        None => builder.with_no_client_auth(),
+        Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| {
+            ConfigError::new(
+                "crt_file",
+                format_args!("the certificate and key cannot be used together: {error}"),
+            )
+        })?,
+    };
+    if tls.alpn_protocols.iter().any(|name| !(1..=255).contains(&name.len())) {
+        return Err(ConfigError::new("alpn_protocols", "each name must be 1 to 255 bytes long"));
+    }
+    config.alpn_protocols = tls.alpn_protocols.iter().map(|name| name.as_bytes().into()).collect();
+    Ok(Arc::new(config))
 }
 
 fn roots(tls: &TlsConfig, folder: &Path) -> Result<RootCertStore, ConfigError> {

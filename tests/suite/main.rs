@@ -3,6 +3,7 @@
 
 mod support;
 
+mod brokers;
 mod commands;
 mod config;
 mod contract;

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use amqp_source::{Error, Pipeline, Registry, Source, config::Protocol};
+use amqp_source::{Checked, Error, Pipeline, Registry, Source, config::Protocol};
 
 use crate::{print, shutdown};
 
@@ -40,7 +40,7 @@ async fn connect(mut pipeline: Pipeline) -> anyhow::Result<()> {
         }
     };
     for source in pipeline.sources() {
-        report(source.check().await.map(|()| findings(source)))?;
+        report(source.inspect().await.map(|checked| findings(source, checked)))?;
     }
     for (name, found) in pipeline.check_sinks().await {
         if let Some(found) = found.transpose() {
@@ -50,10 +50,14 @@ async fn connect(mut pipeline: Pipeline) -> anyhow::Result<()> {
     Ok(result?)
 }
 
-fn findings(source: &Source) -> String {
+fn findings(source: &Source, checked: Checked) -> String {
     let (config, name) = (source.config(), source.queue());
     let brokers: Vec<_> = config.connection_string.0.iter().map(ToString::to_string).collect();
-    let queue = if let Some(node) = source.raw_node() {
+    let queue = if checked == Checked::OnlyLogin {
+        format!(
+            "this broker cannot be asked about `{name}` without side effects, so check its spelling"
+        )
+    } else if let Some(node) = source.raw_node() {
         format!("a run reads the node `{node}`")
     } else if source.has_private_queue() && config.protocol == Protocol::Amqp10 {
         "on RabbitMQ, a run makes a private queue".into()

@@ -3,6 +3,7 @@
 //! It does everything over AMQP 0-9-1 but consuming. Each one costs a thread, so it is opened for
 //! a job and closed afterwards.
 
+mod last_reply;
 mod relay;
 
 use std::time::Duration;
@@ -13,9 +14,10 @@ use lapin::{
     protocol::constants::REPLY_SUCCESS,
     uri::{AMQPUri, AMQPUserInfo, SASLMechanism},
 };
+use last_reply::LastReply;
 use relay::Relay;
 
-use super::{BrokerError, Endpoint, link::amqp091, transport::step};
+use super::{Broker, BrokerError, Endpoint, Login, link::amqp091, transport::step};
 use crate::config::{AuthMechanism, BrokerUrl};
 
 /// Dropping it closes the socket and ends lapin's thread, even if channels are still held or the
@@ -23,7 +25,8 @@ use crate::config::{AuthMechanism, BrokerUrl};
 pub(crate) struct Client {
     connection: Connection,
     timeout: Duration,
-    rabbitmq: Option<(u32, u32)>,
+    broker: Broker,
+    last_reply: LastReply,
     _relay: Relay,
 }
 
@@ -32,17 +35,23 @@ impl Client {
     pub(crate) async fn open(endpoint: &Endpoint) -> Result<Self, BrokerError> {
         let Endpoint { url, connection_name, .. } = endpoint;
         let greeted = amqp091::greet(endpoint).await?;
-        let rabbitmq = greeted.rabbitmq;
+        let (broker, last_reply) = (greeted.broker, LastReply::default());
         let properties = ConnectionProperties::default()
             .with_connection_name(connection_name.as_str().into())
             .with_client_property("product".into(), env!("CARGO_PKG_NAME").into())
             .with_client_property("version".into(), env!("CARGO_PKG_VERSION").into());
         let log_in = async {
-            let connected = Relay::connect(greeted, login(url), properties).await;
-            connected.map_err(|error| BrokerError::from_lapin(&error, rabbitmq.is_some()))
+            let connected = Relay::connect(
+                greeted,
+                uri(url, endpoint.login()?),
+                properties,
+                last_reply.clone(),
+            )
+            .await;
+            connected.map_err(|error| BrokerError::from_lapin(&error, broker.is_rabbitmq()))
         };
         let (connection, relay) = step(url.timeout, "logging in", log_in).await?;
-        Ok(Self { connection, timeout: url.timeout, rabbitmq, _relay: relay })
+        Ok(Self { connection, timeout: url.timeout, broker, last_reply, _relay: relay })
     }
 
     /// A new channel. The broker closes a channel when it refuses a request on it.
@@ -61,16 +70,14 @@ impl Client {
     }
 
     pub(crate) fn classify(&self, error: &lapin::Error) -> BrokerError {
-        BrokerError::from_lapin(error, self.is_rabbitmq())
+        match self.last_reply.take() {
+            Some((code, text)) => BrokerError::from_reply(code, &text, self.broker.is_rabbitmq()),
+            None => BrokerError::from_lapin(error, self.broker.is_rabbitmq()),
+        }
     }
 
-    pub(crate) fn is_rabbitmq(&self) -> bool {
-        self.rabbitmq.is_some()
-    }
-
-    /// The major and minor version, if the broker is RabbitMQ.
-    pub(crate) fn rabbitmq_version(&self) -> Option<(u32, u32)> {
-        self.rabbitmq
+    pub(crate) fn broker(&self) -> Broker {
+        self.broker
     }
 
     /// Whether the broker has stopped reading from this connection, as it does to a publisher
@@ -99,10 +106,9 @@ impl Client {
 }
 
 /// What lapin needs for the handshake. Its `Display` shows the password, so it is never printed.
-fn login(url: &BrokerUrl) -> AMQPUri {
-    let (user, password) = url.login();
+fn uri(url: &BrokerUrl, Login { user, password }: Login) -> AMQPUri {
     let mut uri = AMQPUri { vhost: url.virtual_host.clone(), ..AMQPUri::default() };
-    uri.authority.userinfo = AMQPUserInfo { username: user.into(), password: password.into() };
+    uri.authority.userinfo = AMQPUserInfo { username: user, password: password.reveal().into() };
     uri.query.heartbeat = Some(url.heartbeat);
     uri.query.auth_mechanism = url.auth_mechanism.map(|mechanism| match mechanism {
         AuthMechanism::Plain => SASLMechanism::Plain,

@@ -18,8 +18,12 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, DuplexStream, copy_bidirectional_with_sizes, duplex},
     task::JoinHandle,
 };
-use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
+use tokio_util::{
+    compat::{Compat, TokioAsyncReadCompatExt},
+    io::InspectReader,
+};
 
+use super::last_reply::LastReply;
 use crate::broker::link::amqp091::Greeted;
 
 /// RabbitMQ's largest frame, by default.
@@ -36,9 +40,10 @@ impl Relay {
         greeted: Greeted,
         login: AMQPUri,
         properties: ConnectionProperties,
+        last_reply: LastReply,
     ) -> lapin::Result<(Connection, Self)> {
         let (ours, lapins) = duplex(BUFFER_BYTES);
-        let relay = Self(tokio::spawn(copy(greeted, ours)));
+        let relay = Self(tokio::spawn(copy(greeted, ours, last_reply)));
         let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), PipeReactor::default()));
         let pipe = Mutex::new(Some(lapins));
         let connect = async move |_, _| {
@@ -56,11 +61,12 @@ impl Drop for Relay {
     }
 }
 
-async fn copy(mut greeted: Greeted, mut lapin: DuplexStream) -> io::Result<()> {
+async fn copy(greeted: Greeted, mut lapin: DuplexStream, last_reply: LastReply) -> io::Result<()> {
     // The broker has already had a protocol header from us, and the greeting is its answer.
     lapin.read_exact(&mut [0; PROTOCOL_HEADER_BYTES]).await?;
     lapin.write_all(&greeted.greeting).await?;
-    copy_bidirectional_with_sizes(&mut lapin, &mut greeted.socket, BUFFER_BYTES, BUFFER_BYTES)
+    let mut socket = InspectReader::new(greeted.socket, last_reply.watcher());
+    copy_bidirectional_with_sizes(&mut lapin, &mut socket, BUFFER_BYTES, BUFFER_BYTES)
         .await
         .map(drop)
 }

@@ -21,7 +21,7 @@ pub(crate) use original::{EnvelopeFormat, Original};
 use crate::config::Protocol;
 use crate::{
     BrokerError,
-    broker::{Endpoint, Subscription, admin},
+    broker::{Endpoint, Subscription, admin, dialect::RABBITMQ},
     config::StreamOffset,
     message::Body,
 };
@@ -49,6 +49,11 @@ pub(crate) trait Link: Send {
     /// Whether the broker keeps a message until it is settled.
     fn keeps_unsettled(&self) -> bool {
         true
+    }
+
+    /// After how many deliveries this broker drops a message, unless the queue has its own limit.
+    fn delivery_limit(&self) -> u64 {
+        RABBITMQ.delivery_limit
     }
 
     /// Asks the broker to send no more. What is on its way still arrives.
@@ -173,6 +178,16 @@ pub(crate) struct Opened {
     pub ready_messages: Option<u64>,
 }
 
+/// How much [`Source::inspect`](crate::Source::inspect) could check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Checked {
+    /// The login, and all that the source needs at the broker.
+    Everything,
+    /// Only the login. Asking for the node would create it or a subscription, or prove nothing.
+    OnlyLogin,
+}
+
 /// Connects, declares the topology and subscribes. Every step has the URL's timeout.
 pub(crate) async fn open(options: &LinkOptions<'_>) -> Result<Opened, BrokerError> {
     if let Some(channel) = &options.subscription.host_channel {
@@ -189,11 +204,11 @@ pub(crate) async fn open(options: &LinkOptions<'_>) -> Result<Opened, BrokerErro
 pub(crate) async fn check(
     endpoint: &Endpoint,
     subscription: &Subscription,
-) -> Result<(), BrokerError> {
+) -> Result<Checked, BrokerError> {
     match endpoint.protocol {
         #[cfg(feature = "amqp10")]
         Protocol::Amqp10 => amqp10::check(endpoint, subscription).await,
-        _ => amqp091::check(endpoint, subscription).await,
+        _ => amqp091::check(endpoint, subscription).await.map(|()| Checked::Everything),
     }
 }
 

@@ -37,6 +37,8 @@ pub(super) struct Pipe {
     needs_flush: bool,
     heartbeat: Option<(Heartbeat, Interval)>,
     silence: Duration,
+    ticks: Option<Interval>,
+    has_ticked: bool,
 }
 
 pub(super) struct Heartbeat {
@@ -56,6 +58,8 @@ impl Pipe {
             needs_flush: false,
             heartbeat: None,
             silence: Duration::ZERO,
+            ticks: None,
+            has_ticked: false,
         }
     }
 
@@ -70,17 +74,31 @@ impl Pipe {
     }
 
     pub(super) fn start_heartbeat(&mut self, heartbeat: Heartbeat) {
-        let mut ticks = interval_at(Instant::now() + heartbeat.period, heartbeat.period);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let ticks = every(heartbeat.period);
         self.heartbeat = Some((heartbeat, ticks));
     }
 
+    /// From now on [`transfer`](Self::transfer) also returns once a second, for a link that has
+    /// work to do while nothing arrives.
+    pub(super) fn start_ticks(&mut self) {
+        self.ticks = Some(every(Duration::from_secs(1)));
+    }
+
+    /// Whether there has been a tick since the last call.
+    pub(super) fn take_tick(&mut self) -> bool {
+        std::mem::take(&mut self.has_ticked)
+    }
+
     /// Writes what is queued and keeps up the heartbeat. With `read`, it returns once more bytes
-    /// have come; without, only on an error. It is safe to cancel.
+    /// have come; without, only on an error or a tick. It is safe to cancel.
     pub(super) async fn transfer(&mut self, read: bool) -> Result<(), BrokerError> {
         poll_fn(|cx| {
             self.poll_heartbeat(cx, read)?;
             let written = self.poll_write(cx);
+            if self.ticks.as_mut().is_some_and(|ticks| ticks.poll_tick(cx).is_ready()) {
+                self.has_ticked = true;
+                return Poll::Ready(Ok(()));
+            }
             // The broker's reason for closing says more than the failed write that follows it.
             if read && let Poll::Ready(result) = self.poll_read(cx) {
                 return Poll::Ready(result);
@@ -161,6 +179,12 @@ impl Pipe {
         self.silence = Duration::ZERO;
         Poll::Ready(if read == 0 { Err(closed()) } else { Ok(()) })
     }
+}
+
+fn every(period: Duration) -> Interval {
+    let mut ticks = interval_at(Instant::now() + period, period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks
 }
 
 fn closed() -> BrokerError {

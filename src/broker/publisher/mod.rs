@@ -103,6 +103,8 @@ impl Publisher {
         let default_envelope = Envelope::new(routing_key, properties)?;
         let endpoint = Endpoint {
             url: url.clone(),
+            all_urls: [url.clone()].into(),
+            password_file: None,
             tls: TlsClient::for_urls(std::slice::from_ref(url), tls, Path::new(""))?,
             protocol: Protocol::Amqp091,
             connection_name: "amqp-source publish".into(),

@@ -10,7 +10,7 @@ use node::{NodeBinding, ResolvedNode};
 
 use crate::config::{
     Address, Arguments, Binding, ConfigError, ExchangeConfig, Filter, QueueConfig, SourceConfig,
-    check_name,
+    SubscriptionConfig, check_name,
 };
 
 /// Vector's default, so that its configurations read the same queue.
@@ -36,6 +36,9 @@ pub(crate) struct Topology {
     pub node: String,
     /// Whether `node` has neither of RabbitMQ's forms.
     pub is_raw_node: bool,
+    /// Whether `node` is known to be a queue, because the key `queue` gave it.
+    pub is_queue_node: bool,
+    pub durable_subscription: Option<SubscriptionConfig>,
     pub filters: Vec<Filter>,
     /// A key that is set, and that over AMQP 1.0 only RabbitMQ can honour.
     pub key_for_rabbitmq: Option<&'static str>,
@@ -79,6 +82,8 @@ impl Topology {
         }
         let queue = queue.unwrap_or(DEFAULT_QUEUE.into());
         Ok(Self {
+            is_queue_node: node.address.is_none(),
+            durable_subscription: config.subscription.clone(),
             node: node.address.unwrap_or_else(|| queue.clone()),
             is_raw_node: node.is_raw,
             node_binding: node.binding,
@@ -102,6 +107,15 @@ impl Topology {
     pub(crate) fn private_expiry(&self) -> Option<Duration> {
         let millis = self.queue_argument("x-expires")?.as_u64()?;
         self.is_private.then_some(Duration::from_millis(millis))
+    }
+
+    /// The private queue's declaration for a broker that refuses RabbitMQ's arguments. The queue
+    /// cannot expire there, so one that may be lost goes with its consumer.
+    pub(crate) fn portable_private_queue(&self, config: &QueueConfig) -> QueueConfig {
+        let mut config = config.clone();
+        config.arguments.retain(|name, _| !matches!(name.as_str(), "x-queue-type" | "x-expires"));
+        config.auto_delete |= self.is_disposable;
+        config
     }
 
     /// Whether a stop waits for the consumers to empty the queue.
@@ -144,7 +158,6 @@ fn key_for_rabbitmq(config: &SourceConfig) -> Option<&'static str> {
         ("`declare`", config.declare.exchange.is_some() || config.declare.queue.is_some()),
         ("`bindings`", !config.bindings.is_empty()),
         ("`address`", config.address.is_some()),
-        ("`stream`", config.stream.is_some()),
         ("`queue` beside `node`", config.queue.is_some() && config.node.is_some()),
     ];
     keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))

@@ -41,7 +41,7 @@ impl QueueWriter {
         };
         match admin.find_queue(queue).await {
             Err(error) if error.kind() == BrokerErrorKind::Missing => {
-                let config = declaration(admin.client().rabbitmq_version(), is_replicated);
+                let config = declaration(admin.client().broker().rabbitmq_version(), is_replicated);
                 admin.declare_queue(queue, &config).await?;
             }
             found => drop(found?),

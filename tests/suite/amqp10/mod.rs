@@ -1,6 +1,8 @@
 //! What only AMQP 1.0 has. What it shares with 0-9-1 is tested over both, in the other modules.
 
 mod asyncapi;
+mod azure;
+mod brokers;
 mod config;
 mod peer;
 mod proton;

@@ -123,8 +123,14 @@ def numbered() -> list[bytes]:
     return [section(DATA, b'{"n":%d,"pad":""}' % n) for n in range(50)]
 
 
+def redelivered() -> list[bytes]:
+    messages = (Message(body=f'{{"n":{n}}}', delivery_count=n) for n in (5, 6, 11, 12))
+    return [message.encode() for message in messages]
+
+
 SCRIPTS: dict[str, Callable[[], list[bytes]]] = {
-    script.__name__: script for script in (bodies, large, types, metadata, hostile, numbered)
+    script.__name__: script
+    for script in (bodies, large, types, metadata, hostile, numbered, redelivered)
 }
 
 

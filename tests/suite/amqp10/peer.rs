@@ -1,4 +1,4 @@
-//! Runs `peer.py`.
+//! Runs `peer.py`, by itself or as one of the brokers in `brokers.py`.
 
 use std::{
     fs,
@@ -20,9 +20,23 @@ pub struct Peer {
 
 impl Peer {
     pub fn start() -> Self {
+        Self::run("peer.py", &[])
+    }
+
+    /// The peer as a class of `brokers.py`.
+    pub fn playing(broker: &str) -> Self {
+        Self::run("brokers.py", &[broker])
+    }
+
+    pub fn redirecting(broker: &str, to: &Self) -> Self {
+        Self::run("brokers.py", &[broker, &to.reports("port")[0].to_string()])
+    }
+
+    fn run(script: &str, arguments: &[&str]) -> Self {
         let output = NamedTempFile::new().unwrap();
         let mut command = Command::new(PYTHON);
-        command.args(["-c", include_str!("peer.py")]).stdout(output.reopen().unwrap());
+        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/amqp10"));
+        command.args(["-B", script]).args(arguments).stdout(output.reopen().unwrap());
         let mut peer = Self { child: command.spawn().unwrap(), output };
         wait_for("the peer to listen", || {
             assert!(peer.child.try_wait().unwrap().is_none(), "install python3-qpid-proton");
@@ -31,11 +45,15 @@ impl Peer {
         peer
     }
 
+    pub fn url(&self) -> String {
+        format!("amqp://127.0.0.1:{}", self.reports("port")[0])
+    }
+
     /// A source that reads JSON from the peer, with `settings` on top.
     pub fn source(&self, settings: Value) -> Value {
         let source = json!({
             "type": "amqp",
-            "connection_string": format!("amqp://127.0.0.1:{}", self.reports("port")[0]),
+            "connection_string": self.url(),
             "protocol": "1.0",
             "decoding": {"codec": "json"},
         });

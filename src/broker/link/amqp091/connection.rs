@@ -21,7 +21,7 @@ use crate::{
     BrokerError,
     broker::link::pipe::Pipe,
     broker::transport::{self, step},
-    broker::{Endpoint, major_and_minor},
+    broker::{Broker, Endpoint, Login, PasswordWatch},
     broker::{arguments::field_table, transport::Socket},
     config::{AuthMechanism, BrokerUrl},
 };
@@ -34,7 +34,11 @@ const FRAME_MAX: u32 = 128 << 10;
 pub(super) struct Connection {
     pub wire: Wire,
     pub timeout: Duration,
-    pub is_rabbitmq: bool,
+    pub broker: Broker,
+    /// Whether the broker tells a consumer that its queue has been deleted.
+    pub notifies_of_cancel: bool,
+    /// Set if the login was from a file, and the broker can take a new one.
+    pub password: Option<PasswordWatch>,
     /// What the broker calls itself.
     pub product: Text,
     is_channel_open: bool,
@@ -45,19 +49,15 @@ pub(in crate::broker) struct Greeted {
     pub socket: Box<dyn Socket>,
     /// The broker's `connection.start` frame.
     pub greeting: Vec<u8>,
-    /// The major and minor version, if the broker is RabbitMQ.
-    pub rabbitmq: Option<(u32, u32)>,
+    pub broker: Broker,
 }
 
 /// Connects, and checks that the peer speaks AMQP 0-9-1 and offers the URL's way to log in.
 pub(in crate::broker) async fn greet(endpoint: &Endpoint) -> Result<Greeted, BrokerError> {
     let (connection, start) = Connection::connect(endpoint, 0).await?;
-    let version =
-        start.server_properties.inner().get("version").and_then(AMQPValue::as_long_string);
-    let version = version.map(ToString::to_string).unwrap_or_default();
     Ok(Greeted {
         greeting: encode(&AMQPFrame::Method(0, OnConnection(connection::AMQPMethod::Start(start)))),
-        rabbitmq: connection.is_rabbitmq.then(|| major_and_minor(&version)),
+        broker: connection.broker,
         socket: connection.wire.pipe.into_socket(),
     })
 }
@@ -67,7 +67,9 @@ impl Connection {
     pub(super) async fn open(endpoint: &Endpoint, prefetch: u16) -> Result<Self, BrokerError> {
         let Endpoint { url, connection_name, .. } = endpoint;
         let (mut connection, _) = Self::connect(endpoint, prefetch).await?;
-        step(url.timeout, "logging in", connection.log_in(url, connection_name)).await?;
+        let login = endpoint.login()?;
+        step(url.timeout, "logging in", connection.log_in(url, &login, connection_name)).await?;
+        connection.password = PasswordWatch::new(endpoint, connection.broker, login.password);
         Ok(connection)
     }
 
@@ -80,7 +82,9 @@ impl Connection {
         let mut connection = Self {
             wire,
             timeout,
-            is_rabbitmq: false,
+            broker: Broker::UNKNOWN,
+            notifies_of_cancel: false,
+            password: None,
             product: Text::default(),
             is_channel_open: false,
         };
@@ -92,6 +96,18 @@ impl Connection {
     pub(super) fn send(&mut self, method: AMQPClass) {
         let channel = if let OnConnection(_) = method { 0 } else { CHANNEL };
         self.wire.send(&AMQPFrame::Method(channel, method));
+    }
+
+    /// Gives the broker the token in the password's file, if that has changed. The broker closes
+    /// the connection if it does not accept the token.
+    pub(super) fn update_token(&mut self) {
+        if let Some(token) = self.password.as_mut().and_then(PasswordWatch::poll) {
+            let update = connection::UpdateSecret {
+                new_secret: token.reveal().into(),
+                reason: "the token was replaced".into(),
+            };
+            self.send(OnConnection(connection::AMQPMethod::UpdateSecret(update)));
+        }
     }
 
     /// Sends a method and waits for the answer. A refusal closes the channel, so the next
@@ -180,7 +196,7 @@ impl Connection {
     }
 
     fn closed_by_broker(&self, code: u16, reason: &ShortString) -> BrokerError {
-        BrokerError::from_reply(code, reason.as_str(), self.is_rabbitmq)
+        BrokerError::from_reply(code, reason.as_str(), self.broker.is_rabbitmq())
     }
 
     async fn read_greeting(&mut self, url: &BrokerUrl) -> Result<connection::Start, BrokerError> {
@@ -188,11 +204,7 @@ impl Connection {
         let OnConnection(connection::AMQPMethod::Start(start)) = self.next_method().await? else {
             return Err(protocol_error("no greeting"));
         };
-        if let Some(AMQPValue::LongString(product)) = start.server_properties.inner().get("product")
-        {
-            self.product = product.to_string().into();
-        }
-        self.is_rabbitmq = self.product == "RabbitMQ";
+        self.identify(&start.server_properties);
         let (mechanism, offered) =
             (url.auth_mechanism.unwrap_or(AuthMechanism::Plain), start.mechanisms.to_string());
         if !offered.split(' ').any(|name| name == mechanism.name()) {
@@ -204,14 +216,34 @@ impl Connection {
         Ok(start)
     }
 
-    async fn log_in(&mut self, url: &BrokerUrl, name: &str) -> Result<(), BrokerError> {
+    fn identify(&mut self, properties: &FieldTable) {
+        let properties = properties.inner();
+        let text = |name| {
+            let text = properties.get(name).and_then(AMQPValue::as_long_string);
+            text.map(ToString::to_string).unwrap_or_default()
+        };
+        let names = Vec::from_iter(properties.keys().map(ShortString::as_str));
+        self.broker = Broker::identify(&text("product"), &text("version"), &names);
+        self.product = text("product").into();
+        let capabilities = properties.get("capabilities").and_then(AMQPValue::as_field_table);
+        self.notifies_of_cancel = capabilities
+            .and_then(|all| all.inner().get("consumer_cancel_notify"))
+            == Some(&AMQPValue::Boolean(true));
+    }
+
+    async fn log_in(
+        &mut self,
+        url: &BrokerUrl,
+        login: &Login,
+        name: &str,
+    ) -> Result<(), BrokerError> {
         use connection::AMQPMethod::{Open, StartOk, Tune, TuneOk};
 
         let mechanism = url.auth_mechanism.unwrap_or(AuthMechanism::Plain);
         self.send(OnConnection(StartOk(connection::StartOk {
             client_properties: client_properties(name),
             mechanism: mechanism.name().into(),
-            response: sasl_response(mechanism, url).into(),
+            response: sasl_response(mechanism, login).into(),
             locale: "en_US".into(),
         })));
         let OnConnection(Tune(tune)) = self.next_method().await? else {
@@ -243,8 +275,8 @@ fn client_properties(name: &str) -> FieldTable {
     field_table(&properties.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }
 
-fn sasl_response(mechanism: AuthMechanism, url: &BrokerUrl) -> Vec<u8> {
-    let (user, password) = url.login();
+fn sasl_response(mechanism: AuthMechanism, login: &Login) -> Vec<u8> {
+    let (user, password) = (login.user.as_str(), login.password.reveal());
     match mechanism {
         AuthMechanism::Plain => format!("\0{user}\0{password}").into(),
         AuthMechanism::External | AuthMechanism::Anonymous => Vec::new(),

@@ -1,5 +1,7 @@
 //! The [`Link`] over AMQP 0-9-1.
 
+use std::time::Duration;
+
 use amq_protocol::{
     protocol::{
         AMQPClass::{self, Basic, Queue},
@@ -10,6 +12,7 @@ use amq_protocol::{
 };
 use amqp_source_codecs::event::Timestamp;
 use async_trait::async_trait;
+use tokio::time::Instant;
 
 use super::{
     STREAM_OFFSET,
@@ -23,15 +26,21 @@ use crate::{
     broker::link::{
         Delivery, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement, Subscribed,
     },
-    broker::{Cause, admin},
+    broker::{Cause, admin, arguments::field_table},
     config::{MAX_NAME_BYTES, StreamOffset},
 };
+
+/// How often to look for the queue, on a broker that does not say when it is deleted.
+const LOOK_FOR_QUEUE_EVERY: Duration = Duration::from_secs(5);
 
 struct Consumer {
     connection: Connection,
     assembler: Assembler,
     queue: String,
     kind: QueueKind,
+    arguments: FieldTable,
+    /// When to look for the queue again, if the broker would not say that it is gone.
+    next_look: Option<Instant>,
     first_tag: String,
     /// Each change of prefetch moves to a new consumer, and this counts them from 1.
     consumers: u32,
@@ -58,6 +67,11 @@ pub(in crate::broker::link) async fn open(
     };
     let is_stream = kind == QueueKind::Stream;
     connection.wire.pipe.spool_under(&subscription.data_dir);
+    // A user who may not count the queue's messages may not look for it either.
+    let must_look = !connection.notifies_of_cancel && ready_messages.is_some();
+    if must_look || connection.password.is_some() {
+        connection.wire.pipe.start_ticks();
+    }
     let consumer = Consumer {
         assembler: Assembler::new(
             subscription.layout.clone(),
@@ -67,6 +81,8 @@ pub(in crate::broker::link) async fn open(
         connection,
         queue: subscription.topology.queue.clone(),
         kind,
+        arguments: field_table(&subscription.consumer_arguments),
+        next_look: must_look.then(|| Instant::now() + LOOK_FOR_QUEUE_EVERY),
         first_tag: tag,
         consumers: 1,
         pending_cancels: 0,
@@ -76,7 +92,7 @@ pub(in crate::broker::link) async fn open(
     Ok(Opened {
         link: Box::new(consumer),
         kind,
-        resizing: resizing(kind),
+        resizing: resizing(kind, subscription),
         ready_messages: ready_messages.filter(|_| !is_stream),
     })
 }
@@ -88,12 +104,21 @@ async fn subscribe(
 ) -> Result<(String, Option<u64>, QueueKind), BrokerError> {
     let topology = &subscription.topology;
     let ready_messages = count_ready(connection, &topology.queue).await?;
-    let may_be_stream = connection.is_rabbitmq && topology.may_be_stream();
+    let may_be_stream = connection.broker.is_rabbitmq() && topology.may_be_stream();
     let action = format!("consuming from the queue `{}`", topology.queue);
-    let mut try_consume = async |prefetch, arguments| {
+    let mut try_consume = async |prefetch, offset| {
+        let arguments = consumer_arguments(subscription, offset);
         connection.request(&action, qos(prefetch)).await?;
         match connection
-            .request(&action, consume(&topology.queue, &subscription.consumer_tag, arguments))
+            .request(
+                &action,
+                consume(
+                    &topology.queue,
+                    &subscription.consumer_tag,
+                    arguments,
+                    subscription.is_exclusive,
+                ),
+            )
             .await?
         {
             Basic(AMQPMethod::ConsumeOk(ok)) => Ok(ok.consumer_tag.to_string()),
@@ -104,7 +129,7 @@ async fn subscribe(
     // refusal names the type.
     let mut is_classic = topology.is_classic();
     if may_be_stream || subscription.stream.is_some() {
-        match try_consume(prefetch, stream_arguments(start)).await {
+        match try_consume(prefetch, Some(start)).await {
             Ok(tag) => return Ok((tag, ready_messages, QueueKind::Stream)),
             Err(error) if error.kind() != BrokerErrorKind::Conflict => return Err(error),
             Err(error) if subscription.stream.is_some() => {
@@ -114,13 +139,16 @@ async fn subscribe(
         }
     }
     let kind = if is_classic { QueueKind::Classic } else { QueueKind::Other };
-    let prefetch = if kind.starts_small(resizing(kind)) { first_prefetch } else { prefetch };
-    Ok((try_consume(prefetch, FieldTable::default()).await?, ready_messages, kind))
+    let prefetch =
+        if kind.starts_small(resizing(kind, subscription)) { first_prefetch } else { prefetch };
+    Ok((try_consume(prefetch, None).await?, ready_messages, kind))
 }
 
-/// On a stream, the old consumer and the new one would both get every message.
-fn resizing(kind: QueueKind) -> Resizing {
+/// On a stream, the old consumer and the new one would both get every message. An exclusive
+/// consumer would have to leave first, and a standby could then take its place.
+fn resizing(kind: QueueKind, subscription: &Subscription) -> Resizing {
     match kind {
+        _ if subscription.is_exclusive => Resizing::Never,
         QueueKind::Classic => Resizing::BestWhenFull,
         QueueKind::Stream => Resizing::Never,
         QueueKind::Other => Resizing::OnlyWhenFull,
@@ -133,13 +161,14 @@ pub(super) async fn count_ready(
     connection: &mut Connection,
     name: &str,
 ) -> Result<Option<u64>, BrokerError> {
-    let passive = queue::Declare { queue: name.into(), passive: true, ..Default::default() };
     let action = format!("looking for the queue `{name}`");
-    match connection.request(&action, Queue(queue::AMQPMethod::Declare(passive))).await {
+    match connection.request(&action, look_for(name)).await {
         Ok(Queue(queue::AMQPMethod::DeclareOk(found))) => Ok(Some(found.message_count.into())),
         Ok(_) => Err(super::protocol_error("a wrong answer")),
         // Some brokers want more than read permission for this, and consuming needs no more.
         Err(error) if error.kind() == BrokerErrorKind::Refused => Ok(None),
+        // It may be the exclusive queue of the host's connection.
+        Err(error) if error.kind() == BrokerErrorKind::InUse => Ok(None),
         Err(error) => Err(error),
     }
 }
@@ -151,7 +180,8 @@ pub(super) async fn is_stream(
     let queue = &subscription.topology.queue;
     let action = format!("asking whether the queue `{queue}` is a stream");
     connection.request(&action, qos(1)).await?;
-    let probe = consume(queue, &subscription.consumer_tag, stream_arguments(StreamOffset::Next));
+    let probe =
+        consume(queue, &subscription.consumer_tag, stream_arguments(StreamOffset::Next), false);
     match connection.request(&action, probe).await {
         Err(error) if error.kind() == BrokerErrorKind::Conflict => Ok(false),
         answer => answer.map(|_| true),
@@ -169,6 +199,10 @@ impl Consumer {
             }
             match self.connection.read_method(&frame)? {
                 Some(Basic(AMQPMethod::Cancel(_))) => self.subscribed = Subscribed::No,
+                // The queue was deleted, and another was made under its name.
+                Some(Queue(queue::AMQPMethod::DeclareOk(found))) if found.consumer_count == 0 => {
+                    self.subscribed = Subscribed::No
+                }
                 Some(Basic(AMQPMethod::CancelOk(_))) => {
                     self.pending_cancels = self.pending_cancels.saturating_sub(1)
                 }
@@ -179,6 +213,16 @@ impl Consumer {
             }
         }
         Ok((arrivals.len(), self.subscribed) != before)
+    }
+
+    /// If the queue is gone, the broker answers the look by closing the channel.
+    fn tick(&mut self) {
+        self.connection.update_token();
+        let now = Instant::now();
+        if !self.is_leaving && self.next_look.is_some_and(|at| at <= now) {
+            self.connection.send(look_for(&self.queue));
+            self.next_look = Some(now + LOOK_FOR_QUEUE_EVERY);
+        }
     }
 
     /// A tag is never used twice, since a quorum queue finds a delivery's consumer by it.
@@ -208,6 +252,9 @@ impl Link for Consumer {
             {
                 return Ok(self.subscribed);
             }
+            if self.connection.wire.pipe.take_tick() {
+                self.tick();
+            }
             self.connection.wire.pipe.transfer(arrivals.is_some()).await?;
         }
     }
@@ -230,8 +277,12 @@ impl Link for Consumer {
         let old_tag = self.tag();
         self.consumers += 1;
         self.connection.send(qos(prefetch));
-        self.connection.send(consume(&self.queue, &self.tag(), FieldTable::default()));
+        self.connection.send(consume(&self.queue, &self.tag(), self.arguments.clone(), false));
         self.cancel(old_tag);
+    }
+
+    fn delivery_limit(&self) -> u64 {
+        self.connection.broker.dialect.delivery_limit
     }
 
     fn unsubscribe(&mut self) {
@@ -248,16 +299,34 @@ fn qos(prefetch_count: u16) -> AMQPClass {
     Basic(AMQPMethod::Qos(basic::Qos { prefetch_count, global: false }))
 }
 
-fn consume(queue: &str, tag: &str, arguments: FieldTable) -> AMQPClass {
+fn look_for(name: &str) -> AMQPClass {
+    let passive = queue::Declare { queue: name.into(), passive: true, ..Default::default() };
+    Queue(queue::AMQPMethod::Declare(passive))
+}
+
+fn consume(queue: &str, tag: &str, arguments: FieldTable, exclusive: bool) -> AMQPClass {
     Basic(AMQPMethod::Consume(basic::Consume {
         queue: queue.into(),
         consumer_tag: tag.into(),
         arguments,
+        exclusive,
         ..Default::default()
     }))
 }
 
-pub(in crate::broker::link) fn stream_arguments(start: StreamOffset) -> FieldTable {
+/// The user's arguments, and on a stream where to start.
+pub(in crate::broker::link) fn consumer_arguments(
+    subscription: &Subscription,
+    start: Option<StreamOffset>,
+) -> FieldTable {
+    let mut arguments = start.map(stream_arguments).unwrap_or_default();
+    for (name, value) in &field_table(&subscription.consumer_arguments) {
+        arguments.insert(name.clone(), value.clone());
+    }
+    arguments
+}
+
+fn stream_arguments(start: StreamOffset) -> FieldTable {
     let offset = match start {
         StreamOffset::First => AMQPValue::LongString("first".into()),
         StreamOffset::Last => AMQPValue::LongString("last".into()),

@@ -12,7 +12,7 @@ mod wire;
 
 use connection::Connection;
 pub(in crate::broker) use connection::{Greeted, greet};
-pub(super) use consumer::{open, stream_arguments};
+pub(super) use consumer::{consumer_arguments, open};
 pub(super) use delivery::read_stream_offset;
 
 use crate::{
@@ -54,7 +54,7 @@ pub(super) async fn prepare_queue(
     let (topology, needs_stream) = (&subscription.topology, subscription.stream.is_some());
     admin::declare(endpoint, topology).await?;
     briefly(endpoint, async |connection| {
-        let is_rabbitmq = connection.is_rabbitmq;
+        let is_rabbitmq = connection.broker.is_rabbitmq();
         let ready_messages = consumer::count_ready(connection, &topology.queue).await?;
         let is_stream = (needs_stream || is_rabbitmq && topology.may_be_stream())
             && match consumer::is_stream(connection, subscription).await {

@@ -6,6 +6,8 @@ use std::{collections::VecDeque, ops::RangeInclusive};
 #[derive(Debug)]
 pub(super) struct Credit {
     pub prefetch: u16,
+    /// The most that is granted at one time.
+    pub max_outstanding: u32,
     /// The deliveries that have begun, counted on from the broker's first number.
     pub delivery_count: u32,
     /// What is left of the last grant.
@@ -17,7 +19,14 @@ pub(super) struct Credit {
 
 impl Credit {
     pub(super) fn new(prefetch: u16, delivery_count: u32) -> Self {
-        Self { prefetch, delivery_count, outstanding: 0, unsettled: VecDeque::new(), last_tag: 0 }
+        Self {
+            prefetch,
+            max_outstanding: u32::MAX,
+            delivery_count,
+            outstanding: 0,
+            unsettled: VecDeque::new(),
+            last_tag: 0,
+        }
     }
 
     /// Counts a delivery at its first frame, and returns its tag.
@@ -30,10 +39,10 @@ impl Credit {
         self.last_tag
     }
 
-    /// Forgets the latest delivery, which its sender gave up.
-    pub(super) fn abort(&mut self) {
-        self.unsettled.pop_back();
+    /// Forgets the latest delivery, which its sender gave up, and returns its id.
+    pub(super) fn abort(&mut self) -> Option<u32> {
         self.last_tag -= 1;
+        self.unsettled.pop_back().map(|(_, id)| id)
     }
 
     /// The broker has counted on without sending, which it does to give up credit.
@@ -48,6 +57,7 @@ impl Credit {
     /// deliveries may be on their way.
     pub(super) fn top_up(&mut self) -> bool {
         let room = usize::from(self.prefetch).saturating_sub(self.unsettled.len()) as u32;
+        let room = room.min(self.max_outstanding);
         let has_grown = room > self.outstanding;
         self.outstanding = self.outstanding.max(room);
         has_grown

@@ -17,6 +17,9 @@ const APACHE: u64 = 0x468c << 32;
 
 const STREAM_OFFSET: &str = "rabbitmq:stream-offset-spec";
 
+/// Event Hubs finds its filter by this key.
+const PARTITION_START: &str = "apache.org:selector-filter:string";
+
 /// The filters of one attach.
 #[derive(Default)]
 pub(super) struct Filters {
@@ -70,6 +73,24 @@ impl Filters {
         filters
     }
 
+    /// Where to start on a partition of Event Hubs, whose offsets here are sequence numbers. The
+    /// hub refuses a number that it has not reached, so this names the one before.
+    pub(super) fn for_partition(start: StreamOffset) -> Result<Self, BrokerError> {
+        let condition = match start {
+            StreamOffset::First | StreamOffset::Number(0) => "offset > '-1'".into(),
+            StreamOffset::Next => "offset > '@latest'".into(),
+            StreamOffset::Number(next) => format!("sequence-number > '{}'", next - 1),
+            StreamOffset::Time(time) => format!("enqueued-time > '{}'", time.as_millisecond() - 1),
+            StreamOffset::Last => {
+                return Err(BrokerError::refused("an event hub has no `last` chunk; use `next`"));
+            }
+        };
+        let (mut filters, selector) =
+            (Self::default(), format!("amqp.annotation.x-opt-{condition}"));
+        filters.insert(PARTITION_START, Descriptor::Code(APACHE | 4), selector.into());
+        Ok(filters)
+    }
+
     /// The first of the user's filters that is not among those that the broker says are in place.
     pub(super) fn missing_from(&self, sender: &Sender) -> Option<FilterType> {
         let is_in_place = |key: &Symbol| {
@@ -114,17 +135,24 @@ fn selector(filters: &[Filter]) -> String {
 }
 
 fn headers(filter: &Filter) -> Value {
-    let headers = filter.headers().into_iter().map(|(name, value)| {
-        let value = match value {
-            serde_json::Value::Bool(flag) => Value::Bool(flag),
-            serde_json::Value::String(text) => Value::String(text),
-            serde_json::Value::Number(number) => match number.as_i64() {
-                Some(integer) => Value::Long(integer),
-                None => Value::Double(number.as_f64().unwrap_or(f64::NAN).into()),
-            },
-            _ => Value::Null,
-        };
-        (Value::String(name), value)
-    });
-    Value::Map(headers.chain([("x-match".into(), "all".into())]).collect())
+    let mut headers = filter.headers();
+    headers.insert("x-match".into(), "all".into());
+    amqp_value(&headers.into())
+}
+
+pub(super) fn amqp_value(value: &serde_json::Value) -> Value {
+    use serde_json::Value as Json;
+    match value {
+        Json::Null => Value::Null,
+        Json::Bool(flag) => Value::Bool(*flag),
+        Json::String(text) => Value::String(text.clone()),
+        Json::Number(number) => match number.as_i64() {
+            Some(integer) => Value::Long(integer),
+            None => Value::Double(number.as_f64().unwrap_or(f64::NAN).into()),
+        },
+        Json::Array(items) => Value::List(items.iter().map(amqp_value).collect()),
+        Json::Object(map) => Value::Map(
+            map.iter().map(|(name, value)| (name.as_str().into(), amqp_value(value))).collect(),
+        ),
+    }
 }

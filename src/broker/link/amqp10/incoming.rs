@@ -3,18 +3,21 @@
 //! Only the fields that matter here are read, so no encoding or extension in the others can keep
 //! the source from connecting.
 
+use std::ops::RangeInclusive;
+
 use super::{
     item::{Item, Items},
     protocol_error,
 };
-use crate::{BrokerError, BrokerErrorKind, broker::major_and_minor};
+use crate::{BrokerError, BrokerErrorKind, broker::error::Redirect};
 
 /// A frame's descriptor is either the code or the name.
-const DESCRIPTORS: [(u64, &str); 10] = [
+const DESCRIPTORS: [(u64, &str); 11] = [
     (0x10, "amqp:open:list"),
     (0x11, "amqp:begin:list"),
     (0x12, "amqp:attach:list"),
     (0x13, "amqp:flow:list"),
+    (0x15, "amqp:disposition:list"),
     (0x16, "amqp:detach:list"),
     (0x17, "amqp:end:list"),
     (0x18, "amqp:close:list"),
@@ -31,23 +34,26 @@ pub(super) enum Incoming {
     SaslChallenge,
     /// The outcome's code.
     SaslOutcome(Option<u64>),
-    Open {
-        /// 0 for none.
-        idle_millis: u32,
-        /// The major and minor version, if the broker is RabbitMQ.
-        rabbitmq: Option<(u32, u32)>,
-        /// What the broker calls itself.
-        product: String,
-    },
+    Open(Greeting),
     Begin {
         next_outgoing_id: u32,
     },
-    /// `None` is a refusal, and the detach that follows says why.
-    Attach(Option<Sender>),
+    Attach {
+        handle: u32,
+        /// Whether the broker's end is the one that receives.
+        is_receiver: bool,
+        /// `None` is a refusal, and the detach that follows says why.
+        sender: Option<Sender>,
+    },
+    /// A flow that is about a link.
     Flow {
+        handle: u32,
         delivery_count: Option<u32>,
+        credit: u32,
         wants_echo: bool,
     },
+    /// The broker has settled these deliveries of its own. The error says why it rejects our outcome.
+    Settled(RangeInclusive<u32>, Option<BrokerError>),
     Ended(Scope, Option<BrokerError>),
     Other,
 }
@@ -55,9 +61,20 @@ pub(super) enum Incoming {
 /// What a detach, an end or a close ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Scope {
-    Link,
+    /// With the broker's handle.
+    Link(u32),
     Session,
     Connection,
+}
+
+/// What the broker says of itself.
+pub(super) struct Greeting {
+    /// 0 for none.
+    pub idle_millis: u32,
+    pub product: String,
+    pub version: String,
+    pub property_names: Vec<String>,
+    pub capabilities: Vec<String>,
 }
 
 /// The broker's end of a link.
@@ -65,6 +82,10 @@ pub(super) struct Sender {
     pub sends_settled: bool,
     pub delivery_count: u32,
     pub capabilities: Vec<String>,
+    /// Whether the source outlasts the link.
+    pub is_durable: bool,
+    /// Whether the source says that each link gets its own copies.
+    pub is_topic: bool,
     /// The key of each filter that is in place, with its value if that is text.
     pub filters: Vec<(String, Option<String>)>,
 }
@@ -81,18 +102,41 @@ impl Incoming {
             "amqp:sasl-challenge:list" => Self::SaslChallenge,
             "amqp:sasl-outcome:list" => Self::SaslOutcome(fields[0].unsigned()),
             "amqp:open:list" => {
-                let [_, _, _, _, idle_time_out, _, _, _, _, properties, ..] = fields;
-                let idle_millis = number(idle_time_out).unwrap_or(0);
-                let product = property(properties, "product").unwrap_or_default();
-                Self::Open { idle_millis, rabbitmq: rabbitmq_version(properties), product }
+                let [_, _, _, _, idle_time_out, _, _, capabilities, _, properties, ..] = fields;
+                let property = |name| entry(properties, name).and_then(text).unwrap_or_default();
+                Self::Open(Greeting {
+                    idle_millis: number(idle_time_out).unwrap_or(0),
+                    product: property("product"),
+                    version: property("version"),
+                    property_names: entries(properties).map(|(name, _)| name).collect(),
+                    capabilities: symbols(capabilities),
+                })
             }
             "amqp:begin:list" => Self::Begin { next_outgoing_id: number(fields[1]).unwrap_or(0) },
-            "amqp:attach:list" => Self::Attach(Sender::read(fields)),
+            "amqp:attach:list" => Self::Attach {
+                handle: number(fields[1]).unwrap_or(0),
+                is_receiver: fields[2].is_true(),
+                sender: Sender::read(fields),
+            },
             "amqp:flow:list" => {
-                let [_, _, _, _, _, delivery_count, _, _, _, echo, ..] = fields;
-                Self::Flow { delivery_count: number(delivery_count), wants_echo: echo.is_true() }
+                let [_, _, _, _, handle, delivery_count, credit, _, _, echo, ..] = fields;
+                number(handle).map_or(Self::Other, |handle| Self::Flow {
+                    handle,
+                    delivery_count: number(delivery_count),
+                    credit: number(credit).unwrap_or(0),
+                    wants_echo: echo.is_true(),
+                })
             }
-            "amqp:detach:list" => Self::Ended(Scope::Link, error(fields[2])),
+            "amqp:disposition:list" => {
+                let [is_receiver, first, last, settled, state, ..] = fields;
+                let first = number(first).filter(|_| settled.is_true() && !is_receiver.is_true());
+                first.map_or(Self::Other, |first| {
+                    Self::Settled(first..=number(last).unwrap_or(first), rejection(state))
+                })
+            }
+            "amqp:detach:list" => {
+                Self::Ended(Scope::Link(number(fields[0]).unwrap_or(0)), error(fields[2]))
+            }
             "amqp:end:list" => Self::Ended(Scope::Session, error(fields[0])),
             "amqp:close:list" => Self::Ended(Scope::Connection, error(fields[0])),
             _ => Self::Other,
@@ -103,7 +147,7 @@ impl Incoming {
 impl Scope {
     pub(super) fn name(self) -> &'static str {
         match self {
-            Self::Link => "link",
+            Self::Link(_) => "link",
             Self::Session => "session",
             Self::Connection => "connection",
         }
@@ -113,48 +157,61 @@ impl Scope {
 impl Sender {
     fn read(attach: [Item<'_>; 12]) -> Option<Self> {
         let [_, _, _, settle_mode, _, source, _, _, _, delivery_count, _, capabilities] = attach;
-        let [.., filters] = source.described()?.1.fields::<8>()?;
+        let [_, durable, expiry, _, _, _, mode, filters, _, _, kinds] =
+            source.described()?.1.fields()?;
         let filters = entries(filters).filter(|(_, filter)| !filter.is_null());
         let value = |filter: Item<'_>| text(filter.described().map_or(filter, |(_, value)| value));
         Some(Self {
             sends_settled: settle_mode.unsigned() == Some(SENDS_SETTLED),
             delivery_count: number(delivery_count).unwrap_or(0),
             capabilities: symbols(capabilities),
+            is_durable: durable.unsigned().is_some_and(|durability| durability > 0)
+                || expiry.text() == Some(b"never"),
+            is_topic: mode.text() == Some(b"copy")
+                || symbols(kinds).iter().any(|kind| kind == "topic"),
             filters: filters.map(|(key, filter)| (key, value(filter))).collect(),
         })
     }
 }
 
-fn property(properties: Item<'_>, name: &str) -> Option<String> {
-    text(entries(properties).find(|(key, _)| key == name)?.1)
-}
-
-fn rabbitmq_version(properties: Item<'_>) -> Option<(u32, u32)> {
-    property(properties, "product").filter(|product| product.contains("RabbitMQ"))?;
-    Some(major_and_minor(&property(properties, "version").unwrap_or_default()))
+fn rejection(state: Item<'_>) -> Option<BrokerError> {
+    let (_, outcome) =
+        state.described().filter(|(name, _)| name.names(0x25, "amqp:rejected:list"))?;
+    error(outcome.fields::<1>()?[0])
 }
 
 fn error(item: Item<'_>) -> Option<BrokerError> {
-    let [condition, reason] =
-        item.described()?.1.fields()?.map(text).map(Option::unwrap_or_default);
-    let kind = match condition.strip_prefix("amqp:").unwrap_or_default() {
-        "not-found" | "resource-deleted" => BrokerErrorKind::Missing,
-        "precondition-failed" => BrokerErrorKind::Conflict,
-        "unauthorized-access"
-        | "not-allowed"
-        | "not-implemented"
-        | "invalid-field"
-        | "resource-locked" => BrokerErrorKind::Refused,
-        _ => BrokerErrorKind::Unavailable,
-    };
-    Some(BrokerError::from_broker(kind, &reason, condition))
+    let [condition, reason, info] = item.described()?.1.fields()?;
+    let [condition, reason] = [condition, reason].map(text).map(Option::unwrap_or_default);
+    let detail = |name| entry(info, name).and_then(text);
+    if matches!(condition.as_str(), "amqp:connection:redirect" | "amqp:link:redirect")
+        && let Some(host) = detail("network-host")
+    {
+        // Brokers write the port as any kind of integer.
+        let port = entry(info, "port").and_then(integer).and_then(|port| port.try_into().ok());
+        let (hostname, address) = (detail("hostname"), detail("address"));
+        return Some(BrokerError::redirected(Redirect { host, port, hostname, address }));
+    }
+    // Another connection has our container's id, which is that of a durable subscription.
+    if detail("invalid-field").is_some_and(|field| field == "container-id") {
+        return Some(BrokerError::from_broker(BrokerErrorKind::InUse, &reason, condition));
+    }
+    Some(BrokerError::from_condition(&condition, &reason))
+}
+
+pub(super) fn entry<'a>(map: Item<'a>, name: &str) -> Option<Item<'a>> {
+    entries(map).find(|(key, _)| key == name).map(|(_, value)| value)
+}
+
+pub(super) fn integer(item: Item<'_>) -> Option<u64> {
+    item.unsigned().or_else(|| item.signed()?.try_into().ok())
 }
 
 fn number(item: Item<'_>) -> Option<u32> {
     item.unsigned()?.try_into().ok()
 }
 
-fn text(item: Item<'_>) -> Option<String> {
+pub(super) fn text(item: Item<'_>) -> Option<String> {
     item.text().map(|bytes| String::from_utf8_lossy(bytes).into())
 }
 
@@ -208,9 +265,10 @@ mod tests {
         let open: [&[u8]; _] =
             [NULL, NULL, NULL, NULL, b"\x52\x09", &empty, &empty, &empty, NULL, &properties];
         assert!(matches!(
-            Incoming::read(&described(0x10, &open)),
-            Ok(Incoming::Open { idle_millis: 9, rabbitmq: Some((4, 2)), product }) if product == "RabbitMQ"
-        ));
+                   Incoming::read(&described(0x10, &open)),
+                   Ok(Incoming::Open(Greeting { idle_millis: 9, product, version, .. }))
+        if product == "RabbitMQ" && version == "4.2.5"
+               ));
     }
 
     #[test]
@@ -218,7 +276,9 @@ mod tests {
         let filters = compound(0xc1, 4, b"\xa3\x01a\x40\xa3\x01b\x00\x53\x04\xa1\x01x");
         let source = described(0x28, &[NULL, NULL, NULL, NULL, NULL, NULL, b"\xa3\x01z", &filters]);
         let attach = described(0x12, &[NULL, NULL, NULL, NULL, NULL, &source]);
-        let Ok(Incoming::Attach(Some(sender))) = Incoming::read(&attach) else { panic!() };
+        let Ok(Incoming::Attach { sender: Some(sender), .. }) = Incoming::read(&attach) else {
+            panic!()
+        };
         assert_eq!(sender.filters, [("b".into(), Some("x".into()))]);
     }
 }

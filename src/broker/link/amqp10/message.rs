@@ -13,6 +13,7 @@ use bytes::Bytes;
 
 use super::{
     body::{Structured, plain_bytes},
+    incoming::integer,
     item::{Item, Items},
     value::Values,
 };
@@ -280,8 +281,14 @@ impl<'a, R: FnMut(usize) -> Result<(), DecodeError>> Reading<'a, R> {
                 self.properties.push_text(Text::from_static("type"), message.slice_ref(kind));
             }
             (Some(b"x-stream-offset"), None) if self.link.is_stream => {
-                let offset = value.unsigned().or_else(|| value.signed()?.try_into().ok());
-                self.metadata.offset = offset.unwrap_or(self.metadata.offset);
+                self.metadata.offset = integer(value).unwrap_or(self.metadata.offset);
+            }
+            // It is an offset on Event Hubs, and stays among the annotations.
+            (Some(b"x-opt-sequence-number"), None)
+                if self.link.is_stream && !self.link.is_rabbitmq =>
+            {
+                self.metadata.offset = integer(value).unwrap_or(self.metadata.offset);
+                return false;
             }
             _ => return false,
         }

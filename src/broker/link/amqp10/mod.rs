@@ -7,36 +7,55 @@
 mod body;
 mod connection;
 mod credit;
+mod destination;
 mod filters;
 mod incoming;
 mod item;
+mod locks;
+mod login;
+mod management;
 pub(crate) mod message;
+mod node;
+mod rabbitmq;
 mod receiver;
+mod renewal;
 mod selector;
 mod terminus;
 mod value;
 mod wire;
 
-use connection::Connection;
+use destination::Destination;
 pub(super) use receiver::open;
 
 use crate::{
     BrokerError,
-    broker::{Endpoint, Subscription},
+    broker::{Checked, Endpoint, Subscription},
 };
 
 pub(super) async fn check(
     endpoint: &Endpoint,
     subscription: &Subscription,
-) -> Result<(), BrokerError> {
-    let mut connection = Connection::open(endpoint, 0).await?;
-    let result = terminus::check(&mut connection, endpoint, subscription).await;
-    result.and(connection.close().await)
+) -> Result<Checked, BrokerError> {
+    let mut destination = Destination::new(endpoint);
+    loop {
+        let mut connection = destination.connect(0).await?;
+        let checked = if connection.broker.is_rabbitmq() {
+            let checked = rabbitmq::check(&mut connection, &destination.endpoint, subscription);
+            checked.await.map(|()| Checked::Everything)
+        } else {
+            node::check(&mut connection, &destination, subscription).await
+        };
+        let closed = connection.close().await;
+        match checked {
+            Ok(checked) => return closed.map(|()| checked),
+            Err(error) => destination.follow(error)?,
+        }
+    }
 }
 
 pub(super) async fn is_rabbitmq(endpoint: &Endpoint) -> Result<bool, BrokerError> {
-    let connection = Connection::open(endpoint, 0).await?;
-    let is_rabbitmq = connection.rabbitmq.is_some();
+    let connection = Destination::new(endpoint).connect(0).await?;
+    let is_rabbitmq = connection.broker.is_rabbitmq();
     connection.close().await.map(|()| is_rabbitmq)
 }
 

@@ -6,14 +6,23 @@ use amqp_source_codecs::event::Timestamp;
 use async_trait::async_trait;
 use bytes::Bytes;
 use fe2o3_amqp_types::{
-    definitions::Role,
-    messaging::{Accepted, DeliveryState, Rejected},
+    definitions::{self, ErrorCondition, Role},
+    messaging::{Accepted, DeliveryState, Modified, Rejected},
     performatives::Disposition,
 };
+use tokio::time::Instant;
 
 use super::{
-    connection::Connection, credit::Credit, incoming::Incoming, message::MessageReader,
-    protocol_error, terminus, wire::Transfer,
+    connection::{Connection, HANDLE},
+    credit::Credit,
+    destination::Destination,
+    incoming::Incoming,
+    locks::Locks,
+    message::MessageReader,
+    node, protocol_error, rabbitmq,
+    renewal::Renewal,
+    terminus::Attached,
+    wire::Transfer,
 };
 use crate::{
     BrokerError, BrokerErrorKind,
@@ -21,7 +30,12 @@ use crate::{
         Delivery, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement, Subscribed,
         pipe::bytes_left_in_buffers,
     },
+    broker::{dialect::Rejection, transport::step},
 };
+
+/// A link with locks reads even when the consumer has no room, since it cannot renew a lock that
+/// it has not seen. This bounds the messages that can then arrive.
+const MAX_CREDIT_WITH_LOCKS: u32 = 100;
 
 struct Receiver {
     connection: Connection,
@@ -31,6 +45,10 @@ struct Receiver {
     current: Option<u64>,
     /// Its frames so far, if it takes more than one.
     parts: Vec<Bytes>,
+    renewal: Option<Renewal>,
+    /// What a link with locks has read while the consumer had no room.
+    read_ahead: Vec<Delivery>,
+    is_volatile: bool,
     has_had_settled: bool,
     is_leaving: bool,
     subscribed: Subscribed,
@@ -40,25 +58,36 @@ pub(in crate::broker::link) async fn open(
     options: &LinkOptions<'_>,
 ) -> Result<Opened, BrokerError> {
     let LinkOptions { endpoint, subscription, prefetch, first_prefetch, .. } = *options;
-    let mut connection = Connection::open(endpoint, prefetch).await?;
-    let terminus::Attached { delivery_count, is_stream } =
-        match terminus::subscribe(&mut connection, options).await {
-            Ok(attached) => attached,
-            Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
-            Err(error) => {
-                // Only so that the broker does not log a connection that ended abruptly.
-                let _ = connection.close().await;
-                return Err(error);
-            }
-        };
+    let mut destination = Destination::new(endpoint);
+    // A broker keeps a subscription that is not shared under its client's container id.
+    let durable = subscription.topology.durable_subscription.as_ref();
+    destination.container_id = durable.filter(|one| !one.shared).map(|one| one.name.clone());
+    let (mut connection, Attached { delivery_count, is_stream, is_volatile, has_locks }) =
+        subscribe(&mut destination, options).await?;
     let (is_rabbitmq, broker_product) =
-        (connection.rabbitmq.is_some(), connection.product.as_str().into());
+        (connection.broker.is_rabbitmq(), connection.product.as_str().into());
     let kind = if is_stream { QueueKind::Stream } else { QueueKind::Other };
     let prefetch = if kind.starts_small(Resizing::Freely) { first_prefetch } else { prefetch };
     connection.wire.pipe.spool_under(&subscription.data_dir);
+    let mut credit = Credit::new(prefetch, delivery_count);
+    let address = destination.address.as_ref().unwrap_or(&subscription.topology.node);
+    let renewal = if has_locks {
+        credit.max_outstanding = MAX_CREDIT_WITH_LOCKS;
+        Some(Renewal::of_locks(address, &subscription.consumer_tag))
+    } else {
+        Renewal::of_token(&mut connection, &destination.endpoint)
+    };
+    if renewal.is_some() {
+        connection.wire.pipe.start_ticks();
+    }
+    if is_volatile {
+        tracing::warn!(
+            "`{address}` may be a topic, whose messages are lost while the source is not connected; set `subscription`, or if it is a queue, name it in `queue`"
+        );
+    }
     let receiver = Receiver {
         connection,
-        credit: Credit::new(prefetch, delivery_count),
+        credit,
         reader: MessageReader {
             layout: subscription.layout.clone(),
             broker_product,
@@ -67,6 +96,9 @@ pub(in crate::broker::link) async fn open(
         },
         current: None,
         parts: Vec::new(),
+        renewal,
+        read_ahead: Vec::new(),
+        is_volatile,
         has_had_settled: false,
         is_leaving: false,
         subscribed: Subscribed::Yes,
@@ -74,47 +106,112 @@ pub(in crate::broker::link) async fn open(
     Ok(Opened { link: Box::new(receiver), kind, resizing: Resizing::Freely, ready_messages: None })
 }
 
+/// Connects and attaches, wherever the broker redirects to.
+async fn subscribe(
+    destination: &mut Destination,
+    &LinkOptions { subscription, prefetch, start, .. }: &LinkOptions<'_>,
+) -> Result<(Connection, Attached), BrokerError> {
+    loop {
+        let mut connection = destination.connect(prefetch).await?;
+        let attached = if connection.broker.is_rabbitmq() {
+            rabbitmq::subscribe(&mut connection, &destination.endpoint, subscription, start).await
+        } else {
+            node::subscribe(&mut connection, destination, subscription, start).await
+        };
+        let error = match attached {
+            Ok(attached) => return Ok((connection, attached)),
+            Err(error) => error,
+        };
+        if error.kind() != BrokerErrorKind::Unavailable {
+            // Only so that the broker does not log a connection that ended abruptly.
+            let _ = connection.close().await;
+        }
+        destination.follow(error)?;
+    }
+}
+
 impl Receiver {
     /// Takes the deliveries out of what has been read.
     fn read_frames(&mut self, arrivals: &mut Vec<Delivery>) -> Result<(), BrokerError> {
-        let now = Timestamp::now();
+        let (now, before) = (Timestamp::now(), arrivals.len());
         while let Some(frame) = self.connection.wire.next_frame()? {
-            match Transfer::read(frame) {
-                Ok(transfer) => arrivals.extend(self.join(transfer, now)?),
+            let transfer = match Transfer::read(frame) {
+                Ok(transfer) => transfer,
                 Err(frame) => {
-                    if let Incoming::Flow { delivery_count, wants_echo } =
-                        self.connection.read(&frame)?
-                    {
-                        delivery_count.into_iter().for_each(|count| self.credit.skip_to(count));
-                        if wants_echo {
-                            self.flow();
-                        }
-                    }
+                    self.read_performative(&frame)?;
+                    continue;
+                }
+            };
+            self.connection.next_incoming_id = self.connection.next_incoming_id.wrapping_add(1);
+            match &mut self.renewal {
+                Some(renewal) if self.connection.is_other_link(transfer.handle) => {
+                    renewal.read_reply(&transfer)?;
+                }
+                _ => arrivals.extend(self.join(transfer, now)?),
+            }
+        }
+        if let Some((locks, latest)) = self.locks().zip(arrivals[before..].last()) {
+            locks.observe(&latest.metadata, now);
+        }
+        Ok(())
+    }
+
+    fn read_performative(&mut self, frame: &[u8]) -> Result<(), BrokerError> {
+        match self.connection.read(frame)? {
+            Incoming::Flow { handle, delivery_count, wants_echo, .. }
+                if !self.connection.is_other_link(handle) =>
+            {
+                delivery_count.into_iter().for_each(|count| self.credit.skip_to(count));
+                if wants_echo {
+                    self.flow();
+                }
+            }
+            Incoming::Settled(ids, error) => {
+                if let Some(error) = error.filter(|error| !self.is_our_rejection(error)) {
+                    tracing::warn!("a message was settled too late, and comes again: {error}");
+                }
+                self.locks().into_iter().for_each(|locks| locks.remove(ids.clone()));
+            }
+            incoming => {
+                if let Some(renewal) = &mut self.renewal {
+                    renewal.management.handle(&mut self.connection, incoming);
                 }
             }
         }
         Ok(())
     }
 
+    /// A broker confirms a rejection by repeating it.
+    fn is_our_rejection(&self, error: &BrokerError) -> bool {
+        let form = self.connection.broker.dialect.rejection;
+        matches!(form, Rejection::RejectedWith(condition) if error.has_condition(condition))
+    }
+
     /// Returns the delivery once it is whole. One that fits in a frame is not copied.
     #[inline]
     fn join(
         &mut self,
-        Transfer { delivery_id, settled, more, aborted, payload }: Transfer,
+        Transfer { delivery_id, tag: lock, settled, more, aborted, payload, .. }: Transfer,
         now: Timestamp,
     ) -> Result<Option<Delivery>, BrokerError> {
-        self.connection.next_incoming_id = self.connection.next_incoming_id.wrapping_add(1);
         let tag = match (self.current.take(), delivery_id) {
             (Some(tag), _) => tag,
-            (None, Some(id)) => self.credit.begin(id),
+            (None, Some(id)) => {
+                if let Some((locks, lock)) = self.locks().zip(lock).filter(|_| !settled) {
+                    locks.add(id, lock, Instant::now());
+                }
+                self.credit.begin(id)
+            }
             (None, None) => return Err(protocol_error("a delivery with no id")),
         };
         if aborted {
-            self.credit.abort();
+            if let Some((id, locks)) = self.credit.abort().zip(self.locks()) {
+                locks.remove(id..=id);
+            }
             self.parts.clear();
             return Ok(None);
         }
-        if settled && !mem::replace(&mut self.has_had_settled, true) {
+        if settled && !self.reader.is_stream && !mem::replace(&mut self.has_had_settled, true) {
             tracing::warn!(
                 "the broker forgets messages as it sends them, so a failure would lose them"
             );
@@ -135,18 +232,35 @@ impl Receiver {
     }
 
     fn dispose(&mut self, ids: RangeInclusive<u32>, state: DeliveryState) {
+        let locks = self.locks().map(|locks| locks.note_outcome(ids.clone()));
         self.connection.wire.send(&Disposition {
             role: Role::Receiver,
             first: *ids.start(),
             last: Some(*ids.end()),
-            settled: true,
+            // With locks the broker settles first, and so says whether the lock still held.
+            settled: locks.is_none(),
             state: Some(state),
             batchable: false,
         });
     }
 
     fn flow(&mut self) {
-        self.connection.flow(self.credit.delivery_count, self.credit.outstanding, self.is_leaving);
+        let Credit { delivery_count, outstanding, .. } = self.credit;
+        self.connection.flow(HANDLE, delivery_count, outstanding, self.is_leaving);
+    }
+
+    #[inline]
+    fn locks(&mut self) -> Option<&mut Locks> {
+        self.renewal.as_mut()?.locks()
+    }
+
+    /// Waits until the broker has confirmed each outcome, which a detach could otherwise overtake.
+    async fn await_confirmations(&mut self) -> Result<(), BrokerError> {
+        while self.locks().is_some_and(|locks| locks.awaits_confirmation()) {
+            self.connection.wire.pipe.transfer(true).await?;
+            self.read_frames(&mut Vec::new())?;
+        }
+        Ok(())
     }
 }
 
@@ -156,9 +270,16 @@ impl Link for Receiver {
         &mut self,
         mut arrivals: Option<&mut Vec<Delivery>>,
     ) -> Result<Subscribed, BrokerError> {
+        let reads_ahead = arrivals.is_none() && self.locks().is_some();
         loop {
+            if reads_ahead {
+                let mut read = mem::take(&mut self.read_ahead);
+                self.read_frames(&mut read)?;
+                self.read_ahead = read;
+            }
             if let Some(arrivals) = &mut arrivals {
                 let before = (arrivals.len(), self.subscribed);
+                arrivals.append(&mut self.read_ahead);
                 self.read_frames(arrivals)?;
                 if self.is_leaving && self.credit.outstanding == 0 && self.current.is_none() {
                     self.subscribed = Subscribed::No;
@@ -167,10 +288,15 @@ impl Link for Receiver {
                     return Ok(self.subscribed);
                 }
             }
-            if !self.is_leaving && self.credit.top_up() {
+            if !self.is_leaving && !reads_ahead && self.credit.top_up() {
                 self.flow();
             }
-            self.connection.wire.pipe.transfer(arrivals.is_some()).await?;
+            if self.connection.wire.pipe.take_tick()
+                && let Some(renewal) = &mut self.renewal
+            {
+                renewal.tick(&mut self.connection, Instant::now());
+            }
+            self.connection.wire.pipe.transfer(arrivals.is_some() || reads_ahead).await?;
         }
     }
 
@@ -183,7 +309,7 @@ impl Link for Receiver {
                 return;
             }
             Settlement::Reject(tag) if !self.reader.is_stream => {
-                (tag, Rejected { error: None }.into())
+                (tag, rejection(self.connection.broker.dialect.rejection))
             }
             Settlement::Accept(tag) | Settlement::Reject(tag) => (tag, Accepted {}.into()),
         };
@@ -197,7 +323,11 @@ impl Link for Receiver {
     }
 
     fn keeps_unsettled(&self) -> bool {
-        !self.has_had_settled
+        !self.has_had_settled && !self.is_volatile
+    }
+
+    fn delivery_limit(&self) -> u64 {
+        self.connection.broker.dialect.delivery_limit
     }
 
     /// Drains the link. Every broker answers that, while many ignore a request to echo a flow.
@@ -208,7 +338,25 @@ impl Link for Receiver {
         }
     }
 
-    async fn close(self: Box<Self>) -> Result<(), BrokerError> {
+    async fn close(mut self: Box<Self>) -> Result<(), BrokerError> {
+        step(self.connection.timeout, "closing", self.await_confirmations()).await?;
         self.connection.close().await
+    }
+}
+
+fn rejection(form: Rejection) -> DeliveryState {
+    match form {
+        Rejection::Rejected => Rejected { error: None }.into(),
+        Rejection::RejectedWith(condition) => {
+            let error =
+                definitions::Error::new(ErrorCondition::Custom(condition.into()), None, None);
+            Rejected { error: Some(error) }.into()
+        }
+        Rejection::UndeliverableHere => Modified {
+            delivery_failed: Some(true),
+            undeliverable_here: Some(true),
+            message_annotations: None,
+        }
+        .into(),
     }
 }

@@ -29,7 +29,11 @@ pub(super) struct Wire {
 
 /// A frame with a message, or a part of one.
 pub(super) struct Transfer {
+    /// The broker's number for the link.
+    pub handle: u32,
     pub delivery_id: Option<u32>,
+    /// The delivery tag, if it has the size of a lock token.
+    pub tag: Option<[u8; 16]>,
     pub settled: bool,
     pub more: bool,
     pub aborted: bool,
@@ -67,7 +71,13 @@ impl Wire {
 
     /// Queues a frame on channel 0, the only one in use.
     pub(super) fn send(&mut self, performative: &impl Serialize) {
-        let body = serde_amqp::to_vec(performative).expect("a performative has an encoding");
+        self.send_with(performative, &[]);
+    }
+
+    /// Queues a transfer and its message.
+    pub(super) fn send_with(&mut self, performative: &impl Serialize, payload: &[u8]) {
+        let mut body = serde_amqp::to_vec(performative).expect("a performative has an encoding");
+        body.extend_from_slice(payload);
         let output = &mut self.pipe.output;
         output.extend(((HEADER_BYTES + body.len()) as u32).to_be_bytes());
         output.extend([2, self.layer as u8, 0, 0]);
@@ -119,14 +129,16 @@ impl Transfer {
         let transfer = items
             .next_described()
             .filter(|(descriptor, _)| descriptor.names(TRANSFER_CODE, TRANSFER_NAME));
-        let Some([_, id, _, _, settled, more, _, _, _, aborted]) =
+        let Some([handle, id, tag, _, settled, more, _, _, _, aborted]) =
             transfer.and_then(|(_, list)| list.fields())
         else {
             return Err(frame);
         };
         let delivery_id = id.unsigned().map(|id| id as u32);
+        let handle = handle.unsigned().unwrap_or(0) as u32;
+        let tag = tag.binary().and_then(|tag| tag.try_into().ok());
         let (settled, more, aborted) = (settled.is_true(), more.is_true(), aborted.is_true());
         frame.advance(frame.len() - items.rest.len());
-        Ok(Self { delivery_id, settled, more, aborted, payload: frame })
+        Ok(Self { handle, delivery_id, tag, settled, more, aborted, payload: frame })
     }
 }

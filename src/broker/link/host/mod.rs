@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use amqp_source_codecs::event::Metadata;
 use consumer::HostConsumer;
-use lapin::{Channel, types::FieldTable};
+use lapin::Channel;
 use tokio::{sync::Mutex, task::JoinHandle};
 
 use super::{LinkOptions, Opened, QueueKind, Resizing, amqp091};
@@ -67,14 +67,18 @@ pub(super) async fn open(
     if endpoint.protocol != Protocol::Amqp091 {
         return Err(BrokerError::refused("a lapin channel speaks AMQP 0-9-1; remove `protocol`"));
     }
+    if subscription.is_exclusive {
+        return Err(BrokerError::refused(
+            "the broker would close the host's channel while the queue is in use; remove `exclusive`",
+        ));
+    }
     host.ensure_open()?;
     let amqp091::QueueFacts { is_rabbitmq, is_stream, ready_messages } =
         amqp091::prepare_queue(endpoint, subscription).await?;
     let (queue, tag) =
         (subscription.topology.queue.clone(), unique_tag(&subscription.consumer_tag));
     let action = format!("consuming from the queue `{queue}`");
-    let arguments =
-        if is_stream { amqp091::stream_arguments(start) } else { FieldTable::default() };
+    let arguments = amqp091::consumer_arguments(subscription, is_stream.then_some(start));
     let (host, layout, timeout) = (host.clone(), subscription.layout.clone(), endpoint.url.timeout);
     // The task finishes even if nobody waits for it, and dropping its link then cancels the
     // consumer. Otherwise that would stay on the channel, and hold messages for ever.

@@ -1,0 +1,124 @@
+//! Attaches to a queue or a stream of RabbitMQ, whose topology is made over AMQP 0-9-1.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{
+    connection::Connection,
+    filters::{Filters, has_selector, not_applied},
+    terminus::{Attached, NodeKind, attach, no_subscriptions},
+};
+use crate::{
+    BrokerError, BrokerErrorKind,
+    broker::link::amqp091,
+    broker::topology::node::unbound,
+    broker::{Endpoint, Subscription, admin, dialect::RABBITMQ},
+    config::{FilterType, MAX_NAME_BYTES, StreamOffset},
+};
+
+/// Earlier versions have AMQP 1.0 only as a plug-in, with other addresses and no annotations.
+const NATIVE_SINCE: (u32, u32) = (4, 0);
+
+/// From this version on, a link to a stream has [`STREAM_CAPABILITY`], and no other link does.
+const CAPABILITY_SINCE: (u32, u32) = (4, 2);
+const STREAM_CAPABILITY: &str = "AMQP_FILTEX_SQL_V1_0";
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub(super) async fn subscribe(
+    connection: &mut Connection,
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+    start: StreamOffset,
+) -> Result<Attached, BrokerError> {
+    let version = connection.broker.version;
+    suits_rabbitmq(subscription, version)?;
+    admin::declare(endpoint, &subscription.topology).await?;
+    let is_known_stream =
+        version < CAPABILITY_SINCE && amqp091::is_stream(endpoint, subscription).await?;
+    attach_to_rabbitmq(connection, subscription, start, is_known_stream).await
+}
+
+/// This attaches only to a stream, since a detach deletes an auto-delete queue.
+pub(super) async fn check(
+    connection: &mut Connection,
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+) -> Result<(), BrokerError> {
+    suits_rabbitmq(subscription, connection.broker.version)?;
+    amqp091::check(endpoint, subscription).await?;
+    if needs_stream(subscription).is_none() {
+        return Ok(());
+    }
+    let is_stream = match amqp091::is_stream(endpoint, subscription).await {
+        // The source will declare it.
+        Err(error) if error.kind() == BrokerErrorKind::Missing => {
+            return needs_stream(subscription)
+                .filter(|_| !subscription.topology.may_be_stream())
+                .map_or(Ok(()), Err);
+        }
+        answer => answer?,
+    };
+    match needs_stream(subscription) {
+        Some(error) if !is_stream => Err(error),
+        _ => attach_to_rabbitmq(connection, subscription, StreamOffset::Next, true).await.map(drop),
+    }
+}
+
+async fn attach_to_rabbitmq(
+    connection: &mut Connection,
+    subscription: &Subscription,
+    start: StreamOffset,
+    is_known_stream: bool,
+) -> Result<Attached, BrokerError> {
+    let topology = &subscription.topology;
+    let address = format!("/queues/{}", utf8_percent_encode(&topology.queue, RESERVED));
+    let filters = Filters::for_stream(&topology.filters, start);
+    let answer = attach(connection, subscription, &address, &filters, NodeKind::Unstated).await?;
+    // Any queue confirms these filters, and only a stream applies them.
+    let is_stream =
+        is_known_stream || answer.capabilities.iter().any(|name| name == STREAM_CAPABILITY);
+    if let Some(error) = needs_stream(subscription).filter(|_| !is_stream) {
+        return Err(error);
+    }
+    if let Some(kind) = filters.missing_from(&answer) {
+        return Err(not_applied(kind, "RabbitMQ does not take it as SQL, and its log says why"));
+    }
+    Ok(Attached {
+        delivery_count: answer.delivery_count,
+        is_stream,
+        is_volatile: false,
+        has_locks: false,
+    })
+}
+
+fn suits_rabbitmq(subscription: &Subscription, version: (u32, u32)) -> Result<(), BrokerError> {
+    if version < NATIVE_SINCE {
+        return Err(BrokerError::refused("AMQP 1.0 needs RabbitMQ 4; use `protocol: 0-9-1`"));
+    }
+    let topology = &subscription.topology;
+    if topology.durable_subscription.is_some() {
+        return Err(no_subscriptions(&RABBITMQ));
+    }
+    // For its older forms RabbitMQ makes a queue at each attach, which strands the one before.
+    let node = &topology.node;
+    if topology.is_raw_node && (node.starts_with('/') || node.len() > MAX_NAME_BYTES) {
+        return Err(BrokerError::refused(format_args!(
+            "on RabbitMQ, `node` is a queue's name, `/queues/NAME` or `/exchanges/NAME`, and `{node}` is none of them"
+        )));
+    }
+    match unbound(&topology.filters, topology.node_binding.as_ref())
+        .find(|kind| *kind != FilterType::Selector)
+    {
+        Some(kind) => Err(not_applied(kind, "RabbitMQ ignores it")),
+        None => Ok(()),
+    }
+}
+
+/// The error for a queue that turns out to be no stream, if the source needs one.
+fn needs_stream(subscription: &Subscription) -> Option<BrokerError> {
+    let cause = format!("the queue `{}` is no stream", subscription.topology.queue);
+    if has_selector(&subscription.topology.filters) {
+        return Some(not_applied(FilterType::Selector, &cause));
+    }
+    subscription.stream.map(|_| amqp091::no_stream(subscription))
+}

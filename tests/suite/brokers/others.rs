@@ -1,0 +1,70 @@
+//! Qpid Broker-J and LavinMQ over AMQP 0-9-1, against a stand-in with their habits.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use amq_protocol::protocol::{AMQPClass, basic, queue};
+use serde_json::{Value, json};
+
+use super::stand_in::{StandIn, close_channel, close_connection, found_queue};
+use crate::support::{Process, wait_for};
+
+fn broker_j_properties() -> Value {
+    json!({"qpid.instance_name": "broker"})
+}
+
+fn broker_j() -> StandIn {
+    StandIn::start(broker_j_properties(), |request| {
+        let has_arguments = !declaration(request)?.arguments.inner().is_empty();
+        has_arguments.then(|| close_connection(542, "Unsupported queue declare argument(s)"))
+    })
+}
+
+fn declaration(request: &AMQPClass) -> Option<&queue::Declare> {
+    let AMQPClass::Queue(queue::AMQPMethod::Declare(declare)) = request else { return None };
+    Some(declare)
+}
+
+fn consumers(broker: &StandIn) -> Vec<basic::Consume> {
+    let consume = |request| match request {
+        AMQPClass::Basic(basic::AMQPMethod::Consume(consume)) => Some(consume),
+        _ => None,
+    };
+    broker.requests().into_iter().filter_map(consume).collect()
+}
+
+#[test]
+fn a_private_queue_has_no_arguments_that_the_broker_would_refuse() {
+    let broker = broker_j();
+    let mut process = Process::run(broker.source(json!({"bindings": [{"exchange": "e"}]})));
+    wait_for("a consumer", || !consumers(&broker).is_empty());
+    process.stop();
+    assert!(!process.log().contains("WARN"));
+}
+
+#[test]
+fn a_declaration_that_is_denied_with_a_code_of_the_brokers_own_ends_the_run() {
+    let broker = broker_j();
+    let settings = json!({"queue": "q", "declare": {"queue": {"arguments": {"x-max-length": 1}}}});
+    let log = Process::run(broker.source(settings)).failure();
+    assert!(log.contains("Unsupported queue declare argument(s) (542)"), "{log}");
+}
+
+#[test]
+fn a_deleted_queue_is_noticed_though_the_broker_sends_no_cancel() {
+    for is_made_again in [false, true] {
+        let is_deleted = Arc::new(AtomicBool::new(false));
+        let was_deleted = is_deleted.clone();
+        let broker = StandIn::start(broker_j_properties(), move |request| {
+            let look = declaration(request).filter(|_| was_deleted.swap(false, SeqCst))?;
+            Some(if is_made_again { found_queue(look, 0) } else { close_channel(404, "not found") })
+        });
+        let mut process = Process::run(broker.source(json!({"queue": "q"})));
+        wait_for("a consumer", || consumers(&broker).len() == 1);
+        is_deleted.store(true, SeqCst);
+        wait_for("a new consumer", || consumers(&broker).len() == 2);
+        process.stop();
+    }
+}
