@@ -28,6 +28,7 @@
 //! | configure a source in code, or inside your own config | [`config::SourceConfig`] |
 //! | read logs, metrics, traces and their metadata | [`event`] |
 //! | buffer, retry or refuse events | [`sink`] |
+//! | change or drop events on their way | [`Pipeline::with_transform`], [`transform`] |
 //! | run several sources and sinks, or a pipeline file | [`Pipeline`] |
 //! | add a framer, codec or sink that YAML can name | [`Registry`] |
 //! | list or replay what could not be delivered | [`Source::quarantine`], [`Pipeline::replay_quarantine`] |
@@ -56,7 +57,7 @@ mod process;
 mod source;
 mod tls;
 
-pub use amqp_source_codecs::{decoding, encoding, event};
+pub use amqp_source_codecs::{decoding, encoding, event, transform};
 pub use amqp_source_framing as framing;
 pub use async_trait::async_trait;
 pub use broker::{BrokerError, BrokerErrorKind, Checked, Properties, PublishError, Publisher};

@@ -182,8 +182,8 @@ impl fmt::Debug for Source {
     }
 }
 
-/// A dot in a source's or route's name could not be told from the one between them in `inputs`.
-fn check_component_name(name: &str) -> Result<(), ConfigError> {
+/// A dot in the name of a source, route or transform could not be told from the one between them in `inputs`.
+pub(crate) fn check_component_name(name: &str) -> Result<(), ConfigError> {
     if name.is_empty() || name.contains(|c: char| c == '.' || c == '*' || c.is_control()) {
         return Err(ConfigError::new(
             "",

@@ -40,6 +40,16 @@ impl Consumer {
     /// Writes a pipeline into `folder`, with acknowledgements on and these settings for each
     /// `amqp` source, and returns the command that runs it.
     pub fn prepare(&self, sources: &[Value], folder: &Path) -> Result<Vec<String>> {
+        self.prepare_with_remap(sources, None, folder)
+    }
+
+    /// Likewise, with a `remap` transform in front of the sink if there is a `program`.
+    pub fn prepare_with_remap(
+        &self,
+        sources: &[Value],
+        program: Option<&str>,
+        folder: &Path,
+    ) -> Result<Vec<String>> {
         let mut named = Map::new();
         for (index, settings) in sources.iter().enumerate() {
             let mut source = settings.clone();
@@ -55,8 +65,14 @@ impl Consumer {
         };
         sink["inputs"] = named.keys().cloned().collect();
         sink["acknowledgements"] = json!({"enabled": true});
+        let mut pipeline = json!({"sources": named});
+        if let Some(program) = program {
+            let remap = json!({"type": "remap", "inputs": sink["inputs"], "source": program});
+            (pipeline["transforms"], sink["inputs"]) = (json!({"remap": remap}), json!(["remap"]));
+        }
+        pipeline["sinks"] = json!({"out": sink});
         let file = folder.join("pipeline.yaml");
-        fs::write(&file, format!("{:#}", json!({"sources": named, "sinks": {"out": sink}})))?;
+        fs::write(&file, format!("{pipeline:#}"))?;
         let file = file.to_string_lossy();
         Ok(self.command.iter().map(|word| word.replace(PLACEHOLDER, &file)).collect())
     }

@@ -15,21 +15,28 @@ pub struct Workload {
     pub name: &'static str,
     pub messages: usize,
     pub amqp10: bool,
+    /// The program of a `remap` transform between the source and the sink.
+    pub remap: Option<&'static str>,
     records: usize,
     format: Format,
     delimiting: Delimiting,
 }
 
 const JSON_1: Workload = Workload::new("json-1", 200_000, 1, Format::Json, Delimiting::Whole);
+const JSON_100: Workload = Workload::new("json-100", 5_000, 100, Format::Json, Delimiting::Newline);
 
-pub const WORKLOADS: [Workload; 7] = [
+/// Removes one field, changes one and adds one.
+const REMAP: &str = "del(.trace_id)\n.level = upcase!(.level)\n.failed = to_int!(.status) >= 500";
+
+pub const WORKLOADS: [Workload; 8] = [
     JSON_1,
-    Workload::new("json-100", 5_000, 100, Format::Json, Delimiting::Newline),
+    JSON_100,
     Workload::new("avro-1", 200_000, 1, Format::Avro, Delimiting::Whole),
     // Forty, because Vector 0.58 misreads varint-framed bodies past 8 KiB.
     Workload::new("protobuf-40", 12_500, 40, Format::Protobuf, Delimiting::Varint),
     Workload::new("otlp-100", 3_000, 100, Format::Otlp, Delimiting::Whole),
     Workload::new("syslog-100", 5_000, 100, Format::Syslog, Delimiting::Newline),
+    Workload { name: "remap-100", remap: Some(REMAP), ..JSON_100 },
     Workload { name: "json-1-amqp10", amqp10: true, ..JSON_1 },
 ];
 
@@ -41,7 +48,7 @@ impl Workload {
         format: Format,
         delimiting: Delimiting,
     ) -> Self {
-        Self { name, messages, amqp10: false, records, format, delimiting }
+        Self { name, messages, amqp10: false, remap: None, records, format, delimiting }
     }
 
     /// At `size` times the usual size, a batch has more records and a lone record a longer text.

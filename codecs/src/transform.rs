@@ -1,5 +1,7 @@
 //! The [`Transform`] trait: events to other events.
 
+#[cfg(feature = "vrl")]
+pub use crate::vrl::{Condition, Filter, FilterOptions, Remap, RemapOptions};
 use crate::{
     decoder::{DecodeError, Events},
     event::Event,

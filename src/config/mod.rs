@@ -15,6 +15,7 @@ mod stream;
 mod subscription;
 mod tls;
 mod topology;
+mod transform;
 mod url;
 pub(crate) mod vector;
 
@@ -39,6 +40,7 @@ pub use tls::{Secret, TlsConfig};
 pub use topology::{
     Arguments, Binding, Declare, ExchangeConfig, ExchangeType, HeaderMatch, QueueConfig,
 };
+pub(crate) use transform::TransformHeader;
 pub use url::{AuthMechanism, BrokerUrl, BrokerUrls, UrlError};
 
 /// The longest name, key or tag that AMQP 0-9-1 can carry, in bytes.

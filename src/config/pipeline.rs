@@ -6,12 +6,12 @@ use serde::{
     de::{self, IgnoredAny, MapAccess, Unexpected, Visitor, value::MapAccessDeserializer},
 };
 
-use super::{SourceConfig, document::flag};
+use super::{SourceConfig, TransformHeader, document::flag};
 
 /// A pipeline: sources that consume from brokers, and sinks that take their events.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[expect(dead_code, reason = "sources and sinks are read one by one, in the file's order")]
+#[expect(dead_code, reason = "the components are read one by one, in the file's order")]
 pub(crate) struct PipelineConfig {
     /// The folder for stream positions. Default: `amqp-source` in the user's state folder.
     pub data_dir: Option<PathBuf>,
@@ -22,6 +22,10 @@ pub(crate) struct PipelineConfig {
     /// The sources, by name.
     #[schemars(with = "BTreeMap<String, SourceConfig>")]
     pub sources: BTreeMap<String, IgnoredAny>,
+    /// The transforms, by name. Default: none.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, TransformHeader>")]
+    pub transforms: BTreeMap<String, IgnoredAny>,
     /// The sinks, by name.
     #[schemars(with = "BTreeMap<String, SinkHeader>")]
     pub sinks: BTreeMap<String, IgnoredAny>,
@@ -33,8 +37,8 @@ pub(crate) struct SinkHeader {
     /// `stdout` (or `console`), `file`, `otlp` or `blackhole`.
     #[serde(rename = "type")]
     pub kind: String,
-    /// The outputs that it takes: `SOURCE`, or `SOURCE.` and one of `logs`, `metrics`, `traces`,
-    /// `undecodable`, `refused`, `unmatched` or a route's name. `*` in a source's name matches any text.
+    /// The outputs that it takes: `TRANSFORM`, `SOURCE`, or `SOURCE.` and one of `logs`, `metrics`, `traces`,
+    /// `undecodable`, `refused`, `unmatched` or a route's name. `*` in a source's or transform's name matches any text.
     pub inputs: Vec<String>,
     /// Whether a message waits for this sink before it is acknowledged. Default: the pipeline's setting.
     pub acknowledgements: Option<Acknowledgements>,

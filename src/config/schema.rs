@@ -6,7 +6,7 @@ use schemars::{
 use serde_json::{Value, json};
 
 use super::{
-    PipelineConfig, SinkHeader,
+    PipelineConfig, SinkHeader, TransformHeader,
     sink::{BlackholeOptions, FileOptions, StdoutOptions},
     vector,
 };
@@ -21,21 +21,25 @@ pub fn json_schema() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let mut generator = settings.with_transform(RecursiveTransform(loosen)).into_generator();
     let types = [
-        sink_type::<StdoutOptions>(&["stdout", "console"], &mut generator),
-        sink_type::<FileOptions>(&["file"], &mut generator),
+        of_type::<StdoutOptions>(&["stdout", "console"], &mut generator),
+        of_type::<FileOptions>(&["file"], &mut generator),
         #[cfg(feature = "otlp")]
-        sink_type::<super::sink::otlp::OtlpOptions>(&["otlp"], &mut generator),
-        sink_type::<BlackholeOptions>(&["blackhole"], &mut generator),
+        of_type::<super::sink::otlp::OtlpOptions>(&["otlp"], &mut generator),
+        of_type::<BlackholeOptions>(&["blackhole"], &mut generator),
     ];
-    let mut sink = part::<SinkHeader>(&mut generator);
-    let names: Vec<_> = types.iter().flat_map(|(names, _)| *names).copied().collect();
-    sink["properties"]["type"]["anyOf"] =
-        json!([{"enum": names}, {"pattern": format!("{}|{VARIABLE}", in_any_case(&names))}]);
-    sink["allOf"] = types.into_iter().map(|(_, rule)| rule).collect();
+    let sink = component::<SinkHeader>(SinkHeader::KEYS, &types, &mut generator);
+    let types = [
+        #[cfg(feature = "vrl")]
+        of_type::<crate::decoding::vrl::RemapOptions>(&["remap"], &mut generator),
+        #[cfg(feature = "vrl")]
+        of_type::<crate::decoding::vrl::FilterOptions>(&["filter"], &mut generator),
+    ];
+    let transform = component::<TransformHeader>(TransformHeader::KEYS, &types, &mut generator);
 
     let mut schema = generator.root_schema_for::<PipelineConfig>().to_value();
     schema["title"] = "amqp-source pipeline".into();
     schema["properties"]["sinks"]["additionalProperties"] = sink;
+    schema["properties"]["transforms"]["additionalProperties"] = transform;
     for (key, reason) in vector::IGNORED_KEYS {
         let description = format!("Vector's key, ignored: {reason}.");
         schema["properties"][key] = json!({"description": description, "deprecated": true});
@@ -50,19 +54,41 @@ fn part<T: JsonSchema>(generator: &mut SchemaGenerator) -> Value {
     schema.to_value()
 }
 
-/// The rule that a sink of one of these types has the options `T`, and no others.
-fn sink_type<'a, T: JsonSchema>(
-    names: &'a [&'a str],
+/// The names of a type of sink or transform, and the schema of its options.
+type ComponentType = (&'static [&'static str], Value);
+
+fn of_type<T: JsonSchema>(
+    names: &'static [&'static str],
     generator: &mut SchemaGenerator,
-) -> (&'a [&'a str], Value) {
-    let mut options = part::<T>(generator);
-    options["title"] = names[0].into();
-    for key in SinkHeader::KEYS {
-        options["properties"][key] = true.into();
+) -> ComponentType {
+    (names, part::<T>(generator))
+}
+
+/// A sink or a transform: it has the `keys` of the header `H`, the options of its type, and no others.
+fn component<H: JsonSchema>(
+    keys: &[&str],
+    types: &[ComponentType],
+    generator: &mut SchemaGenerator,
+) -> Value {
+    let rule = |(names, options): &ComponentType| {
+        let mut options = options.clone();
+        options["title"] = names[0].into();
+        for key in keys {
+            options["properties"][key] = true.into();
+        }
+        let kind =
+            json!({"properties": {"type": {"pattern": in_any_case(names)}}, "required": ["type"]});
+        json!({"if": kind, "then": options})
+    };
+    if types.is_empty() {
+        return false.into();
     }
-    let kind =
-        json!({"properties": {"type": {"pattern": in_any_case(names)}}, "required": ["type"]});
-    (names, json!({"if": kind, "then": options}))
+    let mut header = part::<H>(generator);
+    let names: Vec<_> = types.iter().flat_map(|(names, _)| *names).copied().collect();
+    header["properties"]["type"]["anyOf"] =
+        json!([{"enum": names}, {"pattern": format!("{}|{VARIABLE}", in_any_case(&names))}]);
+    header["allOf"] = types.iter().map(rule).collect();
+    header
 }
 
 /// The loader reads a value as whatever its key needs, so the schema must take those spellings too.

@@ -15,7 +15,7 @@ pub(crate) const IGNORED_KEYS: Notes = &[
     ("latency_ewma_alpha", FIXED_METRICS),
     ("metrics_storage_refresh_period", FIXED_METRICS),
     ("telemetry", FIXED_METRICS),
-    ("timezone", "the `syslog` and `vrl` codecs each have their own `timezone`"),
+    ("timezone", "`remap` and the `syslog` and `vrl` codecs each have their own `timezone`"),
     ("wildcard_matching", "every input must match an output"),
 ];
 
@@ -36,8 +36,16 @@ pub(crate) const SINK_DEFAULTS: Defaults = &[
     (&["encoding", "timestamp_format"], Some("rfc3339")),
 ];
 
+pub(crate) const TRANSFORM_DEFAULTS: Defaults = &[
+    (&["drop_on_abort"], Some("true")),
+    (&["drop_on_error"], Some("true")),
+    (&["reroute_dropped"], Some("false")),
+    (&["runtime"], Some("ast")),
+];
+
+const FAILED_EVENTS: &str = "remove it, since the message of a failed event goes to the quarantine";
 const FIXED_METRICS: &str = "the metrics are a fixed set";
-const NO_FIELD_SHAPING: &str = "write every field, or reshape events with the `vrl` codec";
+const NO_FIELD_SHAPING: &str = "write every field, or reshape events with a `remap` transform";
 const ROTATE: &str = "remove it, and rotate the file with logrotate and SIGHUP";
 
 /// Vector's keys that we lack, with what to do instead. Each group is for the section that has the
@@ -62,7 +70,19 @@ const MISSING_KEYS: &[(Option<&str>, Notes)] = &[
             ("schema", "remove it; events are always as with `log_namespace: false`"),
             ("secret", "pass secrets as `${VARIABLE}`"),
             ("tests", "try a source's codec on files with `amqp-source decode`"),
-            ("transforms", "use the `vrl` codec to reshape events and `routes` to split them"),
+        ],
+    ),
+    (
+        Some("source"),
+        &[
+            (
+                "drop_on_abort",
+                "remove it, since `abort` always drops the event; `return .` keeps it",
+            ),
+            ("drop_on_error", FAILED_EVENTS),
+            ("files", "put the program in one `file`"),
+            ("metric_tag_values", "remove it; a metric's tags are `.attributes`, with every value"),
+            ("reroute_dropped", FAILED_EVENTS),
         ],
     ),
     (Some("encoding"), &[("framing", "remove it, since every event is one line")]),

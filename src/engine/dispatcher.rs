@@ -52,9 +52,11 @@ impl Dispatcher {
         }
     }
 
-    /// Queues each event for the sinks that take it. `tags` has the delivery of each.
+    /// Queues each event for the sinks that take it. `tags` has the delivery of each, and `step`
+    /// is the transform that made them, if one did.
     pub(super) fn dispatch(
         &mut self,
+        step: Option<usize>,
         events: Vec<Event>,
         tags: Vec<u64>,
         ledger: &mut Ledger,
@@ -63,7 +65,13 @@ impl Dispatcher {
         if events.len() > MAX_BATCH_EVENTS {
             let mut events = events.into_iter();
             for tags in tags.chunks(MAX_BATCH_EVENTS) {
-                self.dispatch(events.by_ref().take(tags.len()).collect(), tags.into(), ledger, now);
+                self.dispatch(
+                    step,
+                    events.by_ref().take(tags.len()).collect(),
+                    tags.into(),
+                    ledger,
+                    now,
+                );
             }
             return;
         }
@@ -71,7 +79,7 @@ impl Dispatcher {
             return;
         }
         let all = self.parcel(events, tags, now);
-        for (lane, taken) in self.wiring.router.route(&all.events).into_iter().enumerate() {
+        for (lane, taken) in self.wiring.router.route(step, &all.events).into_iter().enumerate() {
             match taken {
                 Taken::All => self.enqueue(Parcel { lane, ..all.clone() }, ledger),
                 Taken::Only(indices) if indices.is_empty() => {}

@@ -20,6 +20,8 @@ pub(crate) struct Stats {
     /// In the order of [`Signal::ALL`].
     pub events: [Counter; 3],
     pub undecodable: Counter,
+    pub dropped: Counter,
+    pub transform_failures: Counter,
     pub refused: Counter,
     pub quarantined: Counter,
     pub redeliveries: Counter,
@@ -72,6 +74,14 @@ impl Stats {
             undecodable: counter(
                 "amqp_source_undecodable_total",
                 "Frames and bodies that could not be decoded",
+            ),
+            dropped: counter(
+                "amqp_source_dropped_total",
+                "Events that a transform dropped on purpose",
+            ),
+            transform_failures: counter(
+                "amqp_source_transform_failures_total",
+                "Events that a transform failed on",
             ),
             refused: counter("amqp_source_refused_total", "Events that a sink refused for good"),
             quarantined: counter("amqp_source_quarantined_total", "Messages put in the quarantine"),
@@ -179,6 +189,10 @@ pub struct Snapshot {
     pub events: u64,
     /// The frames and bodies that could not be decoded.
     pub undecodable: u64,
+    /// The events that a transform dropped on purpose.
+    pub dropped: u64,
+    /// The events that a transform failed on.
+    pub transform_failures: u64,
     /// The events that a sink refused for good.
     pub refused: u64,
     /// The messages put in the quarantine.
@@ -217,6 +231,8 @@ impl Monitor {
             bytes: sum(|stats| &stats.bytes.0),
             events: events.map(|counter| counter.0.load(Relaxed)).sum(),
             undecodable: sum(|stats| &stats.undecodable.0),
+            dropped: sum(|stats| &stats.dropped.0),
+            transform_failures: sum(|stats| &stats.transform_failures.0),
             refused: sum(|stats| &stats.refused.0),
             quarantined: sum(|stats| &stats.quarantined.0),
             redeliveries: sum(|stats| &stats.redeliveries.0),

@@ -1,70 +1,155 @@
-//! Resolves the sinks' `inputs`, and refuses a pipeline in which an event could reach no sink.
+//! Resolves the `inputs` of sinks and transforms, and refuses a pipeline in which an event could
+//! reach no sink.
 
 use std::collections::HashSet;
 
-use super::SinkEntry;
+use super::{Pipeline, SinkEntry, TransformEntry};
 use crate::{
     Source,
     config::ConfigError,
-    engine::routing::{Output, Router},
+    engine::{
+        Policy,
+        routing::{Output, Router, Step},
+    },
+    source::check_component_name,
 };
+
+const NO_TAKER_REMEDY: &str =
+    "add it to a sink's `inputs`, or to those of a `blackhole` sink to discard its events";
 
 /// For one source: its router, and the index of each sink that the router knows.
 pub(super) struct Outlets {
     pub router: Router,
     pub sinks: Vec<usize>,
+    /// The source's own, which its transforms make that of a source with a program.
+    pub policy: Policy,
 }
 
-pub(super) fn resolve(
-    sources: &[Source],
-    sinks: &[SinkEntry],
-) -> Result<Vec<Outlets>, ConfigError> {
+pub(super) fn resolve(pipeline: &Pipeline) -> Result<Vec<Outlets>, ConfigError> {
+    let Pipeline { sources, transforms, sinks, .. } = pipeline;
     check_names("sources", sources.iter().map(Source::name))?;
     check_names("sinks", sinks.iter().map(|sink| sink.name.as_str()))?;
+    let transform_names = transforms.iter().map(|transform| &transform.name);
+    // Inputs could not tell a source from a transform of the same name.
+    check_names(
+        "transforms",
+        sources.iter().map(Source::name).chain(transform_names.clone().map(String::as_str)),
+    )?;
+
     let outputs: Vec<_> = sources
         .iter()
         .map(|source| Output::of_source(source.name(), &source.parts.routes))
         .collect();
-    let names: Vec<_> = outputs.iter().flatten().map(|(name, _)| name).collect();
+    let names: Vec<_> =
+        outputs.iter().flatten().map(|(name, _)| name).chain(transform_names).collect();
     for sink in sinks {
         check_inputs(&sink.inputs, &names)
             .map_err(|error| error.inside(&sink.name).under("sinks"))?;
     }
-    sources
-        .iter()
-        .zip(&outputs)
-        .map(|(source, outputs)| resolve_source(source, outputs, sinks))
-        .collect()
+    for transform in transforms {
+        check_transform(transform, &names, pipeline).map_err(|error| transform.locate(error))?;
+    }
+    let transforms = in_order(transforms)?;
+    let resolve = |(source, outputs)| resolve_source(source, outputs, &transforms, sinks);
+    sources.iter().zip(outputs).map(resolve).collect()
 }
 
 fn resolve_source(
     source: &Source,
-    outputs: &[(String, Output)],
+    mut outputs: Vec<(String, Output)>,
+    transforms: &[&TransformEntry],
     sinks: &[SinkEntry],
 ) -> Result<Outlets, ConfigError> {
-    let taken_by = |sink: &SinkEntry| -> Vec<Output> {
-        let taken =
-            outputs.iter().filter(|(name, _)| sink.inputs.iter().any(|input| names(input, name)));
-        taken.map(|(_, output)| *output).collect()
-    };
-    let (sinks, taken) =
-        sinks.iter().map(taken_by).enumerate().filter(|(_, taken)| !taken.is_empty()).unzip();
-    let router = Router::new(source.parts.routes.clone(), taken);
+    let mut steps = Vec::new();
+    for TransformEntry { name, inputs, transform } in transforms {
+        let inputs = taken(inputs, &outputs);
+        if !inputs.is_empty() {
+            outputs.push((name.clone(), Output::Transform(steps.len())));
+            steps.push(Step { name: name.as_str().into(), inputs, transform: transform.clone() });
+        }
+    }
+    let mut policy = source.parts.policy;
+    policy.has_program |= !steps.is_empty();
+    let by_sink = sinks.iter().map(|sink| taken(&sink.inputs, &outputs));
+    let (sinks, by_sink) = by_sink.enumerate().filter(|(_, taken)| !taken.is_empty()).unzip();
+    let router = Router::new(source.parts.routes.clone(), by_sink, steps);
 
-    let gaps =
-        router.gaps(source.parts.processor.signals(), source.parts.policy.emits_undecodable());
+    let gaps = router.gaps(source.parts.processor.signals(), policy.emits_undecodable());
     let gaps: Vec<_> = outputs
         .iter()
         .filter(|(_, output)| gaps.contains(output))
         .map(|(name, _)| name.as_str())
         .collect();
     if gaps.is_empty() {
-        return Ok(Outlets { router, sinks });
+        return Ok(Outlets { router, sinks, policy });
     }
-    let remedy =
-        "add it to a sink's `inputs`, or to those of a `blackhole` sink to discard its events";
-    let message = format!("no sink takes `{}`; {remedy}", gaps.join("` or `"));
+    let message = format!("no sink takes `{}`; {NO_TAKER_REMEDY}", gaps.join("` or `"));
     Err(ConfigError::new("", message).inside(source.name()).under("sources"))
+}
+
+/// Those of `outputs` that `inputs` name.
+fn taken(inputs: &[String], outputs: &[(String, Output)]) -> Vec<Output> {
+    outputs.iter().filter(|(name, _)| takes(inputs, name)).map(|(_, output)| *output).collect()
+}
+
+fn takes(inputs: &[String], output: &str) -> bool {
+    inputs.iter().any(|input| names(input, output))
+}
+
+impl TransformEntry {
+    /// A `*` in a transform's inputs never stands for the transform itself.
+    fn follows(&self, other: &Self) -> bool {
+        self.name != other.name && takes(&self.inputs, &other.name)
+    }
+
+    fn locate(&self, error: ConfigError) -> ConfigError {
+        error.inside(&self.name).under("transforms")
+    }
+}
+
+fn check_transform(
+    transform: &TransformEntry,
+    outputs: &[&String],
+    pipeline: &Pipeline,
+) -> Result<(), ConfigError> {
+    let TransformEntry { name, inputs, .. } = transform;
+    check_component_name(name)?;
+    let others: Vec<_> = outputs.iter().copied().filter(|output| *output != name).collect();
+    check_inputs(inputs, &others)?;
+    if let Some(index) = inputs.iter().position(|input| input.ends_with(".refused")) {
+        let remedy =
+            "only a sink can take refused events, which have been through their transforms";
+        return Err(ConfigError::new(&format!("inputs.{index}"), remedy));
+    }
+    let is_taken = pipeline.sinks.iter().any(|sink| takes(&sink.inputs, name))
+        || pipeline.transforms.iter().any(|other| other.follows(transform));
+    if !is_taken {
+        return Err(ConfigError::new(
+            "",
+            format_args!("no sink takes `{name}`; {NO_TAKER_REMEDY}"),
+        ));
+    }
+    Ok(())
+}
+
+/// Puts each transform after those that it takes events from.
+fn in_order(transforms: &[TransformEntry]) -> Result<Vec<&TransformEntry>, ConfigError> {
+    let (mut ordered, mut waiting) = (Vec::new(), Vec::from_iter(transforms));
+    while let Some(&first) = waiting.first() {
+        let earlier = |transform: &TransformEntry| {
+            waiting.iter().copied().find(|other| transform.follows(other))
+        };
+        let Some(ready) = waiting.iter().position(|transform| earlier(transform).is_none()) else {
+            // Going back once for each transform that waits is sure to end inside the circle.
+            let in_circle =
+                waiting.iter().fold(first, |transform, _| earlier(transform).unwrap_or(transform));
+            let remedy =
+                "its own events would come back to it; take it out of the inputs before it";
+            return Err(in_circle.locate(ConfigError::new("inputs", remedy)));
+        };
+        ordered.push(waiting.remove(ready));
+    }
+    Ok(ordered)
 }
 
 fn check_names<'a>(key: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), ConfigError> {
@@ -80,7 +165,7 @@ fn check_names<'a>(key: &str, mut names: impl Iterator<Item = &'a str>) -> Resul
 
 fn check_inputs(inputs: &[String], outputs: &[&String]) -> Result<(), ConfigError> {
     if inputs.is_empty() {
-        return Err(ConfigError::new("inputs", "the list is empty; name a source"));
+        return Err(ConfigError::new("inputs", "the list is empty; name a source or a transform"));
     }
     match inputs.iter().position(|input| !outputs.iter().any(|output| names(input, output))) {
         Some(index) => {
@@ -90,7 +175,7 @@ fn check_inputs(inputs: &[String], outputs: &[&String]) -> Result<(), ConfigErro
     }
 }
 
-/// Whether `input` names `output`. A `*` stands for any part of the source's name.
+/// Whether `input` names `output`. A `*` stands for any part of a source's or transform's name.
 fn names(input: &str, output: &str) -> bool {
     let (pattern, wanted_part) =
         input.split_once('.').map_or((input, None), |(source, part)| (source, Some(part)));

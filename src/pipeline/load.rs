@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::{Pipeline, SinkEntry};
+use super::{Pipeline, SinkEntry, TransformEntry};
 use crate::{
     Registry, Source,
     config::{
         Acknowledgements, ConfigError, PipelineConfig, SinkHeader, SourceConfig, SourceType,
+        TransformHeader,
         document::{Document, Node},
         vector,
     },
@@ -43,6 +44,12 @@ fn build(root: &Node, registry: &Registry, folder: &Path) -> Result<Pipeline, Co
             None => source,
         });
     }
+    for (name, node) in entries("transforms") {
+        let transform = transform(name, node, folder);
+        pipeline
+            .transforms
+            .push(transform.map_err(|error| error.inside(name).under("transforms"))?);
+    }
     for (name, node) in entries("sinks") {
         let sink = sink(name, node, config.acknowledgements, registry, folder);
         pipeline.sinks.push(sink.map_err(|error| error.inside(name).under("sinks"))?);
@@ -77,6 +84,14 @@ fn source_config(node: &Node) -> Result<SourceConfig, ConfigError> {
         .transpose()
         .map_err(|error| error.under("type"))?;
     node.read()
+}
+
+fn transform(name: &str, node: &Node, folder: &Path) -> Result<TransformEntry, ConfigError> {
+    let misspelt = |error| node.misspelling_of(TransformHeader::KEYS).unwrap_or(error);
+    let header: TransformHeader = node.read().map_err(misspelt)?;
+    let options = without_defaults(node.without(TransformHeader::KEYS), vector::TRANSFORM_DEFAULTS);
+    let transform = header.build(&options, folder)?;
+    Ok(TransformEntry { name: name.into(), inputs: header.inputs, transform })
 }
 
 fn sink(

@@ -1,9 +1,11 @@
-//! Sources and sinks, joined by the sinks' `inputs`.
+//! Sources, transforms and sinks, joined by their `inputs`.
 
 mod inputs;
 mod load;
 mod registry;
 mod run;
+
+use std::sync::Arc;
 
 pub use registry::Registry;
 
@@ -12,15 +14,23 @@ use crate::{
     config::{ConfigError, StatusConfig},
     engine::{quarantine::replay_source, run_source},
     sink::Sink,
+    transform::Transform,
 };
 
-/// Any number of sources and sinks. Build one in code, or [`load`](Self::load) it from YAML.
+/// Any number of sources, transforms and sinks. Build one in code, or [`load`](Self::load) it from YAML.
 #[derive(Default)]
 pub struct Pipeline {
     sources: Vec<Source>,
+    transforms: Vec<TransformEntry>,
     sinks: Vec<SinkEntry>,
     status: Option<StatusConfig>,
     monitor: Monitor,
+}
+
+struct TransformEntry {
+    name: String,
+    inputs: Vec<String>,
+    transform: Arc<dyn Transform>,
 }
 
 struct SinkEntry {
@@ -43,7 +53,25 @@ impl Pipeline {
         self
     }
 
-    /// Adds a sink that takes these outputs: a source's name, or that name, a dot and one of
+    /// Adds a transform. Its `inputs` are as for a [sink](Self::with_sink), but for `refused`.
+    /// A source whose events reach it sends undecodable input to the quarantine by default.
+    #[must_use]
+    pub fn with_transform(
+        mut self,
+        name: &str,
+        inputs: impl IntoIterator<Item = impl Into<String>>,
+        transform: impl Transform,
+    ) -> Self {
+        let inputs = inputs.into_iter().map(Into::into).collect();
+        self.transforms.push(TransformEntry {
+            name: name.into(),
+            inputs,
+            transform: Arc::new(transform),
+        });
+        self
+    }
+
+    /// Adds a sink that takes these outputs: a transform's name, a source's, or that, a dot and one of
     /// `logs`, `metrics`, `traces`, `undecodable`, `refused`, `unmatched` or a route's name.
     #[must_use]
     pub fn with_sink(
@@ -79,7 +107,7 @@ impl Pipeline {
 
     /// Checks that every input exists, and that every event would reach a sink.
     pub fn validate(&self) -> Result<(), ConfigError> {
-        inputs::resolve(&self.sources, &self.sinks).map(drop)
+        inputs::resolve(self).map(drop)
     }
 
     /// Has each sink [try its destination](Sink::check), and returns its name with what it found.

@@ -30,8 +30,8 @@ pub(super) async fn run<
     work: fn(Arc<Wiring>) -> W,
     shutdown: impl Future,
 ) -> Result<Vec<T>, Error> {
+    let outlets = inputs::resolve(&pipeline)?;
     let Pipeline { sources, sinks, monitor, .. } = pipeline;
-    let outlets = inputs::resolve(&sources, &sinks)?;
     let (mut shutdown, stop) = (pin!(shutdown), CancellationToken::new());
     let (mut sinks, handles) = select! {
         started = Sinks::start(sinks) => started?,
@@ -39,7 +39,8 @@ pub(super) async fn run<
     };
 
     let (mut running, mut all_stats) = (JoinSet::new(), Vec::new());
-    for (source, outlets) in sources.into_iter().map(|source| source.parts).zip(outlets) {
+    for (mut source, outlets) in sources.into_iter().map(|source| source.parts).zip(outlets) {
+        source.policy = outlets.policy;
         let span = tracing::error_span!("source", name = source.name);
         let sinks = outlets.sinks.iter().map(|&index| handles[index].clone()).collect();
         let wiring = Wiring::new(source, outlets.router, sinks, stop.clone(), is_replay);

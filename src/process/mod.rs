@@ -10,7 +10,7 @@ use amqp_source_codecs::{decoding::Decoder, event::Signal};
 use amqp_source_framing::Framer;
 pub use body_decoder::BodyDecoder;
 pub(crate) use catalog::Catalog;
-pub(crate) use unpack::{Stall, Unpacked, Unpacker};
+pub(crate) use unpack::{Message, Stall, Unpacked, Unpacker};
 
 use crate::config::{ConfigError, SourceConfig};
 

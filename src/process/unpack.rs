@@ -34,6 +34,8 @@ pub(crate) struct Unpacked {
     pub events: Vec<Event>,
     /// In the order of their events.
     pub messages: Vec<Message>,
+    /// Whether each event keeps its exact frame, for a transform that reads it.
+    pub keeps_frames: bool,
 }
 
 /// Why a message cannot be decoded yet. Nothing of it was kept, so it can be tried again.
@@ -185,10 +187,6 @@ impl Unpacker {
 }
 
 impl Unpacked {
-    pub(crate) fn with_capacity(events: usize) -> Self {
-        Self { events: Vec::with_capacity(events), messages: Vec::new() }
-    }
-
     /// Adds a message with the events that `decode` makes. If that fails, `body` is undecodable.
     fn add(
         &mut self,
@@ -201,6 +199,9 @@ impl Unpacked {
         let (before, body_len) = (self.events.len(), body.len());
         let mut events = Events::new(&mut self.events, metadata, body_len);
         limit.into_iter().for_each(|limit| events.limit_to(limit));
+        if self.keeps_frames {
+            events.keep_frames();
+        }
         match without_panic(|| decode(&mut events)) {
             Ok(()) => {}
             // A whole body seldom fails, and a try with no limit shows whether the limit was why.

@@ -15,6 +15,8 @@ mod routing;
 mod sinks;
 mod streams;
 mod tls;
+#[cfg(feature = "vrl")]
+mod transforms;
 
 #[cfg(feature = "amqp10")]
 mod amqp10;

@@ -117,7 +117,7 @@ async fn measure(
             let (command, lines) = match consumer {
                 None => (baseline_command(options, messages)?, None),
                 Some(consumer) => (
-                    consumer.prepare(&sources, folder)?,
+                    consumer.prepare_with_remap(&sources, workload.remap, folder)?,
                     (consumer.sink == Sink::Pipe).then_some(backlog.events),
                 ),
             };

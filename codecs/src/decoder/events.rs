@@ -113,6 +113,11 @@ impl<'a> Events<'a> {
         self.events[self.first..].last()
     }
 
+    /// How many events the message has so far.
+    pub fn len(&self) -> usize {
+        self.events.len() - self.first
+    }
+
     /// Whether the message has no events so far.
     pub fn is_empty(&self) -> bool {
         self.events.len() == self.first

@@ -1,4 +1,4 @@
-//! Decodes one batch. It owns all that it needs, so it can run on another thread.
+//! Decodes and transforms one batch. It owns all that it needs, so it can run on another thread.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -6,6 +6,7 @@ use amqp_source_codecs::event::Metadata;
 
 use super::{AGE_PER_MESSAGE, BATCH_BYTES, BATCH_EVENTS};
 use crate::{
+    engine::{Wiring, routing::Transformed},
     message::Body,
     process::{Stall, Unpacked, Unpacker},
 };
@@ -23,6 +24,7 @@ pub(super) struct Undecoded {
 
 pub(super) struct Job {
     pub unpacker: Unpacker,
+    pub wiring: Arc<Wiring>,
     /// What is left of it afterwards goes back to the front of the intake's.
     pub backlog: VecDeque<Undecoded>,
     /// The framer's clock, and the time that it may not pass.
@@ -31,6 +33,7 @@ pub(super) struct Job {
     /// The most memory that one message may take, unless it is this consumer's turn for more.
     pub max_message_bytes: Option<usize>,
     pub batch: Unpacked,
+    pub transformed: Transformed,
     /// The tag and size of each delivery that was taken from the backlog.
     pub taken: Vec<(u64, usize)>,
     /// Why the first message of the backlog cannot be decoded yet.
@@ -38,8 +41,35 @@ pub(super) struct Job {
 }
 
 impl Job {
+    /// A job with no backlog.
+    pub(super) fn new(unpacker: Unpacker, wiring: Arc<Wiring>, clock: Duration) -> Self {
+        Self {
+            batch: Unpacked { keeps_frames: wiring.router.reads_frames(), ..Unpacked::default() },
+            unpacker,
+            wiring,
+            backlog: VecDeque::new(),
+            clock,
+            wall_clock: clock,
+            max_message_bytes: None,
+            transformed: Transformed::default(),
+            taken: Vec::new(),
+            stall: None,
+        }
+    }
+
+    pub(super) fn may_block(&self) -> bool {
+        self.unpacker.may_block() || self.wiring.router.has_transforms()
+    }
+
+    /// Gives up on the frames that have been incomplete for too long.
+    pub(super) fn expire(mut self) -> Self {
+        self.unpacker.expire(self.clock, &mut self.batch);
+        self.stall = self.transform(0).err();
+        self
+    }
+
     pub(super) fn run(mut self) -> Self {
-        let started = self.unpacker.may_block().then(std::time::Instant::now);
+        let started = self.may_block().then(std::time::Instant::now);
         let mut bytes = 0;
         while self.batch.events.len() < BATCH_EVENTS
             && bytes < BATCH_BYTES
@@ -50,15 +80,38 @@ impl Job {
             let (before, limit) = (self.batch.messages.len(), self.max_message_bytes);
             let unpacked =
                 self.unpacker.unpack(*tag, body, metadata, limit, self.clock, &mut self.batch);
-            if let Err(stall) = unpacked {
+            let taken = (*tag, *size);
+            if let Err(stall) = unpacked.and_then(|()| self.transform(before)) {
                 self.stall = Some(stall);
                 break;
             }
             bytes +=
                 self.batch.messages[before..].iter().map(|message| message.bytes).sum::<usize>();
-            self.taken.push((*tag, *size));
+            self.taken.push(taken);
             self.backlog.pop_front();
         }
         self
+    }
+
+    /// Transforms the batch's messages from this index on. A stall takes them out of the batch.
+    #[inline]
+    fn transform(&mut self, first: usize) -> Result<(), Stall> {
+        let Wiring { router, source, .. } = &*self.wiring;
+        if !router.has_transforms() {
+            return Ok(());
+        }
+        let (Unpacked { events, messages, .. }, limit) = (&mut self.batch, self.max_message_bytes);
+        let start = events.len() - messages[first..].iter().map(|it| it.events).sum::<usize>();
+        let (mut rest, emits) = (&events[start..], source.policy.emits_undecodable());
+        let outcome = messages[first..].iter_mut().try_for_each(|message| {
+            let own;
+            (own, rest) = rest.split_at(message.events);
+            router.transform(message, own, emits, limit, &mut self.transformed)
+        });
+        // Only a limit stalls, and under one a delivery makes a single message.
+        outcome.inspect_err(|_| {
+            events.truncate(start);
+            messages.truncate(first);
+        })
     }
 }

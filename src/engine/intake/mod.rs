@@ -16,6 +16,7 @@ use super::{
     ledger::{Fate, Ledger},
     propagate,
     quarantine::Blame,
+    routing::Transformed,
 };
 use crate::{
     broker::link::Delivery,
@@ -113,21 +114,30 @@ impl Intake {
         let Some(unpacker) = self.unpacker.take() else { return };
         let has_turn =
             self.turn.as_mut().is_some_and(|turn| !mem::replace(&mut turn.is_used, true));
-        let job = Job {
+        let mut job = Job {
             backlog: mem::take(&mut self.backlog),
-            clock: self.clock,
             wall_clock: now - self.started_at,
             max_message_bytes: self.wiring.message_share().filter(|_| !has_turn),
-            batch: Unpacked::with_capacity(self.last_batch_events),
-            taken: Vec::new(),
-            stall: None,
-            unpacker,
+            ..Job::new(unpacker, self.wiring.clone(), self.clock)
         };
-        if !job.unpacker.may_block() {
-            return self.finish_job(job.run(), ledger, dispatcher, now);
+        job.batch.events.reserve(self.last_batch_events);
+        self.start(job, Job::run, ledger, dispatcher, now);
+    }
+
+    /// Does `work` here if it is sure to be quick, and otherwise starts it on another thread.
+    fn start(
+        &mut self,
+        job: Job,
+        work: fn(Job) -> Job,
+        ledger: &mut Ledger,
+        dispatcher: &mut Dispatcher,
+        now: Instant,
+    ) {
+        if !job.may_block() {
+            return self.finish_job(work(job), ledger, dispatcher, now);
         }
         let span = Span::current();
-        let running = spawn_blocking(move || span.in_scope(|| Awaited::Job(job.run().into())));
+        let running = spawn_blocking(move || span.in_scope(|| Awaited::Job(work(job).into())));
         self.awaited = Some(running.map(|done| Progress(done.unwrap_or_else(propagate))).boxed());
     }
 
@@ -168,17 +178,16 @@ impl Intake {
     ) {
         self.clock += by;
         if self.time_to_expiry() == Some(Duration::ZERO)
-            && let Some(unpacker) = &mut self.unpacker
+            && let Some(unpacker) = self.unpacker.take()
         {
-            let mut batch = Unpacked::default();
-            unpacker.expire(self.clock, &mut batch);
-            self.held = unpacker.held();
-            self.dispatch(batch, ledger, dispatcher, now);
+            let job = Job::new(unpacker, self.wiring.clone(), self.clock);
+            self.start(job, Job::expire, ledger, dispatcher, now);
         }
     }
 
     pub(super) fn time_to_expiry(&self) -> Option<Duration> {
-        Some(self.unpacker.as_ref()?.deadline()?.saturating_sub(self.clock))
+        let unpacker = self.unpacker.as_ref().filter(|_| self.awaited.is_none())?;
+        Some(unpacker.deadline()?.saturating_sub(self.clock))
     }
 
     pub(super) fn backlog(&self) -> usize {
@@ -205,7 +214,7 @@ impl Intake {
         dispatcher: &mut Dispatcher,
         now: Instant,
     ) {
-        let Job { unpacker, mut backlog, clock, batch, taken, stall, .. } = job;
+        let Job { unpacker, mut backlog, clock, batch, transformed, taken, stall, .. } = job;
         backlog.append(&mut self.backlog);
         for (tag, size) in taken {
             (self.backlog_messages, self.backlog_bytes) =
@@ -222,18 +231,19 @@ impl Intake {
                 self.wiring.turn_for_large_message().map(Awaited::Turn).map(Progress).boxed()
             }
         });
-        self.dispatch(batch, ledger, dispatcher, now);
+        self.dispatch(batch, transformed, ledger, dispatcher, now);
         self.age(Duration::ZERO, ledger, dispatcher, now);
     }
 
     fn dispatch(
         &self,
         batch: Unpacked,
+        transformed: Transformed,
         ledger: &mut Ledger,
         dispatcher: &mut Dispatcher,
         now: Instant,
     ) {
-        let Unpacked { mut events, messages } = batch;
+        let Unpacked { mut events, messages, .. } = batch;
         let mut tags = Vec::with_capacity(events.len());
         for message in &messages {
             tags.extend(iter::repeat_n(message.tag, message.events));
@@ -249,8 +259,24 @@ impl Intake {
         for (signal, counter) in Signal::ALL.iter().zip(&self.wiring.stats.events) {
             counter.add(events.iter().filter(|event| event.signal() == *signal).count());
         }
-        dispatcher.dispatch(events, tags, ledger, now);
+        dispatcher.dispatch(None, events, tags, ledger, now);
+        self.handle_failures(&transformed, ledger);
+        self.wiring.stats.dropped.add(transformed.dropped);
+        for (step, (events, tags)) in transformed.outputs.into_iter().enumerate() {
+            dispatcher.dispatch(Some(step), events, tags, ledger, now);
+        }
         messages.iter().for_each(|message| ledger.release(message.tag, 1, now));
+    }
+
+    /// An event that a transform failed on goes no further, and its message to the quarantine.
+    fn handle_failures(&self, transformed: &Transformed, ledger: &mut Ledger) {
+        for failure in &transformed.failures {
+            let (transform, error) = (&*failure.transform, &failure.error);
+            self.wiring.stats.transform_failures.add(failure.events);
+            tracing::warn!(transform, offset = failure.offset, events = failure.events, "{error}");
+            let blame = Blame::new(&format!("transform `{transform}`: {error}"), None);
+            ledger.set_fate(failure.tag, Fate::Quarantine(blame.into()));
+        }
     }
 
     /// Returns the events that go on, with their tags.

@@ -1,13 +1,15 @@
-//! Which sinks get an event.
+//! Which sinks and transforms get an event.
 
 mod route;
 mod topic;
+mod transforms;
 
 use amqp_source_codecs::event::{Event, Signal};
 pub(crate) use route::Route;
 pub use topic::TopicPattern;
+pub(crate) use transforms::{Step, Transformed};
 
-/// A stream of a source's events that a sink can take.
+/// A stream of a source's events that a sink or a transform can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Output {
     /// Everything but refused events.
@@ -18,6 +20,8 @@ pub(crate) enum Output {
     Refused,
     Unmatched,
     Route(usize),
+    /// What the router's step of this index makes of the source's events.
+    Transform(usize),
 }
 
 impl Output {
@@ -42,17 +46,19 @@ impl Output {
     }
 }
 
-/// The routes of one source, and the outputs that each of its sinks takes.
+/// The routes and transforms of one source, and the outputs that each of its sinks takes.
 #[derive(Debug)]
 pub(crate) struct Router {
     routes: Vec<Route>,
     sinks: Vec<Vec<Output>>,
+    /// Each comes after those that it takes events from.
+    steps: Vec<Step>,
     undecodable_apart: bool,
-    /// Whether any sink's inputs depend on the routes.
+    /// Whether any inputs depend on the routes.
     uses_routes: bool,
 }
 
-/// The events of a batch that one sink takes.
+/// The events of a batch that one sink or transform takes.
 #[derive(Debug)]
 pub(crate) enum Taken {
     All,
@@ -60,34 +66,61 @@ pub(crate) enum Taken {
     Only(Vec<usize>),
 }
 
+impl Taken {
+    fn if_among(output: Output, inputs: &[Output]) -> Self {
+        if inputs.contains(&output) { Self::All } else { Self::Only(Vec::new()) }
+    }
+}
+
 impl Router {
-    pub(crate) fn new(routes: Vec<Route>, sinks: Vec<Vec<Output>>) -> Self {
-        let undecodable_apart = sinks.iter().flatten().any(|output| *output == Output::Undecodable);
-        let uses_routes = sinks
-            .iter()
-            .flatten()
-            .any(|output| matches!(output, Output::Route(_) | Output::Unmatched));
-        Self { routes, sinks, undecodable_apart, uses_routes }
+    pub(crate) fn new(routes: Vec<Route>, sinks: Vec<Vec<Output>>, steps: Vec<Step>) -> Self {
+        let router = Self { routes, sinks, steps, undecodable_apart: false, uses_routes: false };
+        let undecodable_apart = router.inputs().any(|input| input == Output::Undecodable);
+        let uses_routes =
+            router.inputs().any(|input| matches!(input, Output::Route(_) | Output::Unmatched));
+        Self { undecodable_apart, uses_routes, ..router }
+    }
+
+    /// Every output that a sink or a transform takes.
+    fn inputs(&self) -> impl Iterator<Item = Output> {
+        self.sinks.iter().chain(self.steps.iter().map(|step| &step.inputs)).flatten().copied()
     }
 
     pub(crate) fn takes(&self, sink: usize, output: Output) -> bool {
         self.sinks[sink].contains(&output)
     }
 
-    /// Says which of `events`, which no sink has refused, each sink takes.
-    pub(crate) fn route(&self, events: &[Event]) -> Vec<Taken> {
-        let taken = |sink| match self.takes(sink, Output::All) {
-            true => Taken::All,
-            false => Taken::Only(Vec::new()),
+    /// Says which of `events`, which no sink has refused, each sink takes. They were made by the
+    /// source itself, or by the transform at `step`.
+    pub(crate) fn route(&self, step: Option<usize>, events: &[Event]) -> Vec<Taken> {
+        let takers = self.sinks.iter().map(Vec::as_slice);
+        match step {
+            None => self.share_out(events, takers),
+            Some(step) => {
+                takers.map(|inputs| Taken::if_among(Output::Transform(step), inputs)).collect()
+            }
+        }
+    }
+
+    /// Says which of the source's own `events` each of `takers`, a list of inputs, gets.
+    fn share_out<'a>(
+        &self,
+        events: &[Event],
+        takers: impl Iterator<Item = &'a [Output]> + Clone,
+    ) -> Vec<Taken> {
+        let mut taken: Vec<_> =
+            takers.clone().map(|inputs| Taken::if_among(Output::All, inputs)).collect();
+        let is_decided = |inputs: &[Output]| {
+            inputs.contains(&Output::All)
+                || inputs.iter().all(|input| matches!(input, Output::Transform(_)))
         };
-        let mut taken: Vec<_> = (0..self.sinks.len()).map(taken).collect();
-        if taken.iter().all(|taken| matches!(taken, Taken::All)) {
+        if takers.clone().all(is_decided) {
             return taken;
         }
         let mut carrying = Vec::new();
         for (index, event) in events.iter().enumerate() {
             self.find_outputs(event, &mut carrying);
-            for (taken, inputs) in taken.iter_mut().zip(&self.sinks) {
+            for (taken, inputs) in taken.iter_mut().zip(takers.clone()) {
                 if let Taken::Only(indices) = taken
                     && inputs.iter().any(|input| carrying.contains(input))
                 {
@@ -114,7 +147,7 @@ impl Router {
 
     /// The outputs that need a sink before every event is sure to reach one.
     pub(crate) fn gaps(&self, signals: &[Signal], emits_undecodable: bool) -> Vec<Output> {
-        let is_free = |output: &Output| !self.sinks.iter().flatten().any(|taken| taken == output);
+        let is_free = |output: &Output| !self.inputs().any(|input| input == *output);
         let by_route = (0..self.routes.len()).map(Output::Route).chain([Output::Unmatched]);
         let by_route: Vec<_> = by_route.filter(is_free).collect();
         let mut by_signal: Vec<_> = signals.iter().copied().map(Output::Signal).collect();
@@ -130,7 +163,7 @@ impl Router {
             Vec::new()
         } else if !self.routes.is_empty() {
             by_route
-        } else if self.sinks.is_empty() {
+        } else if self.inputs().next().is_none() {
             vec![Output::All]
         } else {
             by_signal

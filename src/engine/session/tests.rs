@@ -117,7 +117,7 @@ impl Rig {
         let (handle, worker) = SinkHandle::new("sink", true, sink);
         tokio::spawn(worker);
         let source = Source::new("source", config).unwrap().parts;
-        let router = Router::new(Vec::new(), vec![vec![Output::All]]);
+        let router = Router::new(Vec::new(), vec![vec![Output::All]], Vec::new());
         let wiring =
             Arc::new(Wiring::new(source, router, vec![handle], CancellationToken::new(), false));
         let mut window = Window::new(

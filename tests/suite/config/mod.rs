@@ -9,6 +9,8 @@ mod host_codec;
 mod reference;
 mod samples;
 mod schema;
+#[cfg(feature = "vrl")]
+mod transforms;
 mod vector;
 
 use std::fs;

@@ -23,18 +23,20 @@ fn the_key_reference_is_current() {
 
 fn reference() -> String {
     let pipeline = json_schema();
-    let [source, sink] =
-        ["sources", "sinks"].map(|key| &pipeline["properties"][key]["additionalProperties"]);
-    let mut text = table("Pipeline keys", &pipeline, &["sources", "sinks"]);
+    let [source, transform, sink] = ["sources", "transforms", "sinks"]
+        .map(|key| &pipeline["properties"][key]["additionalProperties"]);
+    let mut text = table("Pipeline keys", &pipeline, &["sources", "transforms", "sinks"]);
     let sections = ["tls", "framing", "decoding"];
     text += &table("Source keys", source, &sections);
     for key in sections {
         text += &table(&format!("`{key}` keys"), &source["properties"][key], &[]);
     }
-    text += &table("Keys of every sink", sink, &[]);
-    for rule in sink["allOf"].as_array().unwrap() {
-        let name = rule["then"]["title"].as_str().unwrap();
-        text += &table(&format!("`{name}` sink keys"), &rule["then"], &["tls"]);
+    for (kind, component) in [("transform", transform), ("sink", sink)] {
+        text += &table(&format!("Keys of every {kind}"), component, &[]);
+        for rule in component["allOf"].as_array().unwrap() {
+            let name = rule["then"]["title"].as_str().unwrap();
+            text += &table(&format!("`{name}` {kind} keys"), &rule["then"], &["tls"]);
+        }
     }
     text
 }

@@ -86,7 +86,7 @@ fn unknown_keys_and_wrong_values_are_invalid() {
         "type: stdout\nencoding: {codec: logfmt}",
         "type: stdout\nacknowledgements: {enable: true}",
     ];
-    let global = with_source("") + "transforms: {}";
+    let global = with_source("") + "transforms: {a: {type: lua, inputs: [in]}}";
     for text in sources.map(with_source).into_iter().chain(sinks.map(with_sink)).chain([global]) {
         assert!(load(&text).is_err() && validate(&text).is_err(), "{text}");
     }

@@ -29,6 +29,7 @@ pub fn summarise(totals: &Snapshot, elapsed: Duration) {
         events = totals.events,
         bytes = totals.bytes,
         undecodable = if_any(totals.undecodable),
+        dropped = if_any(totals.dropped),
         refused = if_any(totals.refused),
         quarantined = if_any(totals.quarantined),
         redeliveries = if_any(totals.redeliveries),
@@ -54,6 +55,7 @@ fn line(now: &Snapshot, rate: f64, is_drain: bool) -> String {
     ];
     let rare = [
         (now.undecodable, "undecodable"),
+        (now.dropped, "dropped"),
         (now.refused, "refused"),
         (now.quarantined, "quarantined"),
         (now.retries, "retries"),
