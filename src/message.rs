@@ -10,14 +10,18 @@ use bytes::Bytes;
 pub(crate) enum Body {
     /// Bytes for the source's framing and codec.
     Bytes(Bytes),
+    /// Such bytes inside a protocol's own encoding, with the function that takes them out.
+    #[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 has these"))]
+    Wrapped(Bytes, fn(&Bytes) -> Bytes),
     /// Values in the protocol's own encoding, with the decoder that reads that encoding.
     #[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 has these"))]
     Structured(Bytes, &'static dyn Decoder),
 }
 
 impl Body {
+    /// The body exactly as it arrived.
     pub(crate) fn bytes(&self) -> &Bytes {
-        let (Self::Bytes(bytes) | Self::Structured(bytes, _)) = self;
+        let (Self::Bytes(bytes) | Self::Wrapped(bytes, _) | Self::Structured(bytes, _)) = self;
         bytes
     }
 }

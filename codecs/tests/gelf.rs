@@ -53,6 +53,10 @@ fn timestamps_are_exact() {
         ("17e+8", "2023-11-14T22:13:20Z"),
         ("1700000000123e-3", "2023-11-14T22:13:20.123Z"),
         (r#""1700000000.001""#, "2023-11-14T22:13:20.001Z"),
+        ("1700000000123", "2023-11-14T22:13:20.123Z"),
+        ("1700000000123.5", "2023-11-14T22:13:20.123500Z"),
+        ("1.700000000123456E15", "2023-11-14T22:13:20.123456Z"),
+        ("1700000000123456789", "2023-11-14T22:13:20.123456789Z"),
         ("-0.5", "1969-12-31T23:59:59.500Z"),
         ("1e-100", "1970-01-01T00:00:00Z"),
     ] {
@@ -70,7 +74,7 @@ fn with_no_timestamp_the_message_gives_one() {
 
 #[test]
 fn nothing_is_lost() {
-    for odd in [json!("noon"), json!(1e30), json!(1_700_000_000_123_u64), json!([1]), json!("")] {
+    for odd in [json!("noon"), json!(1e30), json!([1]), json!("")] {
         assert_eq!(fields(with(&format!(r#""timestamp":{odd}"#)))["timestamp"], odd);
     }
     let members = r#""_id":1,"message":2,"_message":3,"_n":null,"_big":123456789012345678901234"#;
@@ -99,6 +103,14 @@ fn what_the_fields_cannot_hold_keeps_the_frame() {
         assert_eq!(raw(with(members)), Some(with(members).into_bytes()));
     }
     assert_eq!(raw(with(r#""_a":[18446744073709551615,-9223372036854775808,1e30,-0]"#)), None);
+}
+
+#[test]
+fn json_as_loggers_write_it_is_repaired() {
+    let body = with("\"full_message\":\"a\nb\",\"_loss\":NaN") + "\0";
+    let [event] = support::events(&GelfDecoder::default(), &body).try_into().unwrap();
+    assert_eq!(event.raw().unwrap(), body.as_bytes());
+    assert_eq!([&fields(&body)["full_message"], &fields(&body)["_loss"]], ["a\nb", "NaN"]);
 }
 
 #[test]

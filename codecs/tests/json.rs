@@ -23,7 +23,8 @@ fn error(body: impl AsRef<[u8]>) -> String {
 fn agrees_with_serde_json(body: &[u8]) -> bool {
     let text = String::from_utf8_lossy(body);
     let Ok(parsed) = serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(&text)) else {
-        assert!(error(body).starts_with("invalid JSON at byte "), "{text}");
+        let strict = JsonDecoder::new(TextOptions { lossy: false });
+        assert!(support::error(&strict, body).contains(" at byte "), "{text}");
         return false;
     };
     let elements = match parsed {
@@ -177,7 +178,6 @@ fn an_error_has_its_cause_and_position() {
     );
     assert_eq!(error(r#"[{"a":1},x]"#), "invalid JSON at byte 9: expected a value");
     assert_eq!(error("\x0c[1]]"), "invalid JSON at byte 0: expected a value");
-    assert!(error("{}\n{}").ends_with("needs `newline_delimited` framing"));
 }
 
 #[test]

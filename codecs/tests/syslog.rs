@@ -113,10 +113,10 @@ fn the_variants_of_rfc3164_are_read() {
         ("h a[x]:m", json!({"hostname": "h", "appname": "a", "procid": "x", "message": "m"})),
         ("a[7]: m n", json!({"appname": "a", "procid": 7, "message": "m n"})),
         ("a[7] m n", json!({"appname": "a", "procid": 7, "message": "m n"})),
-        ("h: m n", json!({"hostname": "h", "message": "m n"})),
+        ("a: m n", json!({"appname": "a", "message": "m n"})),
         ("h : m", json!({"hostname": "h", "message": "m"})),
         ("h - m", json!({"hostname": "h", "message": "m"})),
-        ("fe80::1 a m", json!({"hostname": "fe80::1", "appname": "a", "message": "m"})),
+        ("fe80::1 a: m", json!({"hostname": "fe80::1", "appname": "a", "message": "m"})),
         ("h a: [WARN] m", json!({"hostname": "h", "appname": "a", "message": "[WARN] m"})),
         (
             r#"h a: [o k="v"] m"#,
@@ -139,7 +139,22 @@ fn the_code_of_a_cisco_message_is_no_host() {
 
 #[test]
 fn a_priority_with_no_timestamp_is_followed_by_the_message() {
-    for message in ["disk full", "404 not found", "May I help"] {
+    for message in [
+        "disk full",
+        "404 not found",
+        "May I help",
+        "1 job is waiting",
+        "1 - 2 is less than nothing",
+        "2 2025-01-02 is a date",
+        "Error: disk full",
+        "41: not a router",
+        "backup: Mar  4 10:11:12 was the last run",
+        "1741083072 is an id",
+        "2025/03/04 10:11:12,0071,SYSTEM",
+        "03/04/2025:10:11:12 GMT ns1 is in which month",
+        r#"device="SFW" date=2025-03-04 time=10:11:12"#,
+        "%d items",
+    ] {
         let expected = json!({"severity": "info", "facility": "user", "message": message});
         assert_eq!(fields(format!("<14>{message}\0")), expected);
     }
@@ -182,8 +197,10 @@ fn what_is_not_syslog_is_kept_with_the_cause() {
         ("plain text", "0: expected a priority such as <13>, or a timestamp"),
         ("", "0: expected a priority such as <13>, or a timestamp"),
         ("<192>1 - - - - - -", "0: expected a priority from <0> to <191>"),
-        ("<14>1 noon h a - - -", "6: expected a time such as 2025-01-02T03:04:05Z, or `-`"),
-        ("<14>1 - h app", "13: expected a process id, or `-`"),
+        (
+            "<14>1 2025-01-02Tnoon h a - - -",
+            "6: expected a time such as 2025-01-02T03:04:05Z, or `-`",
+        ),
         ("<14>Feb 30 00:00:00 h a: m", "4: there is no such date or time"),
     ] {
         let error = support::error(&in_zone("UTC"), line);
@@ -213,13 +230,19 @@ fn a_damaged_line_is_one_event_that_keeps_its_end() {
     let lines = [
         r#"<165>1 2025-01-02T03:04:05.1Z h app 42 ID7 [x@1 p="v\"é" q="w"][y] some text"#,
         r#"<13>Feb  5 2020 17:32:18.5 h app[42]: [o k="v"] some text"#,
+        "<189>41: r1: 000123: *Mar  4 10:11:12 PM.345 CET: %LINK-3-UPDOWN: some text",
+        "<189>41: r1 RP/0/RP0/CPU0:Mar  4 10:11:12.345 GMT+1: ifmgr[245]: some text",
+        "<189>41: *task: 1d02h: %LINK-3-UPDOWN : some text",
+        "<190>Tue Mar  4 10:11:12 2023 -05:00 [10.0.0.1] 00179 mgr: some text",
+        "<30>2025:03:04-10:11:12,123 Message forwarded from h: app: some text",
+        "<134>1 1741083072.5 lobby_ap events some text",
     ];
     let (decoder, mut rng) = (in_zone("UTC"), fastrand::Rng::with_seed(1));
     for _ in 0..10_000 {
         let mut line: Vec<char> = rng.choice(lines).unwrap().chars().collect();
         for _ in 0..rng.usize(1..5) {
             let at = rng.usize(..line.len());
-            let other = rng.choice("é😀\u{feff}[]\"\\=:-<>. 09".chars().collect::<Vec<_>>());
+            let other = rng.choice("é😀\u{feff}[]\"\\=:-<>. 09%*/+,".chars().collect::<Vec<_>>());
             line.splice(at..at + rng.usize(..2), other.filter(|_| rng.u8(..4) > 0));
         }
         let line = String::from_iter(line) + "END";

@@ -47,6 +47,17 @@ fn one(source: &str, event: &Event) -> Event {
 }
 
 #[test]
+fn an_inferred_timestamp_outlasts_its_field_and_can_be_removed() {
+    let event = log(r#"{"ts":1741083072}"#);
+    for program in ["del(.ts)", ".ts = 1600000000"] {
+        assert!(
+            support::line(&one(program, &event)).contains(r#""timestamp":"2025-03-04T10:11:12Z""#)
+        );
+    }
+    assert!(!support::line(&one("del(.timestamp)", &event)).contains("timestamp"));
+}
+
+#[test]
 fn what_a_program_leaves_alone_keeps_its_value_and_its_place() {
     let own = r#""z":18446744073709551615,"y":{"b":[1.5,null],"a":"\"12345678901234567890123"}"#;
     let made = one(".new = .z; .y.c = 1", &log(format!(r#"{{{own},"w":-123456789012345678901}}"#)));

@@ -44,6 +44,10 @@ pub(crate) fn build(options: &CharacterDelimitedOptions) -> Result<Box<dyn Frame
 }
 
 impl Framer for CharacterDelimited {
+    fn splits_text(&self) -> bool {
+        true
+    }
+
     fn split(&mut self, body: Bytes, frames: &mut Frames) {
         let mut start = text::start(&body);
         for end in memchr::memchr_iter(self.delimiter, &body).chain([body.len()]) {

@@ -17,6 +17,12 @@ pub trait Framer: Send + 'static {
     /// [`Frames::push_error`], so that nothing is lost.
     fn split(&mut self, body: Bytes, frames: &mut Frames);
 
+    /// Whether frames end at a character. If so, text in a declared charset is converted to UTF-8
+    /// before it is split. Otherwise each frame is converted, so that lengths still count its bytes.
+    fn splits_text(&self) -> bool {
+        false
+    }
+
     /// The most messages that this framer holds at once. The source adds it to the prefetch
     /// window, so that the message which completes a frame can always arrive.
     fn hold_budget(&self) -> u16 {

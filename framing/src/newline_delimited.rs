@@ -27,6 +27,10 @@ impl NewlineDelimited {
 }
 
 impl Framer for NewlineDelimited {
+    fn splits_text(&self) -> bool {
+        true
+    }
+
     fn split(&mut self, body: Bytes, frames: &mut Frames) {
         let mut start = text::start(&body);
         for end in memchr::memchr_iter(b'\n', &body).chain([body.len()]) {

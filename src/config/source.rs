@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
-use amqp_source_codecs::event::{FieldPath, Layout, MetadataField};
+use amqp_source_codecs::event::{FieldPath, Layout, MetadataField, TimestampField};
 use amqp_source_framing::DEFAULT_MAX_INFLATED_BYTES;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -77,10 +77,12 @@ pub struct SourceConfig {
     pub exchange_key: String,
     /// The field for the stream offset, or off a stream the delivery tag, likewise.
     pub offset_key: String,
-    /// The field for the headers, likewise.
+    /// The field for the headers, likewise. With `""`, those of a message with an empty body are still written, under `headers`.
     pub headers_key: String,
     /// The field for the message's properties, likewise.
     pub properties_key: String,
+    /// The field that gives a log its `timestamp`, or `""` for none. Default: `@timestamp`, `@t`, `time` or `ts`.
+    pub timestamp_field: Option<String>,
     /// Named outputs. An event goes to every route that it matches, else to `unmatched`.
     pub routes: BTreeMap<String, RouteConfig>,
     /// What becomes of input that cannot be decoded. `auto` is `quarantine` behind a VRL program, and otherwise `emit`. Default: `auto`.
@@ -168,6 +170,7 @@ impl Default for SourceConfig {
             offset_key: "offset".into(),
             headers_key: String::new(),
             properties_key: String::new(),
+            timestamp_field: None,
             routes: BTreeMap::new(),
             on_undecodable: OnUndecodable::default(),
             on_refused: OnRefused::default(),
@@ -276,10 +279,18 @@ impl SourceConfig {
                 path.parse::<FieldPath>().map_err(|error| ConfigError::new(key, error))?,
             ));
         }
-        Layout::new(places).map_err(|conflict| {
+        let timestamp_field = match self.timestamp_field.as_deref() {
+            None => TimestampField::Usual,
+            Some("") => TimestampField::Off,
+            Some(path) => TimestampField::Named(
+                path.parse().map_err(|error| ConfigError::new("timestamp_field", error))?,
+            ),
+        };
+        let layout = Layout::new(places).map_err(|conflict| {
             let setting = settings.iter().find(|(field, ..)| *field == conflict.field);
             ConfigError::new(setting.map_or("", |(_, key, _)| key), conflict)
-        })
+        })?;
+        Ok(layout.with_timestamp_field(timestamp_field))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod body_decoder;
 mod catalog;
+mod labels;
 mod unpack;
 
 use std::{path::Path, sync::Arc};

@@ -9,12 +9,12 @@ use std::{
 
 use amqp_source_codecs::{
     decoding::{DecodeError, Decoder, Events},
-    event::{Event, Metadata, Value},
+    event::{Event, Metadata},
 };
-use amqp_source_framing::{Frame, FrameError, Framer, Frames, Hold, inflate};
+use amqp_source_framing::{Charset, Frame, FrameError, Framer, Frames, Hold};
 use bytes::Bytes;
 
-use super::Processor;
+use super::{Processor, labels};
 use crate::message::Body;
 
 /// Runs messages through a source's framing and codec. Each connection has its own.
@@ -86,12 +86,13 @@ impl Unpacker {
     ) -> Result<(), Stall> {
         let body = match body {
             Body::Bytes(bytes) => bytes,
+            Body::Wrapped(wrapped, unwrap) => &unwrap(wrapped),
             Body::Structured(encoded, decoder) => {
                 let decode = |events: &mut Events| events.decode(*decoder, encoded.clone());
                 return out.add(tag, encoded, metadata.clone(), limit, decode);
             }
         };
-        let inflated = match self.inflate(body.clone(), metadata, limit) {
+        let (inflated, charset) = match self.inflate(body.clone(), metadata, limit) {
             Ok(inflated) => inflated,
             Err(error) => return out.add(tag, body, metadata.clone(), limit, |_| Err(error)),
         };
@@ -121,7 +122,7 @@ impl Unpacker {
                 if !frame.holds.is_empty() {
                     joined.push(frame);
                 } else if result.is_ok() {
-                    result = decode(&*self.decoder, frame, events);
+                    result = decode(&*self.decoder, labels::convert(frame, charset), events);
                 }
             }
             if headers_are_content && events.is_empty() {
@@ -163,20 +164,26 @@ impl Unpacker {
         self.held.len()
     }
 
+    /// Also returns the charset that each frame is still to be converted from.
     fn inflate(
         &self,
         mut body: Bytes,
         metadata: &Metadata,
         limit: Option<usize>,
-    ) -> Result<Bytes, DecodeError> {
+    ) -> Result<(Bytes, Option<Charset>), DecodeError> {
         let limit = self.max_inflated_bytes.min(limit.unwrap_or(usize::MAX));
-        if let Some(Value::Text(encoding)) = metadata.properties.get("content_encoding") {
-            body = inflate(body, encoding.as_bytes(), limit).map_err(DecodeError::other)?;
+        let mut charset = None;
+        if let Some(labels) = labels::of(metadata) {
+            body = without_panic(|| labels.inflate(body, limit).map_err(DecodeError::other))?;
+            charset = labels::charset(&labels, &*self.decoder);
         }
         if self.has_whole_bodies {
             body = without_panic(|| self.decoder.decompress(body, limit))?;
         }
-        Ok(body)
+        if let Some(charset) = charset.take_if(|_| self.framer.splits_text()) {
+            body = charset.to_utf8(&body).map_err(DecodeError::other)?;
+        }
+        Ok((body, charset))
     }
 
     fn unpack_joined(&mut self, out: &mut Unpacked) {
@@ -212,6 +219,7 @@ impl Unpacked {
             Err(error) => events.give_up(body.clone(), error),
         }
         let bytes = body_len + events.footprint();
+        labels::name_unknown(&mut self.events[before..]);
         self.messages.push(Message {
             tag,
             events: self.events.len() - before,
@@ -261,7 +269,8 @@ fn add_joined(
         .pop()
         .zip(metadata)
         .expect("a framer that holds a message makes only joined frames of it");
-    let bytes = frame.bytes.clone();
+    let charset = labels::of(&metadata).and_then(|labels| labels::charset(&labels, decoder));
+    let (bytes, frame) = (frame.bytes.clone(), labels::convert(frame, charset));
     let added = out.add(leader, &bytes, metadata, None, |events| decode(decoder, frame, events));
     if let (Ok(()), Some(message)) = (added, out.messages.last_mut()) {
         message.followers = tags;

@@ -32,6 +32,7 @@ use plan_cache::PlanCache;
 pub use schema::MAX_SCHEMA_BYTES;
 use schema::{ParsedSchema, SchemaError};
 use schema_support::Logs;
+use serde::de::IgnoredAny;
 pub use typed::AvroSerdeDecoder;
 
 use crate::decoder::{BuildError, DecodeError, Decoder, Events, schema_support};
@@ -58,24 +59,41 @@ impl AvroDecoder {
         let (datums, reader) = options.load(folder)?;
         Ok(Self { datums, container_plans: PlanCache::new(reader) })
     }
-}
 
-impl Decoder for AvroDecoder {
-    fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
+    #[inline]
+    fn decode_binary(&self, frame: &Bytes, events: &mut Events) -> Result<(), DecodeError> {
         match (&self.datums, frame.starts_with(container::MAGIC)) {
-            (Some(datums), false) => datums.decode(&frame, events),
-            (Some(datums), true) => match Container::open(&frame, &self.container_plans) {
+            (Some(datums), false) => datums.decode(frame, events),
+            (Some(datums), true) => match Container::open(frame, &self.container_plans) {
                 Ok(container) => container.decode(events),
                 // A datum can begin with the same four bytes.
-                Err(error) => datums.decode(&frame, events).map_err(|other| prefer(error, other)),
+                Err(error) => datums.decode(frame, events).map_err(|other| prefer(error, other)),
             },
-            (None, true) => Container::open(&frame, &self.container_plans)?.decode(events),
+            (None, true) => Container::open(frame, &self.container_plans)?.decode(events),
             (None, false) => Err(DecodeError::content(
                 FORMAT,
                 "not a container file; to read single datums, set `avro.schema` or `avro.schema_file`",
             )),
         }
     }
+}
+
+impl Decoder for AvroDecoder {
+    fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
+        self.decode_binary(&frame, events).map_err(|error| mention_json_encoding(error, &frame))
+    }
+}
+
+/// Avro has a JSON encoding too, whose text makes no sense as binary.
+#[cold]
+fn mention_json_encoding(error: DecodeError, frame: &[u8]) -> DecodeError {
+    let text = frame.strip_prefix("\u{feff}".as_bytes()).unwrap_or(frame).trim_ascii_start();
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    if !matches!(text, [b'{' | b'[', ..]) || !values.all(|value| value.is_ok()) {
+        return error;
+    }
+    let cause = "this is JSON, and only the binary encoding is read; for Avro's JSON encoding, use `codec: json`";
+    DecodeError::content(FORMAT, cause)
 }
 
 impl Datums {

@@ -195,10 +195,13 @@ impl<'a> Events<'a> {
                 self.roll_back(checkpoint);
                 self.push_undecodable(frame, error)
             }
-            Ok(()) if self.keeps_frames => {
-                self.events[checkpoint.len..]
-                    .iter_mut()
-                    .for_each(|event| event.set_frame(frame.clone()));
+            Ok(()) => {
+                for event in &mut self.events[checkpoint.len..] {
+                    event.infer_timestamp();
+                    if self.keeps_frames {
+                        event.set_frame(frame.clone());
+                    }
+                }
                 Ok(())
             }
             result => result,

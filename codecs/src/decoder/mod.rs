@@ -49,6 +49,12 @@ pub trait Decoder: Send + Sync + 'static {
         false
     }
 
+    /// Whether frames are text. If so, those of a message that declares another charset are
+    /// converted to UTF-8 first. A binary format must leave this false.
+    fn reads_text(&self) -> bool {
+        false
+    }
+
     /// Undoes a compression that this format's producers use without setting `content_encoding`.
     /// The result must be at most `limit` bytes. An error makes the whole body undecodable input.
     ///

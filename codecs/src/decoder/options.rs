@@ -8,7 +8,7 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 pub struct TextOptions {
     /// Repair text that is not UTF-8, and keep the exact frame in `raw_base64`. If false, such a
-    /// frame is undecodable.
+    /// frame is undecodable. For `json`, it also allows NaN, raw control characters and the like.
     #[schemars(extend("default" = true))]
     pub lossy: bool,
 }

@@ -10,7 +10,7 @@ use crate::vrl::{VrlDecoder, VrlOptions};
 use crate::{
     decoder::TextOptions,
     gelf::{GelfDecoder, GelfOptions},
-    influxdb::InfluxdbDecoder,
+    influxdb::{InfluxdbDecoder, InfluxdbOptions},
     json::JsonDecoder,
     native::{NativeDecoder, NativeJsonDecoder},
     syslog::{SyslogDecoder, SyslogOptions},
@@ -36,7 +36,7 @@ declare_codecs! {
     "gelf": Gelf(options: GelfOptions) => GelfDecoder::new(options),
 
     /// InfluxDB's line protocol.
-    "influxdb": Influxdb(options: TextOptions) => InfluxdbDecoder::new(options.clone()),
+    "influxdb": Influxdb(options: InfluxdbOptions) => InfluxdbDecoder::new(options.clone()),
 
     /// Vector's binary events.
     "native": Native => NativeDecoder,

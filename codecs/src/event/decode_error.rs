@@ -1,4 +1,6 @@
-use std::{borrow::Cow, error::Error, time::Duration};
+use std::{borrow::Cow, error::Error, sync::Arc, time::Duration};
+
+use super::Text;
 
 /// The deepest nesting of arrays, objects and records in any format.
 pub const MAX_DEPTH: usize = 100;
@@ -55,6 +57,14 @@ pub enum DecodeError {
     /// A program ran on the message for longer than [`PROGRAM_TIME`].
     #[error("the program ran past its limit of {PROGRAM_TIME:?} for a message")]
     TooSlow,
+    /// Another error, with something about the message that may explain it.
+    #[error("{cause}; {hint}")]
+    WithHint {
+        /// The error itself.
+        cause: Arc<DecodeError>,
+        /// What may explain it, such as a label that is not known.
+        hint: Text,
+    },
     /// Any other cause, such as a framer's or a host's own decoder's.
     #[error(transparent)]
     Other(Box<dyn Error + Send + Sync>),

@@ -1,6 +1,6 @@
 use std::{ops::BitOrAssign, sync::Arc};
 
-use super::{FieldPath, Metadata, Object, Text, Value};
+use super::{FieldPath, Metadata, Object, TIME_NAMES, Text, TimestampField, Value};
 
 /// A piece of [`Metadata`] that can be written with an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,9 +32,11 @@ pub struct Layout {
     roots: Arc<[Place]>,
     /// The roots that a program changed or removed, which no sink may write.
     hidden: Claims,
-    /// For each first byte, a bit for each length of a root's name. It rules out most names.
+    /// For each first byte, a bit for each length of a root's name or a usual name for the time.
+    /// It rules out most names.
     lengths_by_initial: [u32; 256],
     nested: Claims,
+    timestamp_field: TimestampField,
     /// The same places and `headers`, if the headers have no place here and that name is free.
     with_headers: Option<Arc<Layout>>,
 }
@@ -83,6 +85,11 @@ impl Layout {
         Ok(layout)
     }
 
+    /// Sets which of a log's fields gives the event its `timestamp`.
+    pub fn with_timestamp_field(self, timestamp_field: TimestampField) -> Self {
+        Self { timestamp_field, ..self }
+    }
+
     /// The layout for a message whose headers are its content, if that is another one.
     pub fn with_headers(&self) -> Option<&Arc<Self>> {
         self.with_headers.as_ref()
@@ -112,27 +119,45 @@ impl Layout {
                 nested |= Claims::of(index);
             }
         }
+        for name in TIME_NAMES.map(str::as_bytes) {
+            lengths_by_initial[usize::from(name[0])] |= length_bit(name);
+        }
         Ok(Self {
             roots: roots.into(),
             hidden: Claims::default(),
             lengths_by_initial,
             nested,
+            timestamp_field: TimestampField::default(),
             with_headers: None,
         })
+    }
+
+    #[inline]
+    pub(crate) fn timestamp_field(&self) -> &TimestampField {
+        &self.timestamp_field
+    }
+
+    /// What a producer's own `timestamp` claims. That is always the last place.
+    #[inline]
+    pub(crate) fn timestamp_claim(&self) -> Claims {
+        Claims::of(self.roots.len() - 1)
+    }
+
+    /// False if `name` is surely neither a place of this layout nor one of [`TIME_NAMES`].
+    #[inline]
+    pub(crate) fn may_concern(&self, name: &[u8]) -> bool {
+        let lengths = |initial: &u8| self.lengths_by_initial[usize::from(*initial)];
+        name.first().map_or(0, lengths) & length_bit(name) != 0
     }
 
     /// What a producer's top-level field with this name claims.
     #[inline]
     pub(crate) fn claim(&self, name: &[u8]) -> Claims {
-        match name.first() {
-            Some(&initial)
-                if self.lengths_by_initial[usize::from(initial)] & length_bit(name) != 0 =>
-            {
-                let position = self.roots.iter().position(|root| root.name.as_bytes() == name);
-                position.map(Claims::of).unwrap_or_default()
-            }
-            _ => Claims::default(),
+        if !self.may_concern(name) {
+            return Claims::default();
         }
+        let position = self.roots.iter().position(|root| root.name.as_bytes() == name);
+        position.map(Claims::of).unwrap_or_default()
     }
 
     /// Whether metadata may have to go inside one of the producer's objects.
@@ -203,6 +228,11 @@ impl Place {
 impl Claims {
     fn of(root: usize) -> Self {
         Self(1 << root)
+    }
+
+    #[inline]
+    pub(crate) fn includes(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 }
 

@@ -4,7 +4,6 @@ mod borrowed;
 pub(crate) mod decode_error;
 #[cfg_attr(not(feature = "otlp"), allow(dead_code))]
 mod deferred;
-#[cfg(feature = "otlp")]
 mod epoch;
 mod fields;
 mod layout;
@@ -15,8 +14,10 @@ mod object;
 mod origin;
 mod parsed;
 mod path;
+mod rfc3339;
 mod series;
 mod text;
+mod time_field;
 mod trace;
 mod transformed;
 mod typed;
@@ -30,8 +31,8 @@ use decode_error::DecodeError;
 #[cfg(feature = "otlp")]
 pub(crate) use deferred::CheckedFrame;
 pub(crate) use deferred::Deferred;
-#[cfg(feature = "otlp")]
-pub(crate) use epoch::from_epoch;
+pub use epoch::{EpochUnit, from_epoch};
+pub(crate) use epoch::{from_decimal_epoch, is_plausible};
 pub(crate) use fields::{Fields, array, free_name, object};
 pub use jiff::Timestamp;
 pub(crate) use layout::{Claims, Place, PlaceContent};
@@ -43,7 +44,12 @@ pub use object::Object;
 pub use origin::Origin;
 pub(crate) use parsed::Parsed;
 pub use path::{FieldPath, PathError};
+pub(crate) use rfc3339::split_rfc3339;
 pub use text::{RawText, Text};
+pub use time_field::TimestampField;
+pub(crate) use time_field::{TIME_NAMES, time_of_text, time_rank};
+#[cfg(feature = "otlp")]
+pub(crate) use time_field::{local_time, zoned_time};
 pub use trace::*;
 pub use value::Value;
 
@@ -59,6 +65,7 @@ pub struct Event {
     claims: Option<Claims>,
     /// For a log that came from OTLP, where its `timestamp` is from.
     otlp_time: Option<OtlpTime>,
+    inferred_timestamp: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
@@ -206,13 +213,20 @@ impl Event {
         &self.metadata
     }
 
+    /// The time that a log stated in its [`TimestampField`], such as `@timestamp`. It is written as
+    /// `timestamp` in place of the message's time, unless the log has a field of that name.
+    #[inline]
+    pub fn inferred_timestamp(&self) -> Option<Timestamp> {
+        self.inferred_timestamp
+    }
+
     /// Why the input could not be decoded, if this event stands for such input.
     #[inline]
     pub fn decode_error(&self) -> Option<&DecodeError> {
         self.notes.as_ref()?.decode_error.as_deref()
     }
 
-    /// The exact frame, if it was not UTF-8 and the event's text is a repair of it.
+    /// The exact frame, if the event is a repair of it.
     pub fn raw(&self) -> Option<&Bytes> {
         self.decoded().notes.as_ref()?.raw.as_ref()
     }
@@ -221,6 +235,14 @@ impl Event {
     /// it is not among the fields, and no encoding writes it.
     pub fn vector_metadata(&self) -> Option<&Value> {
         self.notes.as_ref()?.vector_metadata.as_ref()
+    }
+
+    /// Adds `hint` to the event's [`decode_error`](Self::decode_error), if it has one.
+    pub fn add_hint(&mut self, hint: &Text) {
+        if let Some(cause) = self.notes.as_ref().and_then(|notes| notes.decode_error.clone()) {
+            let error = DecodeError::WithHint { cause, hint: hint.clone() };
+            self.notes_mut().decode_error = Some(Arc::new(error));
+        }
     }
 
     /// Why a sink refused this event, if one did.
@@ -286,8 +308,34 @@ impl Event {
 
     /// A log that stays the validated text of a JSON object, on one line.
     #[inline]
-    pub(crate) fn from_json(log: Log, claims: Claims, metadata: Arc<Metadata>) -> Self {
-        Self { claims: Some(claims), ..Self::new(log, metadata) }
+    pub(crate) fn from_json(
+        log: Log,
+        claims: Claims,
+        inferred_timestamp: Option<Timestamp>,
+        metadata: Arc<Metadata>,
+    ) -> Self {
+        Self { claims: Some(claims), inferred_timestamp, ..Self::new(log, metadata) }
+    }
+
+    /// Looks for a new log's time. For JSON text, the decoder has looked under the usual names.
+    #[inline]
+    pub(crate) fn infer_timestamp(&mut self) {
+        let Content::Decoded(Data::Log(log)) = &self.content else {
+            return;
+        };
+        match self.metadata.layout.timestamp_field() {
+            _ if self.otlp_time.is_some() => {}
+            TimestampField::Usual => {
+                if let Some(fields) = log.built_fields() {
+                    self.inferred_timestamp = time_field::in_usual_fields(fields);
+                }
+            }
+            TimestampField::Named(path) => {
+                self.inferred_timestamp =
+                    self.field(path).as_ref().and_then(time_field::time_of_value);
+            }
+            TimestampField::Off => {}
+        }
     }
 
     /// A log whose fields are those of an OTLP log record.
@@ -326,7 +374,11 @@ impl Event {
 
     /// Adds the metadata that the `json` encoding writes, wherever its place in `fields` is free.
     pub(crate) fn add_metadata_to(&self, fields: &mut Object) {
+        let inferred = self.inferred_timestamp.filter(|_| fields.get("timestamp").is_none());
         self.metadata.layout.add_missing(&self.metadata, fields);
+        if let Some(time) = inferred {
+            fields.insert(Text::from_static("timestamp"), time);
+        }
     }
 
     /// Whether there is anything for [`note_fields`](Self::note_fields).
@@ -347,7 +399,14 @@ impl Event {
 
     #[inline]
     fn with_content(content: Content, metadata: Arc<Metadata>) -> Self {
-        Self { content, metadata, notes: None, claims: None, otlp_time: None }
+        Self {
+            content,
+            metadata,
+            notes: None,
+            claims: None,
+            otlp_time: None,
+            inferred_timestamp: None,
+        }
     }
 
     /// This event, or the one that it decodes to, which lacks the message's metadata.

@@ -1,7 +1,6 @@
 //! The `gelf` codec: Graylog's log format, versions 1.0 and 1.1.
 
 mod strict;
-mod time;
 
 use std::collections::HashSet;
 
@@ -12,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     decoder::{DecodeError, Decoder, Events},
-    event::{Event, Log, Object, Parsed, Text, Value},
+    event::{Event, Log, Object, Parsed, Text, Value, from_decimal_epoch},
     json,
 };
 
@@ -27,8 +26,8 @@ const CHUNK_MAGIC: &[u8] = b"\x1e\x0f";
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GelfOptions {
-    /// Repair text that is not UTF-8, and keep the exact frame in `raw_base64`. If false, such a
-    /// frame is undecodable.
+    /// Repair text that is not UTF-8 or not quite JSON, and keep the exact frame in `raw_base64`.
+    /// If false, such a frame is undecodable.
     #[schemars(extend("default" = true))]
     pub lossy: bool,
     /// How closely a message must follow the specification. Default: `relaxed`.
@@ -71,9 +70,9 @@ impl Decoder for GelfDecoder {
             let cause = "this is one chunk of a message; set `framing.method` to `chunked_gelf`";
             return Err(DecodeError::content("GELF", cause));
         }
-        events.with_text(frame.clone(), self.options.lossy, |text, events| {
+        json::with_repairs(&frame, self.options.lossy, events, |text, events| {
             let mut lossy = false;
-            let entries = read_entries(&text, &mut lossy, events)?;
+            let entries = read_entries(text, &mut lossy, events)?;
             let given = entries.len();
             let fields = Object::from_entries(entries);
             lossy |= fields.len() < given;
@@ -82,7 +81,7 @@ impl Decoder for GelfDecoder {
             }
             let mut event = Event::new(name_the_message(fields)?, events.metadata().clone());
             if lossy {
-                event.set_raw(frame);
+                event.set_raw(frame.clone());
             }
             events.push_event(event)
         })
@@ -90,6 +89,10 @@ impl Decoder for GelfDecoder {
 
     fn decompress(&self, body: Bytes, limit: usize) -> Result<Bytes, DecodeError> {
         inflate_gelf(body, limit).map_err(DecodeError::other)
+    }
+
+    fn reads_text(&self) -> bool {
+        true
     }
 }
 
@@ -107,7 +110,7 @@ fn read_entries(
         let tree = if is_nested { literal.len() / 2 * size_of::<Value>() } else { 0 };
         events.reserve(size_of::<(Text, Value)>() + tree)?;
         let name = read_value(name, text, lossy)?.to_text();
-        let instant = (name == "timestamp").then(|| time::parse(literal.trim_matches('"')));
+        let instant = (name == "timestamp").then(|| from_decimal_epoch(literal.trim_matches('"')));
         let value = match instant.flatten() {
             Some(instant) => instant.into(),
             None => read_value(literal, text, lossy)?,

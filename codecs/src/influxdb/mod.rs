@@ -7,21 +7,41 @@ mod parser;
 
 use bytes::Bytes;
 use parser::{Line, Parser};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::{
-    decoder::{DecodeError, Decoder, Events, TextOptions},
-    event::{Metric, MetricValue, Signal},
+    decoder::{DecodeError, Decoder, Events},
+    event::{EpochUnit, Metric, MetricValue, Signal},
 };
+
+/// Options of the `influxdb` codec.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct InfluxdbOptions {
+    /// Repair text that is not UTF-8, and keep the exact frame in `raw_base64`. If false, such a
+    /// frame is undecodable.
+    #[schemars(extend("default" = true))]
+    pub lossy: bool,
+    /// The unit of the lines' times. By default, it follows from the size of each number.
+    pub precision: Option<EpochUnit>,
+}
+
+impl Default for InfluxdbOptions {
+    fn default() -> Self {
+        Self { lossy: true, precision: None }
+    }
+}
 
 /// The `influxdb` codec: each field of each line is the gauge `<measurement>_<field>`.
 #[derive(Clone, Debug, Default)]
 pub struct InfluxdbDecoder {
-    options: TextOptions,
+    options: InfluxdbOptions,
 }
 
 impl InfluxdbDecoder {
     /// A decoder with these options.
-    pub fn new(options: TextOptions) -> Self {
+    pub fn new(options: InfluxdbOptions) -> Self {
         Self { options }
     }
 }
@@ -29,7 +49,7 @@ impl InfluxdbDecoder {
 impl Decoder for InfluxdbDecoder {
     fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
         events.with_text(frame, self.options.lossy, |text, events| {
-            let mut parser = Parser::new(&text);
+            let mut parser = Parser::new(&text, self.options.precision);
             while parser.find_line() {
                 match parser.line(events) {
                     Ok(line) => push(line, events)?,
@@ -43,6 +63,10 @@ impl Decoder for InfluxdbDecoder {
 
     fn signals(&self) -> &[Signal] {
         &[Signal::Metrics]
+    }
+
+    fn reads_text(&self) -> bool {
+        true
     }
 }
 

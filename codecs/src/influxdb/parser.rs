@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::{
     decoder::{DecodeError, Events},
-    event::{Object, Text, Timestamp, Value},
+    event::{EpochUnit, Object, Text, Timestamp, Value},
 };
 
 /// What a backslash escapes in a measurement, and in a key or a tag's value. Before anything
@@ -26,11 +26,14 @@ pub(super) struct Parser<'a> {
     text: &'a Text,
     at: usize,
     line_start: usize,
+    precision: Option<EpochUnit>,
+    /// Whether the line is being read again, with backslashes that may end a tag's value.
+    is_second_reading: bool,
 }
 
 impl<'a> Parser<'a> {
-    pub(super) fn new(text: &'a Text) -> Self {
-        Self { text, at: 0, line_start: 0 }
+    pub(super) fn new(text: &'a Text, precision: Option<EpochUnit>) -> Self {
+        Self { text, at: 0, line_start: 0, precision, is_second_reading: false }
     }
 
     /// Steps past blank lines and comments. Returns whether a line follows.
@@ -45,7 +48,18 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// A tag's value cannot end in a backslash, yet Windows drives such as `C:\` are sent that way.
+    /// So a line that cannot be read by the rules is read again with that allowed.
     pub(super) fn line(&mut self, events: &mut Events) -> Result<Line<'a>, DecodeError> {
+        self.read_line(events).or_else(|error| {
+            let mut again = Self { at: self.line_start, is_second_reading: true, ..*self };
+            let line = again.read_line(events).map_err(|_| error)?;
+            self.at = again.at;
+            Ok(line)
+        })
+    }
+
+    fn read_line(&mut self, events: &mut Events) -> Result<Line<'a>, DecodeError> {
         let measurement = self.word(MEASUREMENT_ESCAPES, b", ", "expected a measurement")?;
         let tags = self.tags(events)?;
         self.skip_spaces();
@@ -77,13 +91,26 @@ impl<'a> Parser<'a> {
         let mut tags = Vec::new();
         while self.eat(b',') {
             let key = self.key("expected a tag, such as `host=a`")?;
-            let value = self.word(KEY_ESCAPES, b", ", "a tag has no value")?;
+            let value = self.tag_value()?;
             events.reserve(size_of::<(Text, Value)>())?;
             tags.push((self.share(key), self.share(value).into()));
         }
         let given = tags.len();
         let tags = Object::from_entries(tags);
         if tags.len() < given { Err(self.error("a tag is given twice")) } else { Ok(tags) }
+    }
+
+    fn tag_value(&mut self) -> Result<Cow<'a, str>, DecodeError> {
+        let start = self.at;
+        let value = self.word(KEY_ESCAPES, b", ", "a tag has no value")?;
+        let written = &self.text[start..self.at];
+        let may_end_early = matches!(value, Cow::Owned(_));
+        let end = may_end_early.then(|| final_backslash(written, self.is_second_reading));
+        let Some(length) = end.flatten() else {
+            return Ok(value);
+        };
+        self.at = start + length;
+        Ok(unescape(&written[..length], KEY_ESCAPES))
     }
 
     fn key(&mut self, expected: &'static str) -> Result<Cow<'a, str>, DecodeError> {
@@ -132,9 +159,10 @@ impl<'a> Parser<'a> {
         if token.is_empty() {
             return Ok(None);
         }
-        let nanos = token.parse::<i64>().ok();
-        let timestamp = nanos.and_then(|nanos| Timestamp::from_nanosecond(nanos.into()).ok());
-        let timestamp = timestamp.ok_or_else(|| self.error("expected a time in nanoseconds"))?;
+        let count = token.parse().map_err(|_| self.error("expected a whole number as the time"))?;
+        let timestamp = self.precision.unwrap_or(EpochUnit::of(count)).instant(count);
+        let timestamp =
+            timestamp.ok_or_else(|| self.error("the time is too large for `precision`"))?;
         self.at += token.len();
         Ok(Some(timestamp))
     }
@@ -197,6 +225,19 @@ impl<'a> Parser<'a> {
     fn error(&self, cause: &'static str) -> DecodeError {
         DecodeError::syntax("Influx line protocol", self.at, cause)
     }
+}
+
+/// The length of the tag's value in `written`, if a backslash there ends it and escapes nothing.
+///
+/// That is so if `name=` follows the comma or space after it, since a writer that escapes those
+/// also escapes `=`. Not all do, so the first reading takes only a drive, such as `C:\`, for this.
+fn final_backslash(written: &str, is_second_reading: bool) -> Option<usize> {
+    let bytes = written.as_bytes();
+    let is_bare_equals = |at: &usize| bytes[*at] == b'=' && bytes[at - 1] != b'\\';
+    let equals = (1..bytes.len()).find(is_bare_equals)?;
+    let end = written[..equals].rfind([',', ' '])?;
+    let is_on_drive = matches!(bytes, [drive, b':', b'\\', ..] if drive.is_ascii_alphabetic());
+    (is_on_drive || is_second_reading).then_some(end)
 }
 
 fn unescape<'a>(text: &'a str, escapes: &[u8]) -> Cow<'a, str> {

@@ -2,10 +2,14 @@
 
 use bytes::Bytes;
 
-use super::validator::{Item, Validator};
+use super::{
+    time,
+    validator::{Item, Validator},
+    with_repairs,
+};
 use crate::{
     decoder::{DecodeError, Decoder, Events, TextOptions},
-    event::{Event, Log},
+    event::{Event, Layout, Log, Timestamp, TimestampField},
 };
 
 /// The `json` codec: an object is a log, an array is one for each element, and any other value
@@ -23,17 +27,26 @@ impl JsonDecoder {
 }
 
 impl Decoder for JsonDecoder {
-    fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
+    fn decode(&self, mut frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
+        // Nearly every frame is one valid object.
         if frame.starts_with(b"{") && simdutf8::basic::from_utf8(&frame).is_ok() {
-            return decode_value(frame, events);
-        }
-        events.with_text(frame, self.options.lossy, |text, events| {
-            let text = text.into_bytes();
-            match Validator::new(&text).peek_token() {
-                Some(b'[') => decode_array(&text, events),
-                _ => decode_value(text, events),
+            let mut validator = Validator::new(&frame);
+            if let Ok(item) = validator.item(&events.metadata().layout, 0)
+                && validator.peek_token().is_none()
+            {
+                let time = usual_time(&frame, &item, &events.metadata().layout);
+                frame.truncate(item.range.end);
+                return push(frame, &item, time, events);
             }
+        }
+        let lossy = self.options.lossy;
+        with_repairs(&frame, lossy, events, |text, events| {
+            decode_values(&text.clone().into_bytes(), lossy, events)
         })
+    }
+
+    fn reads_text(&self) -> bool {
+        true
     }
 }
 
@@ -48,31 +61,49 @@ impl DecodeError {
     }
 }
 
-#[inline]
-fn decode_value(mut text: Bytes, events: &mut Events) -> Result<(), DecodeError> {
-    let mut validator = Validator::new(&text);
-    let item = validator.item(&events.metadata().layout, 0)?;
-    validator.end()?;
-    if item.range.len() < text.len() {
-        text = text.slice(item.range.clone());
-    }
-    push(text, &item, events)
-}
-
-fn decode_array(text: &Bytes, events: &mut Events) -> Result<(), DecodeError> {
+/// Reads one value, and with `lossy` any that follow it.
+fn decode_values(text: &Bytes, lossy: bool, events: &mut Events) -> Result<(), DecodeError> {
     let mut validator = Validator::new(text);
-    let mut more = validator.open(b']', 0)?;
-    while more {
-        let item = validator.item(&events.metadata().layout, 1)?;
-        push(text.slice(item.range.clone()), &item, events)?;
-        more = validator.next_member(b']')?;
+    loop {
+        let is_array = validator.peek_token() == Some(b'[');
+        let mut more = !is_array || validator.open(b']', 0)?;
+        while more {
+            let layout = &events.metadata().layout;
+            let item = validator.item(layout, is_array.into())?;
+            let time = usual_time(text, &item, layout);
+            push(text.slice(item.range.clone()), &item, time, events)?;
+            more = is_array && validator.next_member(b']')?;
+        }
+        if !lossy || !validator.has_next_value() {
+            return validator.end();
+        }
     }
-    validator.end()
+}
+
+/// The time under one of the usual names, unless the log has a `timestamp` of its own.
+#[inline(always)]
+fn usual_time(text: &[u8], item: &Item, layout: &Layout) -> Option<Timestamp> {
+    if item.names.claims.includes(layout.timestamp_claim())
+        || !matches!(layout.timestamp_field(), TimestampField::Usual)
+    {
+        return None;
+    }
+    for at in item.names.times.iter().flatten() {
+        if let time @ Some(_) = time::read(&text[at.get()..]) {
+            return time;
+        }
+    }
+    None
 }
 
 #[inline]
-fn push(mut text: Bytes, item: &Item, events: &mut Events) -> Result<(), DecodeError> {
-    let mut claims = item.claims;
+fn push(
+    mut text: Bytes,
+    item: &Item,
+    time: Option<Timestamp>,
+    events: &mut Events,
+) -> Result<(), DecodeError> {
+    let mut claims = item.names.claims;
     if item.has_line_breaks {
         text = join_lines(&text);
     }
@@ -85,7 +116,7 @@ fn push(mut text: Bytes, item: &Item, events: &mut Events) -> Result<(), DecodeE
         true => Log::from_json(text),
         false => Log::from_oversized_json(text),
     };
-    events.push_event(Event::from_json(log, claims, events.metadata().clone()))
+    events.push_event(Event::from_json(log, claims, time, events.metadata().clone()))
 }
 
 /// Checks that `text` is one object, and gives `on_member` the JSON of each name and value.

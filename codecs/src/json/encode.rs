@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::write::{
-    close, write_borrowed_member, write_member, write_object, write_utf8, write_value,
+    close, write_borrowed_member, write_member, write_object, write_timestamp, write_utf8,
+    write_value,
 };
 use crate::event::{
     Claims, Data, Event, Log, Members, Metadata, MetadataField, Object, Place, PlaceContent,
@@ -42,10 +43,20 @@ impl EventWriter {
             out.truncate(start);
             return write_object(&event.to_object(), out);
         }
-        self.end(metadata, claims, out);
+        let timestamp = metadata.layout.timestamp_claim();
+        if let Some(time) = event.inferred_timestamp().filter(|_| !claims.includes(timestamp)) {
+            claims |= timestamp;
+            self.write_metadata(metadata, claims, out);
+            out.extend_from_slice(b"\"timestamp\":");
+            write_timestamp(time, out);
+            return out.push(b'}');
+        }
+        self.write_metadata(metadata, claims, out);
+        close(b'}', out);
     }
 
-    fn end(&mut self, metadata: &Arc<Metadata>, claims: Claims, out: &mut Vec<u8>) {
+    #[inline]
+    fn write_metadata(&mut self, metadata: &Arc<Metadata>, claims: Claims, out: &mut Vec<u8>) {
         let same =
             |(last, last_claims): &(_, _)| Arc::ptr_eq(last, metadata) && *last_claims == claims;
         if !self.ending_of.as_ref().is_some_and(same) {
@@ -56,7 +67,6 @@ impl EventWriter {
             self.ending_of = Some((metadata.clone(), claims));
         }
         out.extend_from_slice(&self.ending);
-        close(b'}', out);
     }
 }
 

@@ -3,6 +3,8 @@
 mod decode;
 mod encode;
 mod lookup;
+mod repair;
+mod time;
 mod validator;
 mod value;
 mod write;
@@ -10,5 +12,6 @@ mod write;
 pub use decode::JsonDecoder;
 pub(crate) use decode::{for_each_member, has_wide_integer, is_wide_integer};
 pub(crate) use encode::EventWriter;
+pub(crate) use repair::with_repairs;
 pub use write::write_value;
 pub(crate) use write::*;

@@ -4,11 +4,11 @@
 //! `serde_json` cannot do this job: when it skips a value it checks neither UTF-8, surrogates nor
 //! depth, and building the value costs far more than copying its text.
 
-use std::ops::Range;
+use std::{num::NonZeroUsize, ops::Range};
 
 use crate::{
     decoder::{DecodeError, MAX_DEPTH},
-    event::{Claims, Layout},
+    event::{Claims, Layout, TIME_NAMES, time_rank},
     scan::{Specials, digit_prefix},
 };
 
@@ -18,10 +18,18 @@ const SURELY_FINITE_DIGITS: usize = 300;
 /// A value that makes one event.
 pub(super) struct Item {
     pub range: Range<usize>,
-    pub claims: Claims,
+    pub names: Names,
     pub has_line_breaks: bool,
     /// How many values it holds at any depth, counting itself.
     pub values: usize,
+}
+
+/// The top-level names of an object that matter to the layout or to the event's time.
+#[derive(Default)]
+pub(super) struct Names {
+    pub claims: Claims,
+    /// For each of [`TIME_NAMES`], the offset after its colon.
+    pub times: [Option<NonZeroUsize>; TIME_NAMES.len()],
 }
 
 /// Reads text that is known to be UTF-8. What is not inlined takes a copy of it, so that the
@@ -45,15 +53,23 @@ impl<'a> Validator<'a> {
     #[inline(always)]
     pub(super) fn item(&mut self, layout: &Layout, depth: usize) -> Result<Item, DecodeError> {
         let is_object = self.peek_token() == Some(b'{');
-        let (start, mut claims) = (self.at, Claims::default());
+        let (start, mut names) = (self.at, Names::default());
         (self.saw_line_break, self.members) = (false, 0);
         if is_object {
-            self.object(depth, |quoted, escaped| claims |= claim(layout, quoted, escaped))?;
+            self.object(
+                depth,
+                #[inline(always)]
+                |quoted, escaped, value| {
+                    if escaped || layout.may_concern(&quoted[1..quoted.len() - 1]) {
+                        names.add(layout, quoted, escaped, value);
+                    }
+                },
+            )?;
         } else {
             self.value(depth)?;
         }
         let (has_line_breaks, values) = (self.saw_line_break, self.members + 1);
-        Ok(Item { range: start..self.at, claims, has_line_breaks, values })
+        Ok(Item { range: start..self.at, names, has_line_breaks, values })
     }
 
     /// Checks that an object comes next, and gives `on_member` the place of each name and value.
@@ -85,6 +101,15 @@ impl<'a> Validator<'a> {
                 "more follows the value; one on each line needs `newline_delimited` framing",
             )),
         }
+    }
+
+    /// After a value, whether another one comes next that is plainly apart from it. Only objects
+    /// and arrays may share a line, or text such as `2025-10-14` would be three numbers.
+    pub(super) fn has_next_value(&mut self) -> bool {
+        let is_after_bracket = matches!(self.text[..self.at].last(), Some(b'}' | b']'));
+        self.saw_line_break = false;
+        let next = self.peek_token();
+        next.is_some_and(|next| self.saw_line_break || is_after_bracket && b"{[".contains(&next))
     }
 
     /// Steps into the array or object that comes next. Returns whether it has a member.
@@ -127,17 +152,18 @@ impl<'a> Validator<'a> {
         }
     }
 
-    /// Gives `on_name` each name with its quotes, and whether it has an escape.
+    /// Gives `on_name` each name with its quotes, whether it has an escape, and the offset after
+    /// its colon.
     #[inline(always)]
     fn object(
         &mut self,
         depth: usize,
-        mut on_name: impl FnMut(&[u8], bool),
+        mut on_name: impl FnMut(&[u8], bool, usize),
     ) -> Result<(), DecodeError> {
         let mut more = self.open(b'}', depth)?;
         while more {
             let (name, escaped) = self.name()?;
-            on_name(&self.text[name], escaped);
+            on_name(&self.text[name], escaped, self.at);
             self.value(depth + 1)?;
             more = self.next_member(b'}')?;
         }
@@ -164,7 +190,7 @@ impl<'a> Validator<'a> {
     #[inline(never)]
     fn nested(mut self, depth: usize) -> Result<Self, DecodeError> {
         if self.peek() == Some(b'{') {
-            self.object(depth, |_, _| {})?;
+            self.object(depth, |_, _, _| {})?;
             return Ok(self);
         }
         let mut more = self.open(b']', depth)?;
@@ -201,22 +227,16 @@ impl<'a> Validator<'a> {
         {
             return Ok(2);
         }
-        match self.code_unit(self.at) {
+        match code_unit(self.text, self.at) {
             None => Err(self.error("an unknown or incomplete escape")),
             Some(0xd800..=0xdbff)
-                if matches!(self.code_unit(self.at + 6), Some(0xdc00..=0xdfff)) =>
+                if matches!(code_unit(self.text, self.at + 6), Some(0xdc00..=0xdfff)) =>
             {
                 Ok(12)
             }
             Some(0xd800..=0xdfff) => Err(self.error("half of a surrogate pair")),
             Some(_) => Ok(6),
         }
-    }
-
-    /// The number in a `\uXXXX` escape at `at`.
-    fn code_unit(&self, at: usize) -> Option<u32> {
-        let digits = self.text.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
     }
 
     #[inline(always)]
@@ -299,12 +319,20 @@ impl<'a> Validator<'a> {
     }
 }
 
-#[inline]
-fn claim(layout: &Layout, quoted_name: &[u8], escaped: bool) -> Claims {
-    if escaped {
-        let name: String = serde_json::from_slice(quoted_name).unwrap_or_default();
-        layout.claim(name.as_bytes())
-    } else {
-        layout.claim(&quoted_name[1..quoted_name.len() - 1])
+/// The number in a `\uXXXX` escape at `at`.
+pub(super) fn code_unit(text: &[u8], at: usize) -> Option<u32> {
+    let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+    digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
+}
+
+impl Names {
+    #[inline(never)]
+    fn add(&mut self, layout: &Layout, quoted: &[u8], escaped: bool, value: usize) {
+        let unescaped = escaped.then(|| serde_json::from_slice::<String>(quoted).ok()).flatten();
+        let name = unescaped.as_ref().map_or(&quoted[1..quoted.len() - 1], String::as_bytes);
+        self.claims |= layout.claim(name);
+        if let Some(rank) = time_rank(name) {
+            self.times[rank] = NonZeroUsize::new(value);
+        }
     }
 }

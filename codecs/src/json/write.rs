@@ -176,20 +176,25 @@ pub(crate) fn write_timestamp(instant: Timestamp, out: &mut Vec<u8>) {
         return write_str(&format!("{instant:.digits$}"), out);
     }
     // Filling in a template costs a fraction of what `Display` does, and every event has a time.
-    let mut text = *b"\"0000-00-00T00:00:00.000000000";
-    fill_digits(&mut text[1..5], time.year().into());
-    fill_digits(&mut text[6..8], time.month().into());
-    fill_digits(&mut text[9..11], time.day().into());
-    fill_digits(&mut text[12..14], time.hour().into());
-    fill_digits(&mut text[15..17], time.minute().into());
-    fill_digits(&mut text[18..20], time.second().into());
+    let mut text = *b"\"0000-00-00T00:00:00.000000000Z\"";
+    let year = time.year().unsigned_abs();
+    let parts = [time.month(), time.day(), time.hour(), time.minute(), time.second()];
+    text[1..3].copy_from_slice(&two_digits((year / 100).into()));
+    text[3..5].copy_from_slice(&two_digits((year % 100).into()));
+    for (part, at) in parts.into_iter().zip([6, 9, 12, 15, 18]) {
+        text[at..at + 2].copy_from_slice(&two_digits(part.unsigned_abs().into()));
+    }
     match digits {
         0 => {}
         3 => fill_digits(&mut text[21..24], nanos / 1_000_000),
-        _ => fill_digits(&mut text[21..], nanos),
+        _ => fill_digits(&mut text[21..30], nanos),
     }
-    out.extend_from_slice(&text[..if digits == 0 { 20 } else { 21 + digits }]);
-    out.extend_from_slice(b"Z\"");
+    let length = if digits == 0 { 20 } else { 21 + digits };
+    text[length..length + 2].copy_from_slice(b"Z\"");
+    // Copying a fixed length needs no call, and what is too much is cut off again.
+    let end = out.len() + length + 2;
+    out.extend_from_slice(&text);
+    out.truncate(end);
 }
 
 /// The fewest of 0, 3, 6 and 9 digits that give this fraction of a second exactly.
@@ -201,6 +206,20 @@ pub(crate) fn fraction_digits(nanos: i32) -> usize {
         _ if nanos % 1_000 == 0 => 6,
         _ => 9,
     }
+}
+
+/// `number` must be below 100.
+#[inline(always)]
+fn two_digits(number: usize) -> [u8; 2] {
+    const PAIRS: [[u8; 2]; 128] = {
+        let (mut pairs, mut index) = ([[0; 2]; 128], 0);
+        while index < 100 {
+            pairs[index as usize] = [b'0' + index / 10, b'0' + index % 10];
+            index += 1;
+        }
+        pairs
+    };
+    PAIRS[number % PAIRS.len()]
 }
 
 #[inline]

@@ -66,6 +66,10 @@ impl Decoder for NativeJsonDecoder {
     fn signals(&self) -> &[Signal] {
         &Signal::ALL
     }
+
+    fn reads_text(&self) -> bool {
+        true
+    }
 }
 
 /// A bad element of an array costs only itself.

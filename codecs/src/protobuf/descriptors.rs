@@ -14,6 +14,8 @@ use protox::{
 use super::{ProtobufOptions, schema_support::read_source};
 use crate::decoder::BuildError;
 
+const EDITIONS_REMEDY: &str = "protobuf editions are not supported, so use proto2 or proto3";
+
 pub(super) fn load(options: &ProtobufOptions, folder: &Path) -> Result<DescriptorPool, BuildError> {
     let mut pool = match (&options.desc_file, options.proto_files.is_empty()) {
         (Some(_), true) if !options.import_paths.is_empty() => {
@@ -45,8 +47,7 @@ fn descriptor_set(path: &Path) -> Result<DescriptorPool, BuildError> {
     let supported = |syntax: Option<&str>| matches!(syntax, None | Some("proto2" | "proto3"));
     if let Some(file) = set.file.iter().find(|file| !supported(file.syntax.as_deref())) {
         let (path, name, syntax) = (path.display(), file.name(), file.syntax());
-        let cause =
-            format!("{path}: {name} has the syntax `{syntax}`; write it in proto2 or proto3");
+        let cause = format!("{path}: {name} has the syntax `{syntax}`; {EDITIONS_REMEDY}");
         return Err(BuildError::new("protobuf.desc_file", cause));
     }
     DescriptorPool::decode(&*bytes)
@@ -127,6 +128,14 @@ impl FileResolver for Sources {
         };
         let source = read_source(&path)
             .map_err(|cause| std::io::Error::other(format!("{}: {cause}", path.display())))?;
-        File::from_source(name, &source)
+        File::from_source(name, &source).map_err(|error| {
+            let cause = format!("{name} is written in an edition; {EDITIONS_REMEDY}");
+            if declares_edition(&source) { std::io::Error::other(cause).into() } else { error }
+        })
     }
+}
+
+fn declares_edition(source: &str) -> bool {
+    let mut rests = source.lines().filter_map(|line| line.trim_start().strip_prefix("edition"));
+    rests.any(|rest| rest.trim_start().starts_with('='))
 }

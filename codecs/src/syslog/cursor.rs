@@ -52,6 +52,23 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
+    pub(super) fn next_word(&mut self) -> &'a str {
+        self.skip_spaces();
+        self.word()
+    }
+
+    #[inline]
+    pub(super) fn is_at_word_end(&self) -> bool {
+        self.peek().is_none_or(|byte| byte.is_ascii_whitespace())
+    }
+
+    /// Whether the word ends here, or has only a colon left.
+    pub(super) fn is_at_field_end(mut self) -> bool {
+        self.eat(b':');
+        self.is_at_word_end()
+    }
+
+    #[inline]
     pub(super) fn digits(&mut self) -> &'a str {
         self.take_until(|byte| !byte.is_ascii_digit())
     }

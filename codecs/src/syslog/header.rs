@@ -1,98 +1,96 @@
-use super::{FACILITIES, SEVERITIES, cursor::Cursor, time::Calendar};
-use crate::{decoder::DecodeError, event::Timestamp};
+use super::{FACILITIES, SEVERITIES, cursor::Cursor, time::Calendar, words::is_event_format};
+use crate::{
+    decoder::DecodeError,
+    event::{Members, Timestamp},
+};
 
 /// What comes before a line's structured data and message.
 #[derive(Default)]
 pub(super) struct Header<'a> {
     pub priority: Option<usize>,
-    /// Only RFC 5424 has one.
     pub version: Option<u32>,
+    /// Whether all of RFC 5424's fields were read, so that its structured data comes next.
+    pub is_rfc5424: bool,
     pub timestamp: Option<Timestamp>,
+    /// The name of a time zone whose offset is not known.
+    pub timezone: Option<&'a str>,
     pub hostname: Option<&'a str>,
     pub appname: Option<&'a str>,
     pub procid: Option<&'a str>,
     pub msgid: Option<&'a str>,
+    /// The parts that only Cisco's headers have.
+    pub cisco: Members<'a>,
 }
 
 impl<'a> Header<'a> {
     #[inline]
-    pub(super) fn read(cursor: &mut Cursor<'a>, calendar: &Calendar) -> Result<Self, DecodeError> {
-        let mut header = Self { priority: priority(cursor)?, ..Self::default() };
-        header.version = cursor.attempt(version);
-        match header.version {
-            Some(_) => header.read_rfc5424(cursor, calendar)?,
-            None => header.read_rfc3164(cursor, calendar)?,
+    pub(super) fn read(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        calendar: &Calendar,
+    ) -> Result<(), DecodeError> {
+        self.priority = priority(cursor)?;
+        let mut ahead = *cursor;
+        self.version = version(&mut ahead);
+        if self.version.is_some() && self.read_after_version(&mut ahead, calendar)? {
+            *cursor = ahead;
+            return Ok(());
         }
-        Ok(header)
+        self.version = None;
+        self.read_rfc3164(cursor, calendar)
     }
 
+    /// Returns false if no header follows, in which case the number is no version.
     #[inline]
-    fn read_rfc5424(
+    fn read_after_version(
         &mut self,
         cursor: &mut Cursor<'a>,
         calendar: &Calendar,
-    ) -> Result<(), DecodeError> {
+    ) -> Result<bool, DecodeError> {
         let start = *cursor;
-        if let Some(word) = unless_nil(cursor.word()) {
-            let invalid = || start.error("expected a time such as 2025-01-02T03:04:05Z, or `-`");
-            self.timestamp = Some(calendar.rfc3339(word).ok_or_else(invalid)?);
-        }
-        let mut field = |missing| {
-            cursor.skip_spaces();
-            match cursor.word() {
-                "" => Err(cursor.error(missing)),
-                word => Ok(unless_nil(word)),
+        match cursor.word() {
+            "-" => return Ok(self.read_rfc5424_fields(cursor)),
+            word if Calendar::looks_like_rfc3339(word) => {
+                let invalid =
+                    || start.error("expected a time such as 2025-01-02T03:04:05Z, or `-`");
+                self.timestamp = Some(calendar.rfc3339(word).ok_or_else(invalid)?);
+                if !self.read_rfc5424_fields(cursor) {
+                    self.read_host_and_tag(cursor);
+                }
+                return Ok(true);
             }
-        };
-        self.hostname = field("expected a host name, or `-`")?;
-        self.appname = field("expected an application's name, or `-`")?;
-        self.procid = field("expected a process id, or `-`")?;
-        self.msgid = field("expected a message id, or `-`")?;
-        Ok(())
+            _ => *cursor = start,
+        }
+        // Meraki and others write the version before a header of the older kind.
+        Ok(self.version == Some(1) && self.read_from_timestamp(cursor, calendar)?)
     }
 
-    fn read_rfc3164(
-        &mut self,
-        cursor: &mut Cursor<'a>,
-        calendar: &Calendar,
-    ) -> Result<(), DecodeError> {
-        cursor.skip_spaces();
-        self.timestamp = calendar.read_rfc3164(cursor)?;
-        match (self.timestamp, self.priority) {
-            (Some(_), _) => self.read_host_and_tag(cursor),
-            // Section 4.3.2: with no timestamp, all that follows the priority is the message.
-            (None, Some(_)) => {}
-            (None, None) => {
-                return Err(cursor.error("expected a priority such as <13>, or a timestamp"));
+    /// Reads the four fields after the time. Some senders write fewer, so the words count as
+    /// fields only if structured data follows them or they have a process id in its place.
+    #[inline]
+    fn read_rfc5424_fields(&mut self, cursor: &mut Cursor<'a>) -> bool {
+        let mut ahead = *cursor;
+        let (hostname, appname, procid) = (ahead.next_word(), ahead.next_word(), ahead.next_word());
+        let after_procid = ahead;
+        let mut msgid = ahead.next_word();
+        ahead.skip_spaces();
+        if procid.is_empty() || is_event_format(appname) {
+            return false;
+        }
+        self.is_rfc5424 =
+            matches!(ahead.rest().as_bytes(), [b'-'] | [b'-', b' ' | b'\t', ..] | [b'[', ..]);
+        if !self.is_rfc5424 {
+            if procid != "-" && !procid.bytes().all(|byte| byte.is_ascii_digit()) {
+                return false;
+            }
+            if msgid != "-" {
+                (msgid, ahead) = ("-", after_procid);
             }
         }
-        Ok(())
-    }
-
-    /// A lone word is the host, unless it has the form `app[pid]` or is Cisco's `%ASA-6-302013`.
-    fn read_host_and_tag(&mut self, cursor: &mut Cursor<'a>) {
-        cursor.skip_spaces();
-        let first = cursor.word();
-        let (first, ends_header) = first.strip_suffix(':').map_or((first, false), |it| (it, true));
-        if let Some((appname, procid)) = split_tag(first) {
-            (self.appname, self.procid) = (Some(appname), Some(procid));
-        } else if first.starts_with('%') {
-            self.appname = Some(first);
-        } else {
-            self.hostname = unless_nil(first);
-            if !ends_header {
-                cursor.skip_spaces();
-                let tag = cursor.take_until(|byte| byte == b':' || byte.is_ascii_whitespace());
-                (self.appname, self.procid) = match split_tag(tag) {
-                    Some((appname, procid)) => (Some(appname), Some(procid)),
-                    None => (unless_nil(tag), None),
-                };
-            }
-        }
-        if !ends_header {
-            cursor.skip_spaces();
-            cursor.eat(b':');
-        }
+        (self.hostname, self.appname) = (unless_nil(hostname), unless_nil(appname));
+        (self.procid, self.msgid) = (unless_nil(procid), unless_nil(msgid));
+        *cursor = ahead;
+        true
     }
 }
 
@@ -110,27 +108,13 @@ fn priority(cursor: &mut Cursor) -> Result<Option<usize>, DecodeError> {
     }
 }
 
-/// A 1, or another number that a time or `-` follows. Any other is the start of a message.
 #[inline]
 fn version(cursor: &mut Cursor) -> Option<u32> {
     let version = cursor.digits().parse().ok()?;
-    let is_header = cursor.skip_spaces()
-        && (version == 1
-            || matches!(
-                cursor.rest().as_bytes(),
-                [b'-', b' ', ..] | [b'0'..=b'9', _, _, _, b'-', ..]
-            ));
-    is_header.then_some(version)
+    cursor.skip_spaces().then_some(version)
 }
 
 #[inline]
 fn unless_nil(word: &str) -> Option<&str> {
-    (!matches!(word, "" | "-")).then_some(word)
-}
-
-/// The parts of `app[pid]`.
-fn split_tag(tag: &str) -> Option<(&str, &str)> {
-    let (appname, procid) = tag.strip_suffix(']')?.split_once('[')?;
-    let is_tag = !appname.is_empty() && !procid.is_empty() && !procid.contains(']');
-    is_tag.then_some((appname, procid))
+    (word != "-").then_some(word)
 }

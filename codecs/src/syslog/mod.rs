@@ -3,10 +3,15 @@
 //! The reader is our own because `syslog_loose` drops structured data that is malformed, and gives
 //! no position for an error. The tests compare the two on well-formed lines.
 
+mod cisco;
 mod cursor;
 mod header;
+mod rfc3164;
+mod stamp;
 mod structured_data;
 mod time;
+mod words;
+mod zone;
 
 use bytes::Bytes;
 use cursor::Cursor;
@@ -32,7 +37,7 @@ const FACILITIES: [&str; 24] = [
 
 /// The fields that a line may have, besides its structured data. Each is followed by the name
 /// that an element gets if its id is that field's name.
-const FIELDS: [(&str, &str); 9] = [
+const FIELDS: [(&str, &str); 11] = [
     ("message", "_message"),
     ("timestamp", "_timestamp"),
     ("hostname", "_hostname"),
@@ -42,7 +47,12 @@ const FIELDS: [(&str, &str); 9] = [
     ("appname", "_appname"),
     ("msgid", "_msgid"),
     ("procid", "_procid"),
+    ("timezone", "_timezone"),
+    ("cisco", "_cisco"),
 ];
+
+/// The message, the header of RFC 5424 and one element of structured data.
+const USUAL_FIELD_COUNT: usize = 10;
 
 /// Options of the `syslog` codec.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -86,13 +96,13 @@ impl SyslogDecoder {
     fn parse<'a>(&self, text: &'a Text, events: &mut Events) -> Result<Members<'a>, DecodeError> {
         let mut cursor = Cursor::new(text);
         let calendar = Calendar { zone: &self.zone, sent: events.metadata().timestamp };
-        let header = Header::read(&mut cursor, &calendar)?;
+        let mut header = Header::default();
+        header.read(&mut cursor, &calendar)?;
 
-        // One element of structured data fits without growing.
-        let mut fields = Vec::with_capacity(FIELDS.len() + 1);
+        let mut fields = Vec::with_capacity(USUAL_FIELD_COUNT);
         fields.push(("message", Borrowed::Text("")));
-        add_header(&header, &mut fields);
-        let is_rfc5424 = header.version.is_some();
+        let is_rfc5424 = header.is_rfc5424;
+        add_header(header, &mut fields);
         structured_data::read(&mut cursor, is_rfc5424, text, &mut fields, events)?;
 
         cursor.skip_spaces();
@@ -109,11 +119,15 @@ impl Decoder for SyslogDecoder {
             events.push(Log::from_borrowed(log))
         })
     }
+
+    fn reads_text(&self) -> bool {
+        true
+    }
 }
 
 #[inline]
-fn add_header<'a>(header: &Header<'a>, fields: &mut Members<'a>) {
-    use Borrowed::{Int, Text, Timestamp};
+fn add_header<'a>(header: Header<'a>, fields: &mut Members<'a>) {
+    use Borrowed::{Int, Object, Text, Timestamp};
     let mut add = |name, value: Option<_>| fields.extend(value.map(|value| (name, value)));
     add("timestamp", header.timestamp.map(Timestamp));
     add("hostname", header.hostname.map(Text));
@@ -123,4 +137,8 @@ fn add_header<'a>(header: &Header<'a>, fields: &mut Members<'a>) {
     add("appname", header.appname.map(Text));
     add("msgid", header.msgid.map(Text));
     add("procid", header.procid.map(|id| id.parse::<i32>().map_or(Text(id), |id| Int(id.into()))));
+    add("timezone", header.timezone.map(Text));
+    if !header.cisco.is_empty() {
+        add("cisco", Some(Object(header.cisco)));
+    }
 }

@@ -1,14 +1,16 @@
+//! Makes an instant of a header's time, which may lack its year and its zone.
+
 use jiff::{
     SignedDuration, Timestamp,
     civil::{Date, DateTime, Time},
-    tz::TimeZone,
+    tz::{Offset, TimeZone},
 };
 
-use super::cursor::Cursor;
-use crate::decoder::DecodeError;
-
-const MONTHS: [&str; 12] =
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+use super::{cursor::Cursor, stamp::Stamp, zone::Zone};
+use crate::{
+    decoder::DecodeError,
+    event::{from_decimal_epoch, is_plausible, split_rfc3339},
+};
 
 /// How far a sender's clock or time zone may put a line ahead of the message that carries it.
 const MAX_LEAD: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -26,21 +28,26 @@ pub(super) struct Calendar<'a> {
     pub sent: Timestamp,
 }
 
-/// `Feb  5 17:32:18`, perhaps with a year before the time, or a fraction after it.
-struct Stamp {
-    year: Option<i16>,
-    month: i8,
-    day: i8,
-    clock: [i8; 3],
-    nanos: i32,
+/// The time in a header of the older kind.
+pub(super) struct HeaderTime<'a> {
+    pub instant: Timestamp,
+    /// A zone's name that gives no offset, so that the configured zone was used.
+    pub unknown_zone: Option<&'a str>,
+    /// Whether programs also write this form at the start of their own text, with no host after it.
+    pub may_start_a_message: bool,
 }
 
 impl Calendar<'_> {
+    #[inline]
+    pub(super) fn looks_like_rfc3339(text: &str) -> bool {
+        matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T' | b't', ..])
+    }
+
     /// Reads `2025-01-02T03:04:05Z`, or the same with no offset.
     #[inline]
     pub(super) fn rfc3339(&self, word: &str) -> Option<Timestamp> {
-        if !looks_like_rfc3339(word) {
-            return None;
+        if let Some((time, b"")) = split_rfc3339(word.as_bytes()) {
+            return Some(time);
         }
         let read = |word: &str| {
             word.parse().ok().or_else(|| self.zone.to_timestamp(word.parse().ok()?).ok())
@@ -49,61 +56,77 @@ impl Calendar<'_> {
     }
 
     /// Reads a timestamp, if one comes next. One that names no instant is an error.
-    pub(super) fn read_rfc3164(
+    pub(super) fn read<'a>(
         &self,
-        cursor: &mut Cursor,
-    ) -> Result<Option<Timestamp>, DecodeError> {
+        cursor: &mut Cursor<'a>,
+    ) -> Result<Option<HeaderTime<'a>>, DecodeError> {
         let start = *cursor;
-        let timestamp = if looks_like_rfc3339(cursor.rest()) {
-            let word = cursor.word();
-            self.rfc3339(word.strip_suffix(':').unwrap_or(word))
-        } else if let Some(stamp) = cursor.attempt(Stamp::read) {
-            self.resolve(&stamp)
-        } else {
-            return Ok(None);
-        };
-        timestamp.map(Some).ok_or_else(|| start.error("there is no such date or time"))
+        let is_year = |year| (1970..=Offset::UTC.to_datetime(self.latest()).year()).contains(&year);
+        if let Some(stamp) = cursor.attempt(|cursor| Stamp::read(cursor, is_year)) {
+            let time = self.resolve(&stamp);
+            return time.map(Some).ok_or_else(|| start.error("there is no such date or time"));
+        }
+        let is_epoch = !Self::looks_like_rfc3339(cursor.rest());
+        let instant = cursor.attempt(|cursor| match cursor.word() {
+            word if !is_epoch => self.rfc3339(word.trim_end_matches(':')),
+            // Meraki writes seconds since 1970. With no fraction, a number may as well be an id.
+            word if word.contains('.') => from_decimal_epoch(word).filter(is_plausible),
+            _ => None,
+        });
+        Ok(instant.map(|instant| HeaderTime {
+            instant,
+            unknown_zone: None,
+            may_start_a_message: is_epoch,
+        }))
     }
 
     /// With no year, the latest that does not put the line well ahead of its message.
-    fn resolve(&self, stamp: &Stamp) -> Option<Timestamp> {
+    fn resolve<'a>(&self, stamp: &Stamp<'a>) -> Option<HeaderTime<'a>> {
         let [hour, minute, second] = stamp.clock;
         let second = if second == 60 { 59 } else { second };
         let time = Time::new(hour, minute, second, stamp.nanos).ok()?;
         let in_year = |year| {
             let date = Date::new(year, stamp.month, stamp.day).ok()?;
-            self.zone.to_timestamp(DateTime::from_parts(date, time)).ok()
+            self.in_zone(DateTime::from_parts(date, time), stamp.zone)
         };
-        if let Some(year) = stamp.year {
-            return in_year(year);
+        let (instant, unknown_zone) = match stamp.year {
+            Some(year) => in_year(year),
+            None => {
+                let latest = self.latest();
+                let year = self.zone.to_datetime(latest).year();
+                let mut instants = (year - LEAP_CYCLE..=year).rev().filter_map(in_year);
+                instants.find(|(instant, _)| *instant <= latest)
+            }
+        }?;
+        Some(HeaderTime { instant, unknown_zone, may_start_a_message: stamp.is_loggers_form })
+    }
+
+    /// Also returns the zone's name if its offset is unknown. A name that the configured zone has
+    /// at that time means that zone, so `CST` is right both in Chicago and in Shanghai.
+    fn in_zone<'a>(
+        &self,
+        time: DateTime,
+        zone: Option<Zone<'a>>,
+    ) -> Option<(Timestamp, Option<&'a str>)> {
+        let configured = || self.zone.to_timestamp(time).ok();
+        let is_called = |name| {
+            configured().is_some_and(|at| self.zone.to_offset_info(at).abbreviation() == name)
+        };
+        match zone {
+            None => Some((configured()?, None)),
+            Some(Zone::Named(name, _)) if is_called(name) => Some((configured()?, None)),
+            Some(Zone::Named(name, None)) => Some((configured()?, Some(name))),
+            Some(Zone::Offset(offset) | Zone::Named(_, Some(offset))) => {
+                Some((offset.to_timestamp(time).ok()?, None))
+            }
         }
+    }
+
+    /// The latest time that a line of this message can have.
+    fn latest(&self) -> Timestamp {
         let is_credible = self.sent.as_second() >= EARLIEST_CREDIBLE_SECOND;
         let sent = if is_credible { self.sent } else { Timestamp::now() };
-        let latest = sent.checked_add(MAX_LEAD).unwrap_or(sent);
-        let year = self.zone.to_datetime(latest).year();
-        (year - LEAP_CYCLE..=year).rev().filter_map(in_year).find(|instant| *instant <= latest)
-    }
-}
-
-impl Stamp {
-    fn read(cursor: &mut Cursor) -> Option<Self> {
-        let name = cursor.take_until(|byte| !byte.is_ascii_alphabetic());
-        let (month, _) = (1..).zip(MONTHS).find(|(_, month)| month.eq_ignore_ascii_case(name))?;
-        cursor.skip_spaces();
-        let day = cursor.digits().parse().ok()?;
-        cursor.skip_spaces();
-        let year = cursor.attempt(|cursor| {
-            let year = cursor.digits();
-            (year.len() == 4 && cursor.skip_spaces()).then(|| year.parse().ok())?
-        });
-        let hour = cursor.digits().parse().ok()?;
-        let mut after_colon = || cursor.eat(b':').and_then(|()| cursor.digits().parse().ok());
-        let clock = [hour, after_colon()?, after_colon()?];
-        let fraction = cursor.eat(b'.').map_or("", |()| cursor.digits());
-        let digits = fraction.bytes().chain([b'0'; 9]).take(9);
-        let nanos = digits.fold(0, |nanos, digit| nanos * 10 + i32::from(digit - b'0'));
-        cursor.eat(b':');
-        Some(Self { year, month, day, clock, nanos })
+        sent.checked_add(MAX_LEAD).unwrap_or(sent)
     }
 }
 
@@ -114,9 +137,4 @@ fn cut_to_nanoseconds(word: &str) -> Option<String> {
     let offset = rest.trim_start_matches(|digit: char| digit.is_ascii_digit());
     let fraction = rest.strip_suffix(offset)?.get(..9)?;
     Some(format!("{whole}.{fraction}{offset}"))
-}
-
-#[inline]
-fn looks_like_rfc3339(text: &str) -> bool {
-    matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T' | b't', ..])
 }

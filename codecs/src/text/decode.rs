@@ -22,4 +22,8 @@ impl Decoder for BytesDecoder {
     fn keeps_empty_bodies(&self) -> bool {
         true
     }
+
+    fn reads_text(&self) -> bool {
+        true
+    }
 }

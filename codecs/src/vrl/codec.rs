@@ -57,6 +57,10 @@ impl Decoder for VrlDecoder {
         true
     }
 
+    fn reads_text(&self) -> bool {
+        true
+    }
+
     fn may_redact(&self) -> bool {
         true
     }

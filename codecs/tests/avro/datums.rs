@@ -69,6 +69,14 @@ fn the_fingerprint_that_rust_gives_logical_types_is_known() {
 }
 
 #[test]
+fn the_json_encoding_is_named() {
+    for body in [r#"{"id": 7, "note": {"string": "a"}}"#, "\u{feff}{\"id\": 7}\r\n{\"id\": 8}\r\n"]
+    {
+        assert_has(support::error(&decoder(&plain()), body), "for Avro's JSON encoding, use");
+    }
+}
+
+#[test]
 fn a_confluent_prefix_that_is_not_configured_is_named() {
     assert_has(error(&decoder(&plain()), b"\0\0\0\0\x07\x02\0"), "set `strip_schema_id_prefix`");
 }

@@ -1,6 +1,6 @@
 use amqp_source_codecs::{
-    decoding::influxdb::InfluxdbDecoder,
-    event::{Metric, MetricValue, Timestamp, Value},
+    decoding::influxdb::{InfluxdbDecoder, InfluxdbOptions},
+    event::{EpochUnit, Metric, MetricValue, Timestamp, Value},
 };
 use fastrand::Rng;
 use influxdb_line_protocol::{FieldValue, ParsedLine, parse_lines};
@@ -68,7 +68,8 @@ fn lines_are_read_as_influxdb_line_protocol_reads_them() {
     for_each_seed(|rng| {
         let body = list(rng, 1..5, |rng, _| line(rng)).join("\n");
         let expected: Vec<_> = parse_lines(&body).flat_map(|line| gauges(&line.unwrap())).collect();
-        let events = decode(&InfluxdbDecoder::default(), &body);
+        let options = InfluxdbOptions { lossy: true, precision: Some(EpochUnit::Nanoseconds) };
+        let events = decode(&InfluxdbDecoder::new(options), &body);
         let read: Vec<_> = events.iter().map(|event| event.as_metric().unwrap().clone()).collect();
         assert_eq!(read, expected, "{body}");
     });

@@ -59,6 +59,7 @@ fn bad_options_are_refused_with_a_position_and_a_remedy() {
         ("syntax.proto", "message A {\n  optional int32 a = ;\n}"),
         ("type.proto", "message A {\n  optional Gone a = 1;\n}"),
         ("import.proto", "\nimport \"gone.proto\";"),
+        ("new.proto", "// A comment.\nedition = \"2023\";\nmessage A {}"),
         // A descriptor set of one file in the syntax of editions.
         ("editions.desc", "\x0a\x0d\x0a\x01e\x62\x08editions"),
     ]);
@@ -68,6 +69,7 @@ fn bad_options_are_refused_with_a_position_and_a_remedy() {
         (source("syntax.proto"), "syntax.proto:2:22: expected"),
         (source("type.proto"), "type.proto:2:12: name 'Gone' is not defined"),
         (source("import.proto"), "import.proto:2:1: import 'gone.proto' not found; add its root"),
+        (source("new.proto"), "new.proto is written in an edition; protobuf editions are not"),
         (source("none.proto"), "none.proto: No such file"),
         (json!({"desc_file": "good.proto"}), "or use `proto_files`"),
         (json!({"desc_file": "editions.desc"}), "e has the syntax `editions`"),

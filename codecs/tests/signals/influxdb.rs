@@ -1,4 +1,4 @@
-use amqp_source_codecs::decoding::{TextOptions, influxdb::InfluxdbDecoder};
+use amqp_source_codecs::decoding::influxdb::{InfluxdbDecoder, InfluxdbOptions};
 use serde_json::{Value, json};
 
 use crate::{assert_has, check_mutations, support};
@@ -31,7 +31,7 @@ fn every_type_of_field_is_kept_exactly() {
         r#"m a=-9223372036854775808i,b=18446744073709551615u,c=1e3,d=t,e=FALSE,f="up",g="" -1"#,
     );
     assert_eq!(column(&events, "value"), json!([i64::MIN, u64::MAX, 1000.0, 1.0, 0.0, "up", ""]));
-    assert_eq!(events[6]["timestamp"], "1969-12-31T23:59:59.999999999Z");
+    assert_eq!(events[6]["timestamp"], "1969-12-31T23:59:59Z");
 }
 
 #[test]
@@ -41,6 +41,38 @@ fn escapes_are_resolved_and_other_backslashes_stay() {
     let expected =
         json!({"name": "a b,c_f x", "attributes": attributes, "value": r#"say "hi", \ \n"#});
     assert_has(&events[0], expected);
+}
+
+#[test]
+fn the_unit_of_a_time_follows_from_its_size_unless_precision_gives_it() {
+    for count in ["1741083072", "1741083072000", "1741083072000000", "1741083072000000000"] {
+        assert_eq!(decode(format!("m v=1 {count}"))[0]["timestamp"], "2025-03-04T10:11:12Z");
+    }
+    let with = |precision: &str| {
+        InfluxdbDecoder::new(serde_json::from_value(json!({"precision": precision})).unwrap())
+    };
+    for (precision, time) in
+        [("s", "05Z"), ("ms", "00.005Z"), ("us", "00.000005Z"), ("ns", "00.000000005Z")]
+    {
+        let events = support::json(&with(precision), "m v=1 5");
+        assert_eq!(events[0]["timestamp"], format!("1970-01-01T00:00:{time}"));
+    }
+    assert!(support::error(&with("s"), "m v=1 1741083072000").ends_with("large for `precision`"));
+}
+
+#[test]
+fn a_tag_may_end_in_a_backslash() {
+    for (line, attributes) in [
+        (r"disk,drive=C:\,host=a free=1", json!({"drive": r"C:\", "host": "a"})),
+        (r"disk,a=C:\,b=D:\My\ Files\ free=1 5", json!({"a": r"C:\", "b": r"D:\My Files\"})),
+        (r"disk,share=\\nas\logs\ free=1", json!({"share": r"\\nas\logs\"})),
+        (r"disk,dn=cn=a\,dc=b free=1", json!({"dn": "cn=a,dc=b"})),
+        (r"disk,path=C:\a\,b\=c free=1", json!({"path": r"C:\a,b=c"})),
+    ] {
+        let events = decode(line);
+        assert_eq!((events.len(), &events[0]["name"]), (1, &json!("disk_free")), "{line}");
+        assert_eq!(events[0]["attributes"], attributes);
+    }
 }
 
 #[test]
@@ -65,10 +97,10 @@ fn a_bad_line_costs_only_itself() {
         ("m v=1e999", "not a 64-bit number"),
         ("m,t= v=1", "a tag has no value"),
         ("m,t=1,t=2 v=1", "given twice"),
-        ("m v=1 soon", "nanoseconds"),
+        ("m v=1 soon", "whole number as the time"),
         ("m v=1 2 3", "more follows"),
         ("m s=\"open", "closing quote"),
-        ("m s=\"two\nlines\" soon", "nanoseconds"),
+        ("m s=\"two\nlines\" soon", "whole number as the time"),
     ] {
         let events = decode(format!("a v=1\n{bad}\r\nb s=\"x\""));
         assert_eq!(column(&events, "name"), json!(["a_v", null, "b_s"]), "{bad}");
@@ -82,7 +114,7 @@ fn text_that_is_not_utf8_is_repaired_or_refused() {
     let body = b"m,t=caf\xe9 v=1";
     let expected = json!({"attributes": {"t": "caf\u{fffd}"}, "raw_base64": "bSx0PWNhZukgdj0x"});
     assert_has(&decode(body)[0], expected);
-    let strict = InfluxdbDecoder::new(TextOptions { lossy: false });
+    let strict = InfluxdbDecoder::new(InfluxdbOptions { lossy: false, precision: None });
     assert_eq!(support::error(&strict, body), "invalid UTF-8 at byte 7");
 }
 
@@ -94,6 +126,6 @@ fn long_tags_on_many_fields_are_refused() {
 
 #[test]
 fn damaged_lines_never_panic() {
-    let sample = "# c\ncpu,h=é\\ b,i=2 a=1.5,b=2i,c=3u,d=t,s=\"é\\\"\n\\\\\" 17\r\nm v=1\n";
+    let sample = "# c\ncpu,h=é\\ b,d=C:\\,i=2 a=1.5,b=2i,c=3u,d=t,s=\"é\\\"\n\\\\\" 17\r\nm v=1\n";
     check_mutations(&InfluxdbDecoder::default(), &[sample.into()]);
 }

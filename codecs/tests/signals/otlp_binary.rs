@@ -167,6 +167,15 @@ fn what_is_no_request_is_undecodable() {
 }
 
 #[test]
+fn the_lists_of_a_draft_version_are_named() {
+    let error = support::error(&OtlpDecoder::default(), b"\x0a\x05\xc2\x3e\x02\x12\0");
+    assert!(
+        error.contains("`instrumentation_library_*` is a name from before OTLP 1.0"),
+        "{error}"
+    );
+}
+
+#[test]
 fn native_json_keeps_what_vector_has_no_place_for() {
     let events = support::events(&OtlpDecoder::default(), &samples::all()[1]);
     let counter = &native_json(&events[2])["metric"];

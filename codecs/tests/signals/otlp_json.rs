@@ -72,7 +72,13 @@ fn what_is_no_request_is_undecodable() {
     let deep = r#"{"arrayValue":{"values":["#.repeat(2000);
     for (body, cause) in [
         (r#"{"hello":1}"#.into(), "`resourceLogs`, `resourceMetrics` or `resourceSpans`"),
-        (r#"{"resourceLogs":[{"logs":[1]}]}"#.into(), "unknown fields"),
+        (r#"{"resourceLogs":[{"other":[1]}]}"#.into(), "unknown fields"),
+        (
+            r#"{"resourceSpans":[{"instrumentationLibrarySpans" : [{}]}]}"#.into(),
+            "`instrumentationLibrarySpans` is a name from before OTLP 1.0, and is now `scopeSpans`",
+        ),
+        (r#"{"resource_logs":[{"instrumentation_library_logs":[]}]}"#.into(), "now `scopeLogs`"),
+        (r#"{"resourceLogs":[{"scopeLogs":[{"logs":[{}]}]}]}"#.into(), "now `logRecords`"),
         ("\n{\"resourceLogs\":".into(), "EOF while parsing"),
         (log(json!({"flags": -1})), "`flags` at line 1 column"),
         (log(json!({"traceId": "xyz"})), "hex digits for `trace_id`"),

@@ -110,7 +110,8 @@ impl Delivery {
 
     /// Copies the message out of the buffer that it arrived in, which it would keep alive.
     pub(crate) fn unshare(&mut self) {
-        let (Body::Bytes(body) | Body::Structured(body, _)) = &mut self.body;
+        let (Body::Bytes(body) | Body::Wrapped(body, _) | Body::Structured(body, _)) =
+            &mut self.body;
         let envelope = match &mut self.envelope {
             Envelope::Amqp091(bytes) => bytes,
             #[cfg(feature = "amqp10")]

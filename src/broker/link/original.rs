@@ -43,7 +43,7 @@ impl Original {
             Envelope::Amqp091(properties) => (EnvelopeFormat::Amqp091, properties.clone()),
             #[cfg(feature = "amqp10")]
             Envelope::Amqp10(message) => match body {
-                Body::Bytes(_) => {
+                Body::Bytes(_) | Body::Wrapped(..) => {
                     (EnvelopeFormat::Amqp10, super::amqp10::message::without_body(message))
                 }
                 Body::Structured(rest, _) => {
@@ -73,7 +73,8 @@ impl Original {
             EnvelopeFormat::Amqp091 => {
                 let mut metadata = Metadata { layout, ..Metadata::default() };
                 amqp091::content::read_properties(self.envelope.clone(), &mut metadata);
-                (Body::Bytes(self.body.clone()), metadata, Envelope::Amqp091(self.envelope.clone()))
+                let body = amqp091::content::body(self.body.clone(), &metadata);
+                (body, metadata, Envelope::Amqp091(self.envelope.clone()))
             }
             #[cfg(feature = "amqp10")]
             format => {

@@ -2,11 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use amqp_source_codecs::event::{Object, Text, Timestamp, Value};
+use amqp_source_codecs::event::{Object, Text, Timestamp, Value, from_epoch};
 use bytes::Bytes;
-
-/// As seconds this would be the year 5138, so a larger value is from a client that sends milliseconds.
-const LATEST_SECONDS: u64 = 100_000_000_000;
 
 /// Up to this many names, comparing each pair is quicker than hashing them.
 const FEW_ENTRIES: usize = 24;
@@ -14,15 +11,9 @@ const FEW_ENTRIES: usize = 24;
 /// Where the bytes go that follow something unreadable.
 pub(super) const UNREADABLE: Text = Text::from_static("unreadable_base64");
 
-/// The instant that an AMQP 0-9-1 timestamp means, if it is in range.
+/// The instant that an AMQP 0-9-1 timestamp means. It should be seconds, but clients differ.
 pub(super) fn instant(timestamp: u64) -> Option<Timestamp> {
-    let number = timestamp.try_into().ok()?;
-    if timestamp <= LATEST_SECONDS {
-        Timestamp::from_second(number)
-    } else {
-        Timestamp::from_millisecond(number)
-    }
-    .ok()
+    from_epoch(timestamp.try_into().ok()?)
 }
 
 /// Builds headers or properties from bytes that are meant as text. What is not UTF-8 is repaired,

@@ -6,6 +6,7 @@ mod framing;
 #[cfg(target_os = "linux")]
 mod limits;
 mod logs;
+mod producers;
 mod schemas;
 mod wire;
 

@@ -12,6 +12,7 @@ mod defer;
 mod json;
 mod logs;
 mod metrics;
+mod old_names;
 mod request;
 mod schema;
 mod traces;
@@ -84,7 +85,7 @@ impl OtlpDecoder {
             }
         }
         let Some(fewest_flaws) = readings.iter().map(|reading| reading.flaws).min() else {
-            return Err(likeliest(errors));
+            return Err(old_names::in_binary(frame).unwrap_or_else(|| likeliest(errors)));
         };
         let first = readings[0].signal;
         readings.retain(|reading| reading.flaws == fewest_flaws);
@@ -136,7 +137,11 @@ impl OtlpDecoder {
                 let request = ExportReader::new(self.accept(signal)?, true, &wire, frame, events);
                 has_unread &= request.read_transcoded(has_unread)?.events == 0;
             }
-            if has_unread { Err(no_records()) } else { Ok(()) }
+            if has_unread {
+                Err(old_names::in_json(&text).unwrap_or_else(no_records))
+            } else {
+                Ok(())
+            }
         })
     }
 }

@@ -5,7 +5,6 @@
 
 use std::cmp::Reverse;
 
-use jiff::{civil::DateTime, tz::TimeZone};
 use opentelemetry_proto::tonic::{
     common::v1::{AnyValue, KeyValue, KeyValueList, any_value::Value as Any},
     logs::v1::LogRecord,
@@ -16,7 +15,9 @@ use super::{
     loggers::{Candidate, Role, candidates},
     severity,
 };
-use crate::event::{Timestamp, from_epoch};
+use crate::event::{
+    Timestamp, from_decimal_epoch, from_epoch, is_plausible, local_time, zoned_time,
+};
 
 /// The record, and the attributes of its resource. `received` is its time if it states none.
 pub(super) fn infer(mut fields: Vec<KeyValue>, received: Timestamp) -> (LogRecord, Vec<KeyValue>) {
@@ -153,24 +154,17 @@ fn set_severity(record: &mut LogRecord, name: &str) {
 }
 
 fn time(value: &Any) -> Option<(Timestamp, Fit)> {
-    let exact = |time: Option<Timestamp>| time.map(|time| (time, Fit::Exact));
-    match value {
-        Any::IntValue(number) => exact(from_epoch(itoa::Buffer::new().format(*number))),
-        Any::DoubleValue(number) => exact(from_epoch(zmij::Buffer::new().format(*number))),
-        Any::StringValue(text) => {
-            // Ruby, and so Fluentd, puts a space before the offset.
-            let rubys = || Timestamp::strptime("%F %T%.f %z", text).ok();
-            exact(from_epoch(text).or_else(|| text.parse().ok()).or_else(rubys))
-                .or_else(|| Some((local_time(text)?, Fit::Reading)))
+    let time = match value {
+        Any::IntValue(count) => from_epoch(*count),
+        Any::DoubleValue(number) => from_decimal_epoch(zmij::Buffer::new().format(*number)),
+        Any::StringValue(text) if text.contains(':') => {
+            let exact = zoned_time(text).map(|time| (time, Fit::Exact));
+            return exact.or_else(|| Some((local_time(text)?, Fit::Reading)));
         }
+        Any::StringValue(text) => from_decimal_epoch(text),
         _ => None,
-    }
-}
-
-/// A time that names no zone is taken to be in this machine's, as the `syslog` codec takes it.
-fn local_time(text: &str) -> Option<Timestamp> {
-    let time: DateTime = text.parse().ok().filter(|_| text.contains(':'))?;
-    TimeZone::system().to_timestamp(time).ok()
+    };
+    Some((time.filter(is_plausible)?, Fit::Exact))
 }
 
 fn integer(value: &Any) -> Option<i64> {

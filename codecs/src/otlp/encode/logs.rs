@@ -14,7 +14,9 @@ use super::{
     room::{LeftOut, Room},
     unclaimed::UnclaimedFields,
 };
-use crate::event::{Data, Event, Fields, Log, Metric, MetricValue, Origin, OtlpTime, Value};
+use crate::event::{
+    Data, Event, Fields, Log, Metric, MetricValue, Origin, OtlpTime, TimestampField, Value,
+};
 
 /// Log records, grouped by resource and scope.
 #[derive(Debug, Default)]
@@ -40,7 +42,12 @@ impl Logs {
                 }
                 None => own_fields(event, log),
             };
-            let (record, resource) = infer(fields, event.metadata().timestamp);
+            let (mut record, resource) = infer(fields, event.metadata().timestamp);
+            if let TimestampField::Named(_) = event.metadata().layout.timestamp_field()
+                && let Some(time) = event.inferred_timestamp().and_then(nanos)
+            {
+                record.time_unix_nano = time;
+            }
             (record, self.0.plain_scope(resource, added, room)?)
         };
         added.extend_record(event, &mut record.attributes);

@@ -9,7 +9,10 @@ use amqp_source_codecs::{
 };
 use bytes::{Buf, Bytes};
 
-use crate::broker::link::properties::{Fields, UNREADABLE, instant};
+use crate::{
+    broker::link::properties::{Fields, UNREADABLE, instant},
+    message::Body,
+};
 
 enum Property {
     Text(&'static str),
@@ -49,6 +52,18 @@ pub(crate) fn read_properties(mut input: Bytes, metadata: &mut Metadata) {
         }
     }
     metadata.properties = fields.finish();
+}
+
+/// RabbitMQ cannot convert every AMQP 1.0 body, so it hands some over still encoded, and says so
+/// in the property `type`.
+#[inline]
+#[cfg_attr(not(feature = "amqp10"), expect(unused_variables))]
+pub(crate) fn body(bytes: Bytes, metadata: &Metadata) -> Body {
+    #[cfg(feature = "amqp10")]
+    if metadata.properties.get("type").and_then(Value::as_str) == Some("amqp-1.0") {
+        return crate::broker::link::amqp10::encoded_body(bytes);
+    }
+    Body::Bytes(bytes)
 }
 
 fn read_property(

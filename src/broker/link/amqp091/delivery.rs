@@ -7,14 +7,13 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::{
     STREAM_OFFSET,
-    content::{read_properties, short_string},
+    content::{self, read_properties, short_string},
     protocol_error,
     wire::{FrameKind, RawFrame},
 };
 use crate::{
     BrokerError,
     broker::link::{Delivery, Envelope, pipe::bytes_left_in_buffers},
-    message::Body,
 };
 
 /// The class and method numbers of `basic.deliver`.
@@ -134,7 +133,7 @@ impl Assembler {
         Some(Delivery {
             tag,
             size: body.len() + original + metadata.footprint(),
-            body: Body::Bytes(body),
+            body: content::body(body, &metadata),
             metadata: Arc::new(metadata),
             envelope: Envelope::Amqp091(mem::take(&mut self.properties)),
         })

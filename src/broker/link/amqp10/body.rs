@@ -7,10 +7,40 @@ use amqp_source_codecs::{
 use bytes::Bytes;
 
 use super::{
-    item::{Item, Items, Members},
+    item::{DESCRIBED, Item, Items, Members},
     message::Section,
     value::{Values, malformed},
 };
+use crate::message::Body;
+
+/// The body that `sections` encode. It keeps them as they are, so that a copy of it is exact.
+pub(crate) fn encoded_body(sections: Bytes) -> Body {
+    // A producer may set the property that says so on a body of its own.
+    if !sections.starts_with(&[DESCRIBED]) {
+        return Body::Bytes(sections);
+    }
+    match joined_bytes(&sections) {
+        Some(_) => Body::Wrapped(sections, unwrap),
+        None => Body::Structured(sections, &Structured),
+    }
+}
+
+fn unwrap(sections: &Bytes) -> Bytes {
+    joined_bytes(sections).unwrap_or_default().into()
+}
+
+/// The joined bytes of the body sections, unless one is structured or malformed.
+fn joined_bytes(sections: &[u8]) -> Option<Vec<u8>> {
+    let (mut sections, mut joined) = (Items::new(sections), Vec::new());
+    while !sections.rest.is_empty() {
+        match Section::next(&mut sections)? {
+            (Section::Body, item) => joined.extend_from_slice(plain_bytes(item)?),
+            (Section::Footer, _) => {}
+            _ => return None,
+        }
+    }
+    Some(joined)
+}
 
 /// The bytes of a section that holds data, a string or a binary value.
 #[inline]

@@ -3,7 +3,7 @@
 //! The upper half of a format code gives the item's width, so an item can be passed over without
 //! looking into it.
 
-const DESCRIBED: u8 = 0x00;
+pub(super) const DESCRIBED: u8 = 0x00;
 const NULL: u8 = 0x40;
 
 /// One encoded value.

@@ -24,6 +24,7 @@ mod terminus;
 mod value;
 mod wire;
 
+pub(crate) use body::encoded_body;
 use destination::Destination;
 pub(super) use receiver::open;
 

@@ -23,13 +23,10 @@ use lapin::{
 use tokio::runtime::Handle;
 
 use super::{HostChannel, join};
-use crate::{
-    broker::{
-        BrokerError,
-        link::{Delivery, Envelope, Link, Settlement, Subscribed, amqp091},
-        transport::step,
-    },
-    message::Body,
+use crate::broker::{
+    BrokerError,
+    link::{Delivery, Envelope, Link, Settlement, Subscribed, amqp091},
+    transport::step,
 };
 
 /// About how much one call of `receive` takes from lapin, as one read does from a socket.
@@ -241,7 +238,7 @@ fn convert(
     Ok(Delivery {
         tag: delivery.delivery_tag,
         size: delivery.data.capacity() + metadata.footprint(),
-        body: Body::Bytes(delivery.data.into()),
+        body: amqp091::content::body(delivery.data.into(), &metadata),
         metadata: Arc::new(metadata),
         envelope: Envelope::Amqp091(properties),
     })

@@ -89,3 +89,21 @@ fn any_bytes_are_read_without_a_panic() {
         assert!(structured_events(delivery).len() < 5);
     }
 }
+
+#[test]
+fn a_damaged_body_from_amqp091_keeps_its_exact_bytes() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut unwrapped = 0;
+    for _ in 0..5000 {
+        let mut bytes = b"\0Su\xa0\x02ab\0Sw\xa1\x02cd\0Sx\xc1\x01\0".to_vec();
+        let at = rng.usize(..bytes.len());
+        bytes[at] = rng.u8(..);
+        let body = crate::broker::link::amqp10::encoded_body(bytes.clone().into());
+        assert_eq!(body.bytes(), &bytes);
+        if let Body::Wrapped(wrapped, unwrap) = body {
+            assert!(unwrap(&wrapped).len() < bytes.len());
+            unwrapped += 1;
+        }
+    }
+    assert!(unwrapped > 500, "{unwrapped}");
+}

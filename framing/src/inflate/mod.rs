@@ -1,15 +1,28 @@
 //! Undoes the compression of a body, within a limit.
 
+mod brotli;
+mod lz4;
+mod snappy;
+
 use std::io::{self, Read};
 
 use bytes::Bytes;
+use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use lzma_rust2::{LzmaReader, XzReader};
+
+use crate::Labels;
 
 /// The most bytes that a body may inflate to, unless the source says otherwise.
 pub const DEFAULT_MAX_INFLATED_BYTES: usize = 64 << 20;
 
 /// A window of 128 MiB, which the highest level of zstd asks for.
 const MAX_ZSTD_WINDOW_LOG: u32 = 27;
+
+/// Room for the 64 MiB dictionary of xz's highest preset, and the decoder's own state.
+const MAX_XZ_MEMORY_KIB: u32 = 65 << 10;
+
+const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 
 /// Why a body could not be inflated.
 #[derive(Debug, thiserror::Error)]
@@ -35,24 +48,12 @@ pub enum InflateError {
     },
 }
 
-/// Inflates `body` to at most `limit` bytes, if its `content_encoding` is `gzip`, `x-gzip`,
-/// `zlib`, `deflate` or `zstd` in any letter case. Any other label leaves it as it is.
+/// Inflates `body` to at most `limit` bytes, if its `content_encoding` names a compression. Any
+/// other label leaves it as it is. [`Labels`] also reads the other places that may name one.
 #[inline]
 pub fn inflate(body: Bytes, content_encoding: &[u8], limit: usize) -> Result<Bytes, InflateError> {
-    if content_encoding.is_empty() || body.is_empty() {
-        return Ok(body);
-    }
-    let label = without_charset(content_encoding.trim_ascii());
-    let is = |name: &str| label.eq_ignore_ascii_case(name.as_bytes());
-    let format = match () {
-        () if is("gzip") || is("x-gzip") => Format::Gzip,
-        // HTTP's `deflate` means zlib, but many producers send the bare stream under that name.
-        () if is("deflate") && !has_zlib_header(&body) => Format::Deflate,
-        () if is("zlib") || is("deflate") => Format::Zlib,
-        () if is("zstd") => Format::Zstd,
-        () => return Ok(body),
-    };
-    format.inflate(&body, limit)
+    let content_encoding = &String::from_utf8_lossy(content_encoding);
+    Labels { content_encoding, ..Labels::default() }.inflate(body, limit)
 }
 
 /// Inflates `body` to at most `limit` bytes, if its first bytes are those of gzip or zlib.
@@ -72,9 +73,26 @@ pub(crate) enum Format {
     Zlib,
     Deflate,
     Zstd,
+    Snappy,
+    Lz4,
+    Brotli,
+    Bzip2,
+    Xz,
+    Lzma,
 }
 
 impl Format {
+    /// Producers use some names for two formats, which the first bytes of `body` tell apart.
+    pub(crate) fn variant_for(self, body: &[u8]) -> Self {
+        match self {
+            // Celery's `gzip` is zlib. So is HTTP's `deflate`, but many send the bare stream.
+            Self::Gzip | Self::Deflate if has_zlib_header(body) => Self::Zlib,
+            // Python's `lzma` module writes xz.
+            Self::Lzma if body.starts_with(XZ_MAGIC) => Self::Xz,
+            format => format,
+        }
+    }
+
     pub(crate) fn inflate(self, body: &[u8], limit: usize) -> Result<Bytes, InflateError> {
         let (format, mut rest) = (self.name(), body);
         let cause = match self.read(&mut rest, limit) {
@@ -96,6 +114,14 @@ impl Format {
                 decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
                 read_within(decoder, limit)
             }
+            Self::Snappy => snappy::read(input, limit),
+            Self::Lz4 => lz4::read(input, limit),
+            Self::Brotli => brotli::read(input, limit),
+            Self::Bzip2 => read_within(MultiBzDecoder::new(input), limit),
+            Self::Xz => read_within(XzReader::new_mem_limit(input, true, MAX_XZ_MEMORY_KIB), limit),
+            Self::Lzma => {
+                read_within(LzmaReader::new_mem_limit(input, MAX_XZ_MEMORY_KIB, None)?, limit)
+            }
         }
     }
 
@@ -105,15 +131,13 @@ impl Format {
             Self::Zlib => "zlib",
             Self::Deflate => "deflate",
             Self::Zstd => "zstd",
+            Self::Snappy => "snappy",
+            Self::Lz4 => "lz4",
+            Self::Brotli => "brotli",
+            Self::Bzip2 => "bzip2",
+            Self::Xz => "xz",
+            Self::Lzma => "lzma",
         }
-    }
-}
-
-/// Spring AMQP keeps the text's charset after the compression: `gzip, UTF-8` or `gzip:UTF-8`.
-fn without_charset(label: &[u8]) -> &[u8] {
-    match label.iter().position(|byte| matches!(byte, b',' | b':')) {
-        Some(at) if label[at + 1..].trim_ascii().eq_ignore_ascii_case(b"UTF-8") => &label[..at],
-        _ => label,
     }
 }
 
