@@ -60,6 +60,9 @@ struct Trees {
     values: usize,
     /// Their memory beyond [`ORDINARY_TREE_GROWTH`].
     excess_bytes: usize,
+    /// At most what the frames that were only checked take once they are decoded.
+    #[cfg(feature = "otlp")]
+    deferred_bytes: usize,
 }
 
 /// A state of [`Events`] to go back to.
@@ -244,6 +247,25 @@ impl<'a> Events<'a> {
         self.trees.values += values;
         self.trees.excess_bytes += (values * TREE_BYTES_PER_VALUE)
             .saturating_sub(text_len.saturating_mul(ORDINARY_TREE_GROWTH));
+        true
+    }
+
+    /// Whether a frame may be decoded later, into at most `decoded_bytes`. Together, such frames of
+    /// one message stay within its allowance and within `limit`. What is past `ordinary_bytes`
+    /// counts in the footprint.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn allow_deferred(
+        &mut self,
+        decoded_bytes: usize,
+        ordinary_bytes: usize,
+        limit: usize,
+    ) -> bool {
+        let total = self.trees.deferred_bytes + decoded_bytes;
+        if total > limit.min(self.allowance.saturating_sub(self.footprint)) {
+            return false;
+        }
+        self.trees.deferred_bytes = total;
+        self.trees.excess_bytes += decoded_bytes.saturating_sub(ordinary_bytes);
         true
     }
 

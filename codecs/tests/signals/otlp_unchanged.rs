@@ -1,7 +1,7 @@
 //! Requests that are only checked and counted, and leave as the bytes that came.
 
 use amqp_source_codecs::{
-    decoding::otlp::OtlpDecoder,
+    decoding::{Events, otlp::OtlpDecoder},
     encoding::otlp::{RecordOptions, encode_request},
     event::{Data, Event},
 };
@@ -83,4 +83,16 @@ fn a_damaged_request_gives_the_same_events_whether_or_not_decoding_is_put_off() 
         assert_eq!(lines(&events), lines(&support::events(&eager_decoder(), &sample)));
     }
     assert!(unchanged > 500, "only {unchanged} went unchanged");
+}
+
+#[test]
+fn the_frames_of_one_message_cannot_put_off_more_than_its_limit() {
+    let empty_attributes = sized(6, "").repeat(10_000);
+    let record = [sized(5, sized(1, "m")), empty_attributes].concat();
+    let frame = bytes::Bytes::from(sized(1, sized(2, sized(2, record))));
+    let (decoder, mut list) = (OtlpDecoder::default(), Vec::new());
+    let mut events = Events::new(&mut list, support::metadata().into(), frame.len() * 40);
+    (0..40).for_each(|_| events.decode(&decoder, frame.clone()).unwrap());
+    let is_unchanged = |event: &&Event| body(std::slice::from_ref(event)) == frame;
+    assert!((1..=21).contains(&list.iter().filter(is_unchanged).count()));
 }

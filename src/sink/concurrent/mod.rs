@@ -48,7 +48,7 @@ pub enum Outcome {
     Refused(String),
     /// As [`Refused`](Self::Refused), and later requests are made smaller.
     TooLarge(String),
-    /// All these events are refused, and none is sent again.
+    /// All these events are refused, and none is sent again. See [`Receipt::refuse_all`].
     RefusedAll(String),
 }
 

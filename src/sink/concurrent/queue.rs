@@ -46,7 +46,8 @@ impl RequestQueue {
     }
 
     pub(super) fn push(&mut self, signal: Signal, receipt: Receipt) {
-        let (bytes, is_open) = (footprint(&receipt), true);
+        // The source is finding out whether a batch that failed is at fault, so that one goes alone.
+        let (bytes, is_open) = (footprint(&receipt), receipt.attempt() == 1);
         self.waiting_bytes += bytes;
         match self.waiting.iter_mut().rfind(|waiting| waiting.signal == signal) {
             Some(last)
@@ -68,8 +69,10 @@ impl RequestQueue {
                 waiting.signal != Signal::Metrics || !self.are_metrics_in_flight
             };
             let position = self.waiting.iter().position(may_start)?;
-            let Waiting { signal, receipts, bytes, .. } = self.waiting.remove(position)?;
+            let Waiting { signal, mut receipts, bytes, .. } = self.waiting.remove(position)?;
             self.waiting_bytes -= bytes;
+            // These were offered before their source knew of a failure, and would overtake it.
+            receipts.extract_if(.., |receipt| receipt.is_stale()).for_each(Receipt::give_back);
             if !receipts.is_empty() {
                 self.free_slots -= 1;
                 self.are_metrics_in_flight |= signal == Signal::Metrics;
@@ -99,7 +102,7 @@ impl RequestQueue {
                 Outcome::Stored => receipt.confirm(),
                 Outcome::Retry { reason, delay } => receipt.retry_after(*delay, reason),
                 Outcome::Refused(reason) | Outcome::TooLarge(reason) => receipt.refuse(reason),
-                Outcome::RefusedAll(reason) => receipt.refuse(reason),
+                Outcome::RefusedAll(reason) => receipt.refuse_all(reason),
             }
         }
     }

@@ -56,7 +56,7 @@ impl ExportRequest {
             } else {
                 for (reason, part) in receipt.split(|index, _| reasons.get(&(start + index))) {
                     match reason {
-                        Some(reason) => part.refuse(reason),
+                        Some(reason) => part.refuse_all(reason),
                         None => self.receipts.push(part),
                     }
                 }

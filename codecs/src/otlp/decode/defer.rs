@@ -11,15 +11,19 @@ use super::{ExportReader, check::check, no_records};
 use crate::{
     decoder::{DecodeError, Events},
     event::{CheckedFrame, Deferred, Event, Signal},
-    otlp::layers::census,
+    otlp::layers::{Census, census},
 };
 
 /// Once events have been read, this many requests are decoded at once, with no check before.
 /// A pipeline that reads every event thus pays for a check only now and then.
 const UNCHECKED_AFTER_A_READ: usize = 1024;
 
-/// A request that may take more memory than this is decoded at once, where that memory is counted.
+/// What a message has beyond this is decoded at once, where its memory is counted exactly.
 const MAX_DECODED_BYTES: usize = 128 << 20;
+
+/// The check's estimate for an ordinary request is up to this many times its size. Counting that
+/// would shrink the prefetch of pipelines that never decode it.
+const ORDINARY_GROWTH: usize = 32;
 
 /// At most what an event takes beside its attributes and lists.
 const DECODED_EVENT_BYTES: usize = 1024;
@@ -32,9 +36,16 @@ pub(super) struct Deferrer {
     unchecked_requests: Arc<AtomicUsize>,
 }
 
+/// A request that has passed the check.
+pub(super) struct Valid {
+    pub signal: Signal,
+    census: Census,
+    decoded_bytes: usize,
+}
+
 impl Deferrer {
-    /// The frame with its signal, if it is plainly valid and its events are unlikely to be read.
-    pub(super) fn check(&self, frame: &Bytes, events: &mut Events) -> Option<CheckedFrame> {
+    /// Checks the frame, unless its events are likely to be read.
+    pub(super) fn check(&self, frame: &Bytes) -> Option<Valid> {
         let count_down = |left: usize| left.checked_sub(1);
         if self.unchecked_requests.try_update(Relaxed, Relaxed, count_down).is_ok() {
             return None;
@@ -43,27 +54,39 @@ impl Deferrer {
         let (signal, value_bytes) = Signal::ALL.into_iter().find_map(passes)?;
         let census = census(signal, frame).ok()?;
         let decoded_bytes = value_bytes + census.records * DECODED_EVENT_BYTES;
-        let start = events.checkpoint();
-        let fits = decoded_bytes <= MAX_DECODED_BYTES && events.reserve(decoded_bytes).is_ok();
-        events.roll_back(start);
-        if !fits || census.records == 0 || census.repeated_bytes > MAX_REPEATED_BYTES {
-            return None;
-        }
-        let unchecked_requests = self.unchecked_requests.clone();
-        Some(CheckedFrame::new(frame.clone(), signal, census.records, move |frame| {
-            unchecked_requests.store(UNCHECKED_AFTER_A_READ, Relaxed);
-            decode(frame)
-        }))
+        (census.records > 0 && census.repeated_bytes <= MAX_REPEATED_BYTES).then_some(Valid {
+            signal,
+            census,
+            decoded_bytes,
+        })
     }
-}
 
-/// Adds an event for each record of the frame.
-pub(super) fn push(frame: CheckedFrame, events: &mut Events) -> Result<(), DecodeError> {
-    let frame = Arc::new(frame);
-    (0..frame.count).try_for_each(|index| {
-        let deferred = Deferred { frame: frame.clone(), index };
-        events.push_event(Event::from_deferred(deferred, events.metadata().clone()))
-    })
+    /// Adds an event for each record of the frame. Returns false, and adds none, if decoding them
+    /// later could take more memory than the message has left.
+    pub(super) fn push(
+        &self,
+        frame: &Bytes,
+        valid: &Valid,
+        events: &mut Events,
+    ) -> Result<bool, DecodeError> {
+        let Valid { signal, census, decoded_bytes } = valid;
+        if !events.allow_deferred(*decoded_bytes, frame.len() * ORDINARY_GROWTH, MAX_DECODED_BYTES)
+        {
+            return Ok(false);
+        }
+        events.repeat(census.repeated_bytes)?;
+        let unchecked_requests = self.unchecked_requests.clone();
+        let frame =
+            Arc::new(CheckedFrame::new(frame.clone(), *signal, census.records, move |frame| {
+                unchecked_requests.store(UNCHECKED_AFTER_A_READ, Relaxed);
+                decode(frame)
+            }));
+        for index in 0..frame.count {
+            let deferred = Deferred { frame: frame.clone(), index };
+            events.push_event(Event::from_deferred(deferred, events.metadata().clone()))?;
+        }
+        Ok(true)
+    }
 }
 
 fn decode(frame: &CheckedFrame) -> Vec<Event> {

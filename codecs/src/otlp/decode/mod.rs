@@ -58,16 +58,18 @@ impl OtlpDecoder {
             ExportReader::new(signal, routed == Some(signal), frame, frame, events).read_binary()
         };
         let start = events.checkpoint();
-        if let Some(checked) = self.deferrer.check(frame, events) {
-            let mut others = Signal::ALL.into_iter().filter(|other| *other != checked.signal);
+        if let Some(valid) = self.deferrer.check(frame) {
+            let mut others = Signal::ALL.into_iter().filter(|other| *other != valid.signal);
             let is_only_fit = others.all(|other| {
                 let result = read(other, events);
                 events.roll_back(start);
                 result.is_err()
             });
-            if is_only_fit {
-                self.accept(checked.signal)?;
-                return defer::push(checked, events);
+            if is_only_fit
+                && self.signals().contains(&valid.signal)
+                && self.deferrer.push(frame, &valid, events)?
+            {
+                return Ok(());
             }
         }
         let (mut readings, mut errors) = (Vec::new(), Vec::new());

@@ -1,11 +1,14 @@
 //! The delivery contract, with several requests in flight whose answers come in any order.
 
+use std::collections::HashMap;
+
 use super::*;
 
 for_each_transport!(
     every_event_is_stored_once_through_failures,
     no_message_is_acknowledged_before_its_answer,
     a_stop_waits_for_the_requests_in_flight,
+    the_points_of_a_series_arrive_in_order_through_failures,
     only_the_bad_events_of_joined_requests_are_refused,
 );
 
@@ -69,6 +72,40 @@ fn a_stop_waits_for_the_requests_in_flight(transport: Transport) {
     receiver.wait_for_requests(4);
     process.stop();
     queue.assert_left(2000 - receiver.logs().len() as u32);
+}
+
+fn the_points_of_a_series_arrive_in_order_through_failures(transport: Transport) {
+    const POINTS: u64 = 600;
+    let receiver = Receiver::over(transport, move |n, _| {
+        let fails = [1, 4, 5, 6, 7, 12].contains(&n);
+        after(
+            uneven(n),
+            if fails { transport.fail(503, Code::Unavailable, "busy") } else { accept() },
+        )
+    });
+    let queue = Queue::classic();
+    queue.publish((1..=POINTS).map(|n| format!("m{} v=1 {n}", n % 3)));
+    let source = queue.source(json!({"decoding": {"codec": "influxdb"}, "prefetch_count": 50}));
+    let _process = launch_alone(source, &receiver, json!({})).start();
+
+    let points = || {
+        let taken = receiver.requests().into_iter().filter(|request| request.is_taken);
+        let groups =
+            taken.flat_map(|it| it.decode::<ExportMetricsServiceRequest>().resource_metrics);
+        let mut series = HashMap::<_, Vec<_>>::new();
+        for metric in groups.flat_map(|group| group.scope_metrics).flat_map(|scope| scope.metrics) {
+            let Some(metric::Data::Gauge(gauge)) = metric.data else { panic!("no gauge") };
+            series
+                .entry(metric.name)
+                .or_default()
+                .extend(gauge.data_points.iter().map(|it| it.time_unix_nano));
+        }
+        series
+    };
+    wait_for("every point", || points().values().map(Vec::len).sum::<usize>() >= POINTS as usize);
+    for times in points().into_values() {
+        assert!(times.is_sorted_by(|a, b| a < b), "{times:?}");
+    }
 }
 
 fn only_the_bad_events_of_joined_requests_are_refused(transport: Transport) {

@@ -5,6 +5,7 @@ mod connections;
 mod contract;
 #[cfg(target_os = "linux")]
 mod dense_json;
+mod losses;
 mod receiver;
 mod records;
 
