@@ -37,25 +37,30 @@
 //! | publish with confirms | [`Publisher`] |
 //!
 //! # Features
-//! `avro`, `protobuf`, `otlp` and `vrl` are the heavy codecs, `amqp10` is AMQP 1.0, and `cli` is
-//! the binary. All are on by default.
+//! `avro`, `protobuf`, `otlp` and `vrl` are the heavy codecs, `schema-registry` fetches their
+//! schemas, `amqp10` is AMQP 1.0, and `cli` is the binary. All are on by default.
 
 pub mod config;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 pub mod sink;
 
+mod backoff;
 mod broker;
 mod data_dir;
 #[cfg(doctest)]
 mod doc_samples;
 mod engine;
 mod error;
+mod escape;
+#[cfg(any(feature = "otlp", feature = "schema-registry"))]
+mod http;
 mod message;
 mod pipeline;
 mod process;
 mod source;
 mod tls;
+mod topic;
 
 pub use amqp_source_codecs::{decoding, encoding, event, transform};
 pub use amqp_source_framing as framing;
@@ -65,7 +70,6 @@ pub use bytes::Bytes;
 pub use engine::{
     position,
     quarantine::{QuarantineReader, QuarantinedMessage, Replayed},
-    routing::TopicPattern,
     stats::{Monitor, Snapshot},
 };
 pub use error::Error;
@@ -73,6 +77,7 @@ pub use lapin;
 pub use pipeline::{Pipeline, Registry};
 pub use process::BodyDecoder;
 pub use source::Source;
+pub use topic::TopicPattern;
 
 /// Any error of a host's own.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

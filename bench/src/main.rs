@@ -13,6 +13,7 @@ mod latency;
 mod process;
 mod queue;
 mod receiver;
+mod registry;
 mod report;
 mod samples;
 mod workload;

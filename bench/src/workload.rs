@@ -6,7 +6,10 @@ use anyhow::Result;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::samples::{Access, Delimiting, Format};
+use crate::{
+    registry,
+    samples::{Access, Delimiting, Format},
+};
 
 const DISTINCT_BODIES: usize = 500;
 
@@ -17,6 +20,7 @@ pub struct Workload {
     pub amqp10: bool,
     /// The program of a `remap` transform between the source and the sink.
     pub remap: Option<&'static str>,
+    pub has_registry: bool,
     records: usize,
     format: Format,
     delimiting: Delimiting,
@@ -24,20 +28,22 @@ pub struct Workload {
 
 const JSON_1: Workload = Workload::new("json-1", 200_000, 1, Format::Json, Delimiting::Whole);
 const JSON_100: Workload = Workload::new("json-100", 5_000, 100, Format::Json, Delimiting::Newline);
+const AVRO_1: Workload = Workload::new("avro-1", 200_000, 1, Format::Avro, Delimiting::Whole);
 
 /// Removes one field, changes one and adds one.
 const REMAP: &str = "del(.trace_id)\n.level = upcase!(.level)\n.failed = to_int!(.status) >= 500";
 
-pub const WORKLOADS: [Workload; 8] = [
+pub const WORKLOADS: [Workload; 9] = [
     JSON_1,
     JSON_100,
-    Workload::new("avro-1", 200_000, 1, Format::Avro, Delimiting::Whole),
+    AVRO_1,
     // Forty, because Vector 0.58 misreads varint-framed bodies past 8 KiB.
     Workload::new("protobuf-40", 12_500, 40, Format::Protobuf, Delimiting::Varint),
     Workload::new("otlp-100", 3_000, 100, Format::Otlp, Delimiting::Whole),
     Workload::new("syslog-100", 5_000, 100, Format::Syslog, Delimiting::Newline),
     Workload { name: "remap-100", remap: Some(REMAP), ..JSON_100 },
     Workload { name: "json-1-amqp10", amqp10: true, ..JSON_1 },
+    Workload { name: "avro-1-registry", has_registry: true, ..AVRO_1 },
 ];
 
 impl Workload {
@@ -48,7 +54,16 @@ impl Workload {
         format: Format,
         delimiting: Delimiting,
     ) -> Self {
-        Self { name, messages, amqp10: false, remap: None, records, format, delimiting }
+        Self {
+            name,
+            messages,
+            amqp10: false,
+            remap: None,
+            has_registry: false,
+            records,
+            format,
+            delimiting,
+        }
     }
 
     /// At `size` times the usual size, a batch has more records and a lone record a longer text.
@@ -81,7 +96,11 @@ impl Workload {
     }
 
     fn write(&self, records: &[Access]) -> Result<Vec<u8>> {
-        Ok(self.delimiting.join(&self.format.frames(records)?))
+        let mut frames = self.format.frames(records)?;
+        if self.has_registry {
+            frames.iter_mut().for_each(|frame| drop(frame.splice(..0, registry::PREFIX)));
+        }
+        Ok(self.delimiting.join(&frames))
     }
 }
 

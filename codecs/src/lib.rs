@@ -3,19 +3,24 @@
 //!
 //! Each format has one module, for both directions. [`decoding`] and [`encoding`] choose among them.
 
+pub mod auto;
 #[cfg(feature = "avro")]
 pub mod avro;
+pub mod cbor;
+pub mod client_options;
 pub mod decoding;
 pub mod encoding;
 pub mod event;
 pub mod gelf;
 pub mod influxdb;
 pub mod json;
+pub mod msgpack;
 pub mod native;
 #[cfg(feature = "otlp")]
 pub mod otlp;
 #[cfg(feature = "protobuf")]
 pub mod protobuf;
+pub mod schema_registry;
 pub mod syslog;
 pub mod text;
 pub mod transform;

@@ -5,6 +5,7 @@ mod asyncapi;
 pub(crate) mod document;
 mod error;
 mod filter;
+mod format;
 mod pipeline;
 mod protocol;
 mod route;
@@ -13,20 +14,24 @@ pub(crate) mod sink;
 mod source;
 mod stream;
 mod subscription;
-mod tls;
 mod topology;
 mod transform;
 mod url;
 pub(crate) mod vector;
 
 pub use address::{Address, AddressError};
-pub use amqp_source_codecs::decoding::Decoding;
+pub use amqp_source_codecs::{
+    client_options::{Secret, TlsConfig},
+    decoding::Decoding,
+    schema_registry::SchemaRegistryOptions,
+};
 pub use amqp_source_framing::Framing;
 pub use asyncapi::AsyncApiConfig;
 pub(crate) use asyncapi::Channel;
 pub use bytesize::ByteSize;
 pub use error::ConfigError;
 pub use filter::{Filter, FilterType};
+pub use format::FormatConfig;
 pub use pipeline::{Acknowledgements, StatusConfig};
 pub(crate) use pipeline::{PipelineConfig, SinkHeader};
 pub use protocol::Protocol;
@@ -36,7 +41,6 @@ use serde::{Deserialize, Deserializer};
 pub use source::{OnRefused, OnUndecodable, SourceConfig, SourceType};
 pub use stream::{StreamConfig, StreamOffset};
 pub use subscription::SubscriptionConfig;
-pub use tls::{Secret, TlsConfig};
 pub use topology::{
     Arguments, Binding, Declare, ExchangeConfig, ExchangeType, HeaderMatch, QueueConfig,
 };

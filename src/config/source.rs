@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::{
     Acknowledgements, Address, Arguments, AsyncApiConfig, AuthMechanism, Binding, BrokerUrls,
-    ByteSize, ConfigError, Declare, Decoding, Filter, Framing, Protocol, RouteConfig, StreamConfig,
-    SubscriptionConfig, TlsConfig, check_name, document::Document,
+    ByteSize, ConfigError, Declare, Decoding, Filter, FormatConfig, Framing, Protocol, RouteConfig,
+    StreamConfig, SubscriptionConfig, TlsConfig, check_name, document::Document,
 };
 
 const MAX_CONSUMERS: u16 = 256;
@@ -71,6 +71,8 @@ pub struct SourceConfig {
     pub framing: Framing,
     /// How a frame becomes events.
     pub decoding: Decoding,
+    /// Another `framing` or `decoding` for some messages. The first rule that matches wins.
+    pub formats: Vec<FormatConfig>,
     /// The field for the routing key; `amqp.key` nests, and `""` leaves it out.
     pub routing_key_field: String,
     /// The field for the exchange, likewise.
@@ -165,6 +167,7 @@ impl Default for SourceConfig {
             max_inflated_bytes: ByteSize::b(DEFAULT_MAX_INFLATED_BYTES as u64),
             framing: Framing::default(),
             decoding: Decoding::default(),
+            formats: Vec::new(),
             routing_key_field: "routing".into(),
             exchange_key: "exchange".into(),
             offset_key: "offset".into(),

@@ -6,13 +6,13 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Wiring,
-    backoff::Backoff,
     position::Recorder,
     session::{Ending, Session},
     window::Window,
 };
 use crate::{
     BrokerError, BrokerErrorKind, Error,
+    backoff::Backoff,
     broker::{
         Connector, Endpoint,
         link::{self, LinkOptions, Opened, QueueKind},

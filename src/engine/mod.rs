@@ -1,6 +1,5 @@
 //! Where a broker, a processor and the sinks meet. Those three do not know each other.
 
-mod backoff;
 mod consumer;
 mod dispatcher;
 mod intake;

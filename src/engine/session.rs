@@ -142,7 +142,7 @@ impl<'a> Session<'a> {
             }
             if is_starved {
                 let later = Instant::now();
-                self.intake.age(later - now, &mut self.ledger, &mut self.dispatcher, later);
+                self.intake.age(later - now);
             }
         }
     }

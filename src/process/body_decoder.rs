@@ -1,12 +1,17 @@
-use std::{sync::Arc, time::Duration};
+use std::{panic::resume_unwind, sync::Arc, thread, time::Duration};
 
-use amqp_source_codecs::event::{Event, Layout, Metadata, Timestamp};
+use amqp_source_codecs::{
+    decoding::Wait,
+    event::{Event, Layout, Metadata, Timestamp},
+};
 use bytes::Bytes;
 
 use super::{Processor, Stall, Unpacked, Unpacker};
 use crate::message::Body;
 
 /// Decodes bodies with no broker. Undecodable input is always among the events.
+///
+/// If a decoder has to wait, as for a schema registry, the call blocks until it can go on.
 pub struct BodyDecoder {
     unpacker: Unpacker,
     layout: Arc<Layout>,
@@ -20,30 +25,50 @@ impl BodyDecoder {
 
     /// The events of one more message, with this `content_encoding` if any.
     pub fn decode(&mut self, body: Bytes, content_encoding: Option<&str>) -> Vec<Event> {
+        let properties = content_encoding.map(|label| ("content_encoding", label));
+        self.decode_message(
+            body,
+            Metadata { properties: properties.into_iter().collect(), ..Metadata::default() },
+        )
+    }
+
+    /// The events of one more message, with the routing key, headers and properties of `metadata`.
+    /// The offset, time and layout are set here.
+    pub fn decode_message(&mut self, body: Bytes, metadata: Metadata) -> Vec<Event> {
         self.messages += 1;
-        let metadata = Metadata {
-            offset: self.messages,
-            timestamp: Timestamp::now(),
-            properties: content_encoding
-                .map(|label| ("content_encoding", label))
-                .into_iter()
-                .collect(),
-            layout: self.layout.clone(),
-            ..Metadata::default()
-        };
-        let mut out = Unpacked::default();
-        let (body, metadata) = (Body::Bytes(body), Arc::new(metadata));
-        match self.unpacker.unpack(self.messages, &body, &metadata, None, Duration::ZERO, &mut out)
-        {
-            Ok(()) => out.events,
-            Err(Stall::OverLimit) => unreachable!("it was given no limit"),
-        }
+        let (offset, timestamp, layout) = (self.messages, Timestamp::now(), self.layout.clone());
+        let metadata = Arc::new(Metadata { offset, timestamp, layout, ..metadata });
+        let (body, mut out) = (Body::Bytes(body), Unpacked::default());
+        until_done(|| {
+            self.unpacker.unpack(offset, &body, &metadata, None, Duration::ZERO, &mut out)
+        });
+        until_done(|| self.unpacker.unpack_joined(&mut out));
+        out.events
     }
 
     /// The undecodable events for the frames that no message completed.
     pub fn finish(mut self) -> Vec<Event> {
         let mut out = Unpacked::default();
-        self.unpacker.expire(Duration::MAX, &mut out);
+        self.unpacker.expire(Duration::MAX);
+        until_done(|| self.unpacker.unpack_joined(&mut out));
         out.events
     }
+}
+
+fn until_done(mut unpack: impl FnMut() -> Result<(), Stall>) {
+    while let Err(stall) = unpack() {
+        match stall {
+            Stall::Wait(wait) => block_on(wait),
+            Stall::OverLimit => unreachable!("it was given no limit"),
+        }
+    }
+}
+
+/// The wait gets a thread of its own, since the caller's may already run a runtime.
+fn block_on(wait: Wait) {
+    let waiting = thread::spawn(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.expect("the system has the resources for a runtime").block_on(wait);
+    });
+    waiting.join().unwrap_or_else(|panic| resume_unwind(panic));
 }

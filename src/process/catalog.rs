@@ -80,7 +80,19 @@ impl Catalog {
         decoding: &Decoding,
         folder: &Path,
     ) -> Result<Arc<dyn Decoder>, ConfigError> {
-        self.codecs.find("codec", decoding.name())?(decoding, folder)
+        let build = self.codecs.find("codec", decoding.name())?;
+        match decoding {
+            #[cfg(feature = "schema-registry")]
+            Decoding::WithRegistry { codec, registry } => {
+                Ok(Arc::new(super::schema_registry::RegistryDecoder::new(codec, registry, folder)?))
+            }
+            #[cfg(not(feature = "schema-registry"))]
+            Decoding::WithRegistry { .. } => Err(ConfigError::new(
+                "schema_registry",
+                "this build cannot ask a registry; turn on the cargo feature `schema-registry`",
+            )),
+            _ => build(decoding, folder),
+        }
     }
 }
 

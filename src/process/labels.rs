@@ -22,8 +22,12 @@ pub(super) fn of(metadata: &Metadata) -> Option<Labels<'_>> {
 
 /// The charset to convert from. Producers label binary bodies with one too, and those stay as they are.
 #[inline]
-pub(super) fn charset(labels: &Labels, decoder: &dyn Decoder) -> Option<Charset> {
-    labels.charset().filter(|_| decoder.reads_text())
+pub(super) fn charset(
+    labels: &Labels,
+    decoder: &dyn Decoder,
+    metadata: &Metadata,
+) -> Option<Charset> {
+    labels.charset().filter(|_| decoder.reads_text(metadata))
 }
 
 /// Converts a frame to UTF-8. If it is not valid in `charset`, it gets an error and keeps its bytes.

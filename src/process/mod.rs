@@ -1,16 +1,23 @@
-//! What processes a message: decompress, frame, decode. It knows no broker and no sink.
+//! What processes a message: choose the format, decompress, frame, decode. It knows no broker and
+//! no sink.
 
 mod body_decoder;
 mod catalog;
+mod format;
 mod labels;
+#[cfg(feature = "schema-registry")]
+mod schema_registry;
+mod selector;
 mod unpack;
 
 use std::{path::Path, sync::Arc};
 
-use amqp_source_codecs::{decoding::Decoder, event::Signal};
+use amqp_source_codecs::event::Signal;
 use amqp_source_framing::Framer;
 pub use body_decoder::BodyDecoder;
 pub(crate) use catalog::Catalog;
+use format::Format;
+use selector::Selector;
 pub(crate) use unpack::{Message, Stall, Unpacked, Unpacker};
 
 use crate::config::{ConfigError, SourceConfig};
@@ -20,8 +27,11 @@ type NewFramer = Arc<dyn Fn() -> Box<dyn Framer> + Send + Sync>;
 /// How a source's messages become events. Its consumers share it.
 #[derive(Clone)]
 pub(crate) struct Processor {
-    new_framer: NewFramer,
-    decoder: Arc<dyn Decoder>,
+    /// The conditions of each `formats` rule.
+    selectors: Arc<[Selector]>,
+    /// The format of each rule, and then the source's own.
+    formats: Vec<Format>,
+    signals: Vec<Signal>,
     max_inflated_bytes: usize,
 }
 
@@ -32,27 +42,35 @@ impl Processor {
         catalog: &Catalog,
         folder: &Path,
     ) -> Result<Self, ConfigError> {
-        let new_framer = catalog.framer(&config.framing).map_err(|error| error.under("framing"))?;
-        let decoder =
-            catalog.decoder(&config.decoding, folder).map_err(|error| error.under("decoding"))?;
-        if config.consumers > 1 && new_framer().hold_budget() > 0 {
+        let own = Format::of_source(config, catalog, folder)?;
+        let (mut selectors, mut formats) = (Vec::new(), Vec::new());
+        for (index, rule) in config.formats.iter().enumerate() {
+            let locate = |error: ConfigError| error.under(&format!("formats.{index}"));
+            selectors.push(Selector::new(rule).map_err(locate)?);
+            formats.push(own.with_rule(rule, config, catalog, folder).map_err(locate)?);
+        }
+        formats.push(own);
+        if config.consumers > 1 && formats.iter().any(|it| (it.new_framer)().hold_budget() > 0) {
             let remedy = "the chunks of one frame would go to different consumers; set `consumers: 1` with this framing";
             return Err(ConfigError::new("consumers", remedy));
         }
+        let is_made =
+            |signal: &Signal| formats.iter().any(|it| it.decoder.signals().contains(signal));
         Ok(Self {
-            new_framer,
-            decoder,
+            signals: Signal::ALL.into_iter().filter(is_made).collect(),
+            selectors: selectors.into(),
+            formats,
             max_inflated_bytes: config.max_inflated_bytes.0.try_into().unwrap_or(usize::MAX),
         })
     }
 
     /// Whether a codec may leave out a part of its input on purpose.
     pub(crate) fn may_redact(&self) -> bool {
-        self.decoder.may_redact()
+        self.formats.iter().any(|format| format.decoder.may_redact())
     }
 
     /// The signals that its events can have, apart from undecodable input.
     pub(crate) fn signals(&self) -> &[Signal] {
-        self.decoder.signals()
+        &self.signals
     }
 }

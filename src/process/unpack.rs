@@ -1,31 +1,42 @@
 //! From a message's body to its events: inflate, frame, decode.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
 };
 
 use amqp_source_codecs::{
-    decoding::{DecodeError, Decoder, Events},
+    decoding::{DecodeError, Decoder, Events, Wait},
     event::{Event, Metadata},
 };
 use amqp_source_framing::{Charset, Frame, FrameError, Framer, Frames, Hold};
 use bytes::Bytes;
 
-use super::{Processor, labels};
+use super::{Format, Processor, Selector, labels};
 use crate::message::Body;
 
 /// Runs messages through a source's framing and codec. Each connection has its own.
 pub(crate) struct Unpacker {
-    framer: Box<dyn Framer>,
+    selectors: Arc<[Selector]>,
+    /// One for each selector, and then the source's own.
+    readers: Vec<Reader>,
     frames: Frames,
+    held: HashMap<u64, Arc<Metadata>>,
+    /// Frames that were joined from held messages and are not decoded yet, with their reader's index.
+    joined: VecDeque<(usize, Frame)>,
+    /// How many times the next message has waited.
+    waits: u32,
+}
+
+/// A format, with the state of its framer.
+struct Reader {
+    framer: Box<dyn Framer>,
     decoder: Arc<dyn Decoder>,
     max_inflated_bytes: usize,
     has_whole_bodies: bool,
     keeps_empty_bodies: bool,
-    held: HashMap<u64, Arc<Metadata>>,
 }
 
 /// Events, and the messages that they came from.
@@ -43,6 +54,8 @@ pub(crate) struct Unpacked {
 pub(crate) enum Stall {
     /// It may need more memory than the limit that it was given.
     OverLimit,
+    /// Its decoder waits for something, such as a schema.
+    Wait(Wait),
 }
 
 /// A message that will make no more events.
@@ -59,20 +72,19 @@ pub(crate) struct Message {
 
 impl Unpacker {
     pub(crate) fn new(processor: &Processor) -> Self {
-        let (framer, max_inflated_bytes) = ((processor.new_framer)(), processor.max_inflated_bytes);
+        let limit = processor.max_inflated_bytes;
         Self {
-            // A framer that joins chunks inflates the whole, once it has it.
-            has_whole_bodies: framer.hold_budget() == 0,
-            keeps_empty_bodies: processor.decoder.keeps_empty_bodies(),
-            framer,
-            frames: Frames::new(max_inflated_bytes),
-            decoder: processor.decoder.clone(),
-            max_inflated_bytes,
+            selectors: processor.selectors.clone(),
+            readers: processor.formats.iter().map(|format| Reader::new(format, limit)).collect(),
+            frames: Frames::new(limit),
             held: HashMap::new(),
+            joined: VecDeque::new(),
+            waits: 0,
         }
     }
 
-    /// Adds to `out` the message's events, and those of any frame that it completes or displaces.
+    /// Adds the message's events to `out`. Any joined frame that it completes or displaces is left
+    /// for [`unpack_joined`](Self::unpack_joined).
     ///
     /// `limit` is for a framer that holds no messages, since only then can one be tried again.
     pub(crate) fn unpack(
@@ -89,30 +101,35 @@ impl Unpacker {
             Body::Wrapped(wrapped, unwrap) => &unwrap(wrapped),
             Body::Structured(encoded, decoder) => {
                 let decode = |events: &mut Events| events.decode(*decoder, encoded.clone());
-                return out.add(tag, encoded, metadata.clone(), limit, decode);
+                return out.add(tag, encoded, metadata.clone(), limit, &mut self.waits, decode);
             }
         };
-        let (inflated, charset) = match self.inflate(body.clone(), metadata, limit) {
+        let chosen = self.selectors.iter().position(|selector| selector.matches(metadata));
+        let index = chosen.unwrap_or(self.selectors.len());
+        let reader = &mut self.readers[index];
+        let (inflated, charset) = match reader.inflate(body.clone(), metadata, limit) {
             Ok(inflated) => inflated,
-            Err(error) => return out.add(tag, body, metadata.clone(), limit, |_| Err(error)),
+            Err(error) => {
+                return out
+                    .add(tag, body, metadata.clone(), limit, &mut self.waits, |_| Err(error));
+            }
         };
         let headers_are_content = inflated.is_empty() && has_producer_headers(metadata);
         let metadata = if headers_are_content { &writing_headers(metadata) } else { metadata };
         self.frames.begin(tag, now);
-        if inflated.is_empty() && self.keeps_empty_bodies {
+        if inflated.is_empty() && reader.keeps_empty_bodies {
             // Whatever the framing, since the headers may be the content.
             self.frames.push(Bytes::new());
         } else {
-            self.framer.split(inflated.clone(), &mut self.frames);
+            reader.framer.split(inflated.clone(), &mut self.frames);
         }
         if self.frames.is_held() {
             self.held.insert(tag, Arc::new(metadata.unshared()));
-            self.unpack_joined(out);
+            self.joined.extend(self.frames.drain().map(|frame| (index, frame)));
             return Ok(());
         }
         let overflowed = self.frames.overflowed();
-        let mut joined = Vec::new();
-        out.add(tag, &inflated, metadata.clone(), limit, |events| {
+        out.add(tag, &inflated, metadata.clone(), limit, &mut self.waits, |events| {
             let mut result = if overflowed {
                 Err(DecodeError::other(FrameError::TooManyFrames))
             } else {
@@ -120,9 +137,9 @@ impl Unpacker {
             };
             for frame in self.frames.drain() {
                 if !frame.holds.is_empty() {
-                    joined.push(frame);
+                    self.joined.push_back((index, frame));
                 } else if result.is_ok() {
-                    result = decode(&*self.decoder, labels::convert(frame, charset), events);
+                    result = decode(&*reader.decoder, labels::convert(frame, charset), events);
                 }
             }
             if headers_are_content && events.is_empty() {
@@ -130,28 +147,64 @@ impl Unpacker {
                 return result.and_then(|()| events.push_undecodable(Bytes::new(), cause));
             }
             result
-        })?;
-        joined.into_iter().for_each(|frame| add_joined(frame, &*self.decoder, &mut self.held, out));
+        })
+    }
+
+    /// Adds the events of the joined frames to `out`. The last message of such a frame stands for
+    /// it, and the others follow that one.
+    #[inline]
+    pub(crate) fn unpack_joined(&mut self, out: &mut Unpacked) -> Result<(), Stall> {
+        while let Some((index, frame)) = self.joined.front_mut() {
+            let mut tags: Vec<_> = frame.holds.iter().map(Hold::message).collect();
+            let metadata = tags.iter().rev().find_map(|tag| self.held.get(tag)).cloned();
+            let (leader, metadata) = tags
+                .pop()
+                .zip(metadata)
+                .expect("a framer that holds a message makes only joined frames of it");
+            // A frame with an error reaches no decoder, so it never waits and is tried only once.
+            let attempt =
+                Frame { bytes: frame.bytes.clone(), error: frame.error.take(), holds: Vec::new() };
+            let decoder = &*self.readers[*index].decoder;
+            let charset =
+                labels::of(&metadata).and_then(|it| labels::charset(&it, decoder, &metadata));
+            let decode =
+                |events: &mut Events| decode(decoder, labels::convert(attempt, charset), events);
+            out.add(leader, &frame.bytes, metadata, None, &mut self.waits, decode)?;
+            for tag in tags.iter().chain([&leader]) {
+                self.held.remove(tag);
+            }
+            if let Some(message) = out.messages.last_mut() {
+                message.followers = tags;
+            }
+            self.joined.pop_front();
+        }
         Ok(())
     }
 
-    /// Gives up on the frames that have been incomplete for too long.
-    pub(crate) fn expire(&mut self, now: Duration, out: &mut Unpacked) {
-        self.frames.begin(0, now);
-        self.framer.expire(&mut self.frames);
-        self.unpack_joined(out);
+    pub(crate) fn has_joined(&self) -> bool {
+        !self.joined.is_empty()
+    }
+
+    /// Gives up on the frames that have been incomplete for too long. They are left for
+    /// [`unpack_joined`](Self::unpack_joined).
+    pub(crate) fn expire(&mut self, now: Duration) {
+        for (index, reader) in self.readers.iter_mut().enumerate() {
+            self.frames.begin(0, now);
+            reader.framer.expire(&mut self.frames);
+            self.joined.extend(self.frames.drain().map(|frame| (index, frame)));
+        }
     }
 
     pub(crate) fn deadline(&self) -> Option<Duration> {
-        self.framer.deadline()
+        self.readers.iter().filter_map(|reader| reader.framer.deadline()).min()
     }
 
     pub(crate) fn hold_budget(&self) -> u16 {
-        self.framer.hold_budget()
+        self.readers.iter().map(|reader| reader.framer.hold_budget()).fold(0, u16::saturating_add)
     }
 
     pub(crate) fn may_block(&self) -> bool {
-        self.decoder.may_block()
+        self.readers.iter().any(|reader| reader.decoder.may_block())
     }
 
     /// Whether this message waits for the rest of its frame.
@@ -162,6 +215,20 @@ impl Unpacker {
     /// How many messages wait for the rest of their frames.
     pub(crate) fn held(&self) -> usize {
         self.held.len()
+    }
+}
+
+impl Reader {
+    fn new(Format { new_framer, decoder }: &Format, max_inflated_bytes: usize) -> Self {
+        let framer = new_framer();
+        Self {
+            // A framer that joins chunks inflates the whole, once it has it.
+            has_whole_bodies: framer.hold_budget() == 0,
+            keeps_empty_bodies: decoder.keeps_empty_bodies(),
+            framer,
+            decoder: decoder.clone(),
+            max_inflated_bytes,
+        }
     }
 
     /// Also returns the charset that each frame is still to be converted from.
@@ -175,7 +242,7 @@ impl Unpacker {
         let mut charset = None;
         if let Some(labels) = labels::of(metadata) {
             body = without_panic(|| labels.inflate(body, limit).map_err(DecodeError::other))?;
-            charset = labels::charset(&labels, &*self.decoder);
+            charset = labels::charset(&labels, &*self.decoder, metadata);
         }
         if self.has_whole_bodies {
             body = without_panic(|| self.decoder.decompress(body, limit))?;
@@ -185,32 +252,33 @@ impl Unpacker {
         }
         Ok((body, charset))
     }
-
-    fn unpack_joined(&mut self, out: &mut Unpacked) {
-        self.frames
-            .drain()
-            .for_each(|frame| add_joined(frame, &*self.decoder, &mut self.held, out));
-    }
 }
 
 impl Unpacked {
     /// Adds a message with the events that `decode` makes. If that fails, `body` is undecodable.
+    /// `waits` counts the message's waits, and is zero again once it is added.
     fn add(
         &mut self,
         tag: u64,
         body: &Bytes,
         metadata: Arc<Metadata>,
         limit: Option<usize>,
+        waits: &mut u32,
         decode: impl FnOnce(&mut Events) -> Result<(), DecodeError>,
     ) -> Result<(), Stall> {
         let (before, body_len) = (self.events.len(), body.len());
-        let mut events = Events::new(&mut self.events, metadata, body_len);
+        let mut events = Events::new(&mut self.events, metadata, body_len).after_waits(*waits);
         limit.into_iter().for_each(|limit| events.limit_to(limit));
         if self.keeps_frames {
             events.keep_frames();
         }
         match without_panic(|| decode(&mut events)) {
             Ok(()) => {}
+            Err(DecodeError::Wait(wait)) => {
+                self.events.truncate(before);
+                *waits = waits.saturating_add(1);
+                return Err(Stall::Wait(wait));
+            }
             // A whole body seldom fails, and a try with no limit shows whether the limit was why.
             Err(_) if limit.is_some() => {
                 self.events.truncate(before);
@@ -218,6 +286,7 @@ impl Unpacked {
             }
             Err(error) => events.give_up(body.clone(), error),
         }
+        *waits = 0;
         let bytes = body_len + events.footprint();
         labels::name_unknown(&mut self.events[before..]);
         self.messages.push(Message {
@@ -253,26 +322,5 @@ fn decode(decoder: &dyn Decoder, frame: Frame, events: &mut Events) -> Result<()
     match frame.error {
         None => events.decode(decoder, frame.bytes),
         Some(error) => events.push_undecodable(frame.bytes, DecodeError::Other(error)),
-    }
-}
-
-/// The last message of a joined frame stands for it, and the others follow that one.
-fn add_joined(
-    frame: Frame,
-    decoder: &dyn Decoder,
-    held: &mut HashMap<u64, Arc<Metadata>>,
-    out: &mut Unpacked,
-) {
-    let mut tags: Vec<_> = frame.holds.iter().map(Hold::message).collect();
-    let metadata = tags.iter().filter_map(|tag| held.remove(tag)).last();
-    let (leader, metadata) = tags
-        .pop()
-        .zip(metadata)
-        .expect("a framer that holds a message makes only joined frames of it");
-    let charset = labels::of(&metadata).and_then(|labels| labels::charset(&labels, decoder));
-    let (bytes, frame) = (frame.bytes.clone(), labels::convert(frame, charset));
-    let added = out.add(leader, &bytes, metadata, None, |events| decode(decoder, frame, events));
-    if let (Ok(()), Some(message)) = (added, out.messages.last_mut()) {
-        message.followers = tags;
     }
 }

@@ -32,7 +32,9 @@ pub use file::{File, Reopener};
 pub use otlp::Otlp;
 pub(crate) use parcel::{History, Parcel, Reply, ReturnPath, Verdict};
 pub use receipt::Receipt;
-pub use stdout::{Stdout, escape_controls};
+pub use stdout::Stdout;
+
+pub use crate::escape::escape_controls;
 
 #[cfg(feature = "otlp")]
 pub use crate::config::sink::otlp::{Compression, OnPartialSuccess, OtlpOptions, OtlpProtocol};

@@ -1,5 +1,4 @@
 use std::{
-    fmt::Write as _,
     io::{self, IsTerminal, Write},
     mem,
 };
@@ -9,6 +8,7 @@ use async_trait::async_trait;
 use tokio::task::spawn_blocking;
 
 use super::{Batch, Receipt, Sink, SinkError, StdoutOptions, Target};
+use crate::escape::escape_controls;
 
 /// Lines are written once this much is encoded, so the buffer stays small and in the cache.
 const WRITE_BYTES: usize = 256 << 10;
@@ -111,18 +111,4 @@ fn ends_in_half_line(output: &std::fs::File) -> bool {
 #[cfg(not(unix))]
 fn write_all(mut output: impl Write, lines: &[u8], _may_end_in_half_line: bool) -> io::Result<()> {
     output.write_all(lines).and_then(|()| output.flush())
-}
-
-/// Writes the characters that would act on a terminal as `\uXXXX`, but for those to `keep`.
-pub fn escape_controls(text: &str, keep: &[char]) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        let changes_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (c.is_control() || changes_direction) && !keep.contains(&c) {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
 }

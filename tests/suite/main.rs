@@ -12,6 +12,8 @@ mod losses;
 mod payloads;
 mod publisher;
 mod routing;
+#[cfg(all(feature = "avro", feature = "schema-registry"))]
+mod schema_registry;
 mod sinks;
 mod streams;
 mod tls;

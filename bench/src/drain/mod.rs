@@ -13,6 +13,7 @@ use crate::{
     consumer::{Consumer, Sink},
     queue::Client,
     receiver::Receiver,
+    registry::Registry,
     report::{self, median},
     workload::{WORKLOADS, Workload},
 };
@@ -103,6 +104,10 @@ async fn measure(
         messages,
     };
     let mut source = workload.source(folder)?;
+    let registry = Registry::start().await?;
+    if workload.has_registry {
+        source["decoding"] = registry.decoding();
+    }
     source["connection_string"] = options.url.as_str().into();
     source["queue"] = QUEUE.into();
     if options.prefetch > 0 {
@@ -138,10 +143,12 @@ async fn measure(
     Ok(())
 }
 
-/// Bare lapin comes first. It speaks 0-9-1 on every workload, and the others sit out AMQP 1.0.
+/// Bare lapin comes first. It speaks 0-9-1 on every workload, and the others sit out AMQP 1.0
+/// and the schema registry.
 async fn entrants(workload: &Workload, options: &Options) -> Result<Vec<Entrant>> {
     let ours = [Sink::Pipe, Sink::Blackhole].map(|sink| Consumer::ours(&options.binary, sink));
-    let others = options.others.iter().filter(|_| !workload.amqp10).cloned();
+    let others =
+        options.others.iter().filter(|_| !workload.amqp10 && !workload.has_registry).cloned();
     let consumers = ours.into_iter().chain(others).map(Some);
     let entrant = |consumer: Option<Consumer>| Entrant {
         name: consumer.as_ref().map_or("bare lapin", |consumer| &consumer.name).into(),

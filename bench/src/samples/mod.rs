@@ -1,6 +1,6 @@
 //! Seeded access-log records, and their form in each format.
 
-mod avro;
+pub mod avro;
 mod format;
 mod native;
 mod otlp;

@@ -13,6 +13,7 @@ mod options;
 mod plan;
 mod plan_cache;
 mod reader_schema;
+mod registered;
 mod resolution;
 mod schema;
 mod skip;
@@ -29,6 +30,7 @@ use envelope::{Envelope, prefer};
 pub use options::AvroOptions;
 use plan::DatumPlan;
 use plan_cache::PlanCache;
+pub(crate) use registered::Registered;
 pub use schema::MAX_SCHEMA_BYTES;
 use schema::{ParsedSchema, SchemaError};
 use schema_support::Logs;
@@ -40,7 +42,8 @@ use crate::decoder::{BuildError, DecodeError, Decoder, Events, schema_support};
 const FORMAT: &str = "Avro";
 
 /// The `avro` codec: plain datums, the Confluent prefix, single objects and container files.
-#[derive(Debug)]
+/// The default one reads only container files.
+#[derive(Debug, Default)]
 pub struct AvroDecoder {
     datums: Option<Datums>,
     container_plans: PlanCache,
@@ -98,17 +101,26 @@ fn mention_json_encoding(error: DecodeError, frame: &[u8]) -> DecodeError {
 
 impl Datums {
     fn new(schema: &ParsedSchema, prefixed: bool) -> Result<Self, SchemaError> {
-        let envelope = Envelope { fingerprints: schema.fingerprints()?, prefixed };
+        let envelope = Envelope::new(schema.fingerprints()?, prefixed);
         Ok(Self { plan: Arc::new(schema.plan()), envelope })
     }
 
     #[inline]
     fn decode(&self, frame: &Bytes, events: &mut Events) -> Result<(), DecodeError> {
-        self.envelope.open(frame, |start| {
-            let mut input = Cursor::new(frame, start);
-            let (value, lossy) = datum::read(&self.plan, &mut input, events)?;
-            input.end()?;
-            Logs::of(frame).push(value, lossy, events)
-        })
+        self.envelope.open(frame, |start| decode_datum(&self.plan, frame, start, events))
     }
+}
+
+/// Adds the events of the one datum that fills `frame` from `start`.
+#[inline]
+fn decode_datum(
+    plan: &DatumPlan,
+    frame: &Bytes,
+    start: usize,
+    events: &mut Events,
+) -> Result<(), DecodeError> {
+    let mut input = Cursor::new(frame, start);
+    let (value, lossy) = datum::read(plan, &mut input, events)?;
+    input.end()?;
+    Logs::of(frame).push(value, lossy, events)
 }

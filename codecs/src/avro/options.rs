@@ -38,7 +38,7 @@ pub struct AvroOptions {
     /// A file that holds the reader's schema. Set this or `reader_schema`.
     pub reader_schema_file: Option<PathBuf>,
     /// Each datum follows Confluent's five-byte prefix: a zero and a schema ID. The ID is skipped,
-    /// and no registry is asked.
+    /// and no registry is asked. If the schema may change, use `schema_registry` instead.
     pub strip_schema_id_prefix: bool,
 }
 

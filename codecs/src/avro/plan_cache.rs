@@ -18,7 +18,7 @@ const MAX_BYTES: usize = 32 << 20;
 /// A plan, or why the schema has none. A refusal costs as much work as a plan, so it is kept too.
 type Outcome = Result<Arc<DatumPlan>, Arc<str>>;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct PlanCache {
     reader: Option<ReaderSchema>,
     /// The most recently used is first.
@@ -35,6 +35,10 @@ struct Entry {
 impl PlanCache {
     pub(super) fn new(reader: Option<ReaderSchema>) -> Self {
         Self { reader, entries: Mutex::default() }
+    }
+
+    pub(super) fn reader(&self) -> Option<&ReaderSchema> {
+        self.reader.as_ref()
     }
 
     /// The plan for data that was written with `schema`, which is a producer's JSON text.

@@ -52,6 +52,7 @@ pub struct Events<'a> {
     keeps_frames: bool,
     #[cfg(feature = "vrl")]
     pub(crate) deadline: Deadline,
+    waits: u32,
 }
 
 /// The trees that the message's JSON logs would make, if a sink asked for their fields.
@@ -91,6 +92,7 @@ impl<'a> Events<'a> {
             keeps_frames: false,
             #[cfg(feature = "vrl")]
             deadline: Deadline::default(),
+            waits: 0,
         }
     }
 
@@ -98,6 +100,20 @@ impl<'a> Events<'a> {
     #[inline]
     pub fn limit_to(&mut self, bytes: usize) {
         (self.allowance, self.ceiling) = (self.allowance.min(bytes), bytes);
+    }
+
+    /// For the caller of a decoder: notes that the message has already waited this many times.
+    #[inline]
+    #[must_use]
+    pub fn after_waits(self, waits: u32) -> Self {
+        Self { waits, ..self }
+    }
+
+    /// How many times the message has waited. A decoder whose frames can each ask for something
+    /// else should give up at some count, so that one message cannot hold up its queue.
+    #[inline]
+    pub fn waits(&self) -> u32 {
+        self.waits
     }
 
     /// The metadata of the message.
@@ -188,13 +204,13 @@ impl<'a> Events<'a> {
     }
 
     /// Runs `decoder` on `frame`; a frame that it cannot decode becomes an undecodable event.
-    /// It fails only once the message is past a limit.
+    /// It fails only if the message is past a limit, or has to wait.
     #[inline]
     pub fn decode(&mut self, decoder: &dyn Decoder, frame: Bytes) -> Result<(), DecodeError> {
         let checkpoint = self.checkpoint();
         let result = decoder.decode(frame.clone(), self);
         match result.and_then(|()| check_signals(decoder, &self.events[checkpoint.len..])) {
-            Err(error) if !error.is_message_limit() => {
+            Err(error) if !error.ends_message() => {
                 self.roll_back(checkpoint);
                 self.push_undecodable(frame, error)
             }

@@ -5,16 +5,18 @@ pub(crate) mod deadline;
 mod events;
 mod options;
 pub(crate) mod raw_copies;
-#[cfg(any(feature = "avro", feature = "protobuf"))]
+#[cfg_attr(not(any(feature = "avro", feature = "protobuf")), expect(dead_code))]
 pub(crate) mod schema_support;
+pub(crate) mod tree_reader;
 
 use bytes::Bytes;
 pub use events::{Checkpoint, Events, MAX_DECODED_BYTES, MAX_LOG_VALUES};
 pub use options::{BuildError, TextOptions};
 
-use crate::event::Signal;
-pub use crate::event::decode_error::{
-    DecodeError, MAX_DEPTH, MAX_EVENTS, PROGRAM_TIME, PROGRAM_TIME_PER_RUN,
+use crate::event::{Metadata, Signal};
+pub use crate::event::{
+    decode_error::{DecodeError, MAX_DEPTH, MAX_EVENTS, PROGRAM_TIME, PROGRAM_TIME_PER_RUN},
+    wait::Wait,
 };
 
 /// Turns frames into events. It is built once, and shared by the consumers of a source.
@@ -23,6 +25,7 @@ pub trait Decoder: Send + Sync + 'static {
     ///
     /// On an error, what this call added is taken back, and the whole frame is undecodable input.
     /// To keep the good parts of a frame, give the bad ones to [`Events::push_undecodable`].
+    /// If something must be fetched first, such as a schema, return [`DecodeError::wait`].
     fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError>;
 
     /// The signals that this decoder can make. A pipeline needs a sink for each, and a frame that
@@ -49,9 +52,10 @@ pub trait Decoder: Send + Sync + 'static {
         false
     }
 
-    /// Whether frames are text. If so, those of a message that declares another charset are
-    /// converted to UTF-8 first. A binary format must leave this false.
-    fn reads_text(&self) -> bool {
+    /// Whether the frames of the message with this `metadata` are text. If so, and it declares
+    /// another charset, they are converted to UTF-8 first. A binary format must leave this false.
+    fn reads_text(&self, metadata: &Metadata) -> bool {
+        let _ = metadata;
         false
     }
 

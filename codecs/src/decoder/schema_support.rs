@@ -1,4 +1,4 @@
-//! What the codecs that follow a schema have in common.
+//! What the binary codecs have in common, most of which follow a schema.
 
 use std::{
     collections::BTreeSet,

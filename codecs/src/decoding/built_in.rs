@@ -8,10 +8,13 @@ use crate::protobuf::{ProtobufDecoder, ProtobufOptions};
 #[cfg(feature = "vrl")]
 use crate::vrl::{VrlDecoder, VrlOptions};
 use crate::{
+    auto::AutoDecoder,
+    cbor::CborDecoder,
     decoder::TextOptions,
     gelf::{GelfDecoder, GelfOptions},
     influxdb::{InfluxdbDecoder, InfluxdbOptions},
     json::JsonDecoder,
+    msgpack::MsgpackDecoder,
     native::{NativeDecoder, NativeJsonDecoder},
     syslog::{SyslogDecoder, SyslogOptions},
     text::BytesDecoder,
@@ -26,8 +29,17 @@ declare_codecs! {
     #[default]
     "bytes": Bytes => BytesDecoder,
 
+    /// The codec that the message's `content_type` names, else `bytes`.
+    "auto": Auto => AutoDecoder::default(),
+
     /// JSON objects, or arrays of them.
     "json": Json(options: TextOptions) => JsonDecoder::new(options.clone()),
+
+    /// MessagePack maps, or arrays of them.
+    "msgpack": Msgpack => MsgpackDecoder,
+
+    /// CBOR maps, or arrays of them.
+    "cbor": Cbor => CborDecoder,
 
     /// Syslog lines, in RFC 5424 or 3164.
     "syslog": Syslog(options: SyslogOptions) => SyslogDecoder::new(options)?,

@@ -27,7 +27,10 @@ macro_rules! declare_codecs {
         use serde::{Deserialize, Deserializer, de::Error as _};
 
         use super::declare::OptionsOrNone;
-        use crate::decoder::{BuildError, Decoder};
+        use crate::{
+            decoder::{BuildError, Decoder},
+            schema_registry::SchemaRegistryOptions,
+        };
 
         /// A codec, with its options.
         #[derive(Clone, Debug, Default)]
@@ -38,6 +41,13 @@ macro_rules! declare_codecs {
                 $(#[cfg(feature = $feature)])?
                 $variant $(($options_type))? $({ #[doc = $inline_doc] $inline: $inline_type })?,
             )*
+            /// `avro`, `protobuf` or `json`, with the schemas in a registry.
+            WithRegistry {
+                /// The codec, with its own options.
+                codec: Box<Decoding>,
+                /// What stands under `schema_registry`.
+                registry: Box<SchemaRegistryOptions>,
+            },
             /// A codec that the host registers.
             Custom {
                 /// The name that it is registered under.
@@ -59,6 +69,7 @@ macro_rules! declare_codecs {
             pub fn name(&self) -> &str {
                 match self {
                     $($(#[cfg(feature = $feature)])? Self::$variant { .. } => $name,)*
+                    Self::WithRegistry { codec, .. } => codec.name(),
                     Self::Custom { name, .. } => name,
                 }
             }
@@ -72,6 +83,10 @@ macro_rules! declare_codecs {
                         $(#[cfg(feature = $feature)])?
                         Self::$variant $(($options))? $({ $inline })? => Ok(Arc::new($decoder)),
                     )*
+                    Self::WithRegistry { .. } => Err(BuildError::new(
+                        "schema_registry",
+                        "only a source can ask a registry; use one, or `RegistryCodec`",
+                    )),
                     Self::Custom { name, .. } => {
                         Err(BuildError::new("codec", format!("unknown codec `{name}`")))
                     }

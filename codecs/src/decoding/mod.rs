@@ -15,5 +15,6 @@ pub use crate::protobuf;
 #[cfg(feature = "vrl")]
 pub use crate::vrl;
 pub use crate::{
-    decoder::*, gelf, influxdb, json::JsonDecoder, native, syslog, text::BytesDecoder,
+    auto::AutoDecoder, cbor::CborDecoder, decoder::*, gelf, influxdb, json::JsonDecoder,
+    msgpack::MsgpackDecoder, native, schema_registry, syslog, text::BytesDecoder,
 };

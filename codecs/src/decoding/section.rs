@@ -10,6 +10,9 @@ use serde::{
 use serde_json::{Map, Value};
 
 use super::Decoding;
+use crate::schema_registry::SchemaRegistryOptions;
+
+const SCHEMA_REGISTRY: &str = "schema_registry";
 
 impl JsonSchema for Decoding {
     fn schema_name() -> Cow<'static, str> {
@@ -18,7 +21,9 @@ impl JsonSchema for Decoding {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let codec = json_schema!({"description": "The format of a frame.", "enum": Self::NAMES, "default": "bytes"});
-        let schemas = [("codec", codec)].into_iter().chain(Self::option_schemas(generator));
+        let registry = (SCHEMA_REGISTRY, generator.subschema_for::<SchemaRegistryOptions>());
+        let schemas =
+            [("codec", codec)].into_iter().chain(Self::option_schemas(generator)).chain([registry]);
         let properties: Map<String, Value> =
             schemas.map(|(key, schema)| (key.into(), schema.into())).collect();
         json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
@@ -29,7 +34,8 @@ impl JsonSchema for Decoding {
 fn known_keys() -> &'static [&'static str] {
     static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
         let schemas = Decoding::option_schemas(&mut SchemaGenerator::default());
-        let mut keys: Vec<_> = schemas.into_iter().map(|(key, _)| key).collect();
+        let mut keys: Vec<_> =
+            schemas.into_iter().map(|(key, _)| key).chain([SCHEMA_REGISTRY]).collect();
         keys.sort_unstable();
         keys.insert(0, "codec");
         keys
@@ -59,10 +65,12 @@ impl<'de> Visitor<'de> for SectionVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Decoding, A::Error> {
         let mut codec = String::from("bytes");
-        let mut sections = Vec::new();
+        let (mut sections, mut registry) = (Vec::new(), None);
         while let Some(key) = map.next_key::<String>()? {
             if key == "codec" {
                 codec = map.next_value()?;
+            } else if key == SCHEMA_REGISTRY {
+                registry = Some(map.next_value()?);
             } else {
                 sections.push((map.next_value_seed(OptionsOf(&key))?, key));
             }
@@ -71,7 +79,7 @@ impl<'de> Visitor<'de> for SectionVisitor {
             codec = name.to_string();
         }
         let owner = |key: &str| codec_of_inline_option(key).unwrap_or(key).to_owned();
-        match sections.iter().find(|(_, key)| owner(key) != codec) {
+        let decoding = match sections.iter().find(|(_, key)| owner(key) != codec) {
             Some((Decoding::Custom { .. }, key)) => {
                 Err(de::Error::unknown_field(key, known_keys()))
             }
@@ -83,7 +91,11 @@ impl<'de> Visitor<'de> for SectionVisitor {
                 Some((decoding, _)) => Ok(decoding),
                 None => Decoding::read(&codec, serde_json::json!({})).map_err(de::Error::custom),
             },
-        }
+        }?;
+        Ok(match registry {
+            Some(registry) => Decoding::WithRegistry { codec: decoding.into(), registry },
+            None => decoding,
+        })
     }
 }
 

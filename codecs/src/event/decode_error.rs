@@ -1,6 +1,6 @@
 use std::{borrow::Cow, error::Error, sync::Arc, time::Duration};
 
-use super::Text;
+use super::{Text, wait::Wait};
 
 /// The deepest nesting of arrays, objects and records in any format.
 pub const MAX_DEPTH: usize = 100;
@@ -65,6 +65,9 @@ pub enum DecodeError {
         /// What may explain it, such as a label that is not known.
         hint: Text,
     },
+    /// The input cannot be decoded yet. See [`DecodeError::wait`].
+    #[error("the decoder has to wait")]
+    Wait(Wait),
     /// Any other cause, such as a framer's or a host's own decoder's.
     #[error(transparent)]
     Other(Box<dyn Error + Send + Sync>),
@@ -101,6 +104,30 @@ impl DecodeError {
             Self::Content { format, cause: Cow::Owned(_) } => format!("invalid {format}"),
             other => other.to_string(),
         }
+    }
+
+    /// Has the message wait for `until`, and then be decoded again from its first frame.
+    ///
+    /// The message stays unacknowledged, those behind it keep their order, and the connection
+    /// lives. `until` runs on the source's runtime, and is dropped if the connection ends. It should
+    /// retry through an outage, and keep what it fetched where the decoder will find it.
+    pub fn wait(until: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self::Wait(Wait::new(until))
+    }
+
+    /// Whether the error concerns the whole message, which has passed a limit or has to wait.
+    /// A decoder that runs another must pass such an error on.
+    pub fn ends_message(&self) -> bool {
+        self.is_message_limit() || matches!(self, Self::Wait(_))
+    }
+
+    /// Counts the error's offset from the start of a frame, and not from the end of its prefix.
+    #[cold]
+    pub(crate) fn after_prefix(mut self, prefix_len: usize) -> Self {
+        if let Self::Syntax { offset, .. } | Self::NotUtf8 { offset } = &mut self {
+            *offset += prefix_len;
+        }
+        self
     }
 
     /// Whether a limit on the whole message was passed, so that its other frames need no try.

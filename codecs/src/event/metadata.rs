@@ -44,6 +44,12 @@ impl Metadata {
         }
     }
 
+    /// The `content_type` property without its parameters, in the producer's letter case.
+    #[inline]
+    pub fn media_type(&self) -> Option<&str> {
+        self.properties.get("content_type")?.as_str().map(amqp_source_framing::media_type)
+    }
+
     /// About how many bytes of memory the metadata keeps alive.
     pub fn footprint(&self) -> usize {
         let named = |object: &Object| {

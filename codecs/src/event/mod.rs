@@ -22,6 +22,7 @@ mod trace;
 mod transformed;
 mod typed;
 mod value;
+pub(crate) mod wait;
 
 use std::{fmt, sync::Arc};
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     decoder::{DecodeError, Decoder, Events},
-    event::{Event, Log, Object, Parsed, Text, Value, from_decimal_epoch},
+    event::{Event, Log, Metadata, Object, Parsed, Text, Value, from_decimal_epoch},
     json,
 };
 
@@ -91,7 +91,7 @@ impl Decoder for GelfDecoder {
         inflate_gelf(body, limit).map_err(DecodeError::other)
     }
 
-    fn reads_text(&self) -> bool {
+    fn reads_text(&self, _: &Metadata) -> bool {
         true
     }
 }

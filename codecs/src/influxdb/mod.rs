@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::{
     decoder::{DecodeError, Decoder, Events},
-    event::{EpochUnit, Metric, MetricValue, Signal},
+    event::{EpochUnit, Metadata, Metric, MetricValue, Signal},
 };
 
 /// Options of the `influxdb` codec.
@@ -65,7 +65,7 @@ impl Decoder for InfluxdbDecoder {
         &[Signal::Metrics]
     }
 
-    fn reads_text(&self) -> bool {
+    fn reads_text(&self, _: &Metadata) -> bool {
         true
     }
 }

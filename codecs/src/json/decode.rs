@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     decoder::{DecodeError, Decoder, Events, TextOptions},
-    event::{Event, Layout, Log, Timestamp, TimestampField},
+    event::{Event, Layout, Log, Metadata, Timestamp, TimestampField},
 };
 
 /// The `json` codec: an object is a log, an array is one for each element, and any other value
@@ -45,7 +45,7 @@ impl Decoder for JsonDecoder {
         })
     }
 
-    fn reads_text(&self) -> bool {
+    fn reads_text(&self, _: &Metadata) -> bool {
         true
     }
 }

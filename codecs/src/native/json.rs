@@ -5,8 +5,8 @@ use bytes::Bytes;
 use crate::{
     decoder::{DecodeError, Decoder, Events, TextOptions},
     event::{
-        Data, Distribution, Histogram, Log, Metric, MetricValue, Object, Parsed, Quantile, Sample,
-        Signal, Sketch, Statistic, Summary, Text, Trace, Value,
+        Data, Distribution, Histogram, Log, Metadata, Metric, MetricValue, Object, Parsed,
+        Quantile, Sample, Signal, Sketch, Statistic, Summary, Text, Trace, Value,
     },
     json::has_wide_integer,
 };
@@ -67,7 +67,7 @@ impl Decoder for NativeJsonDecoder {
         &Signal::ALL
     }
 
-    fn reads_text(&self) -> bool {
+    fn reads_text(&self, _: &Metadata) -> bool {
         true
     }
 }

@@ -29,11 +29,15 @@ pub(super) fn load(options: &ProtobufOptions, folder: &Path) -> Result<Descripto
         }
         (None, true) => Err(BuildError::new("protobuf", "set `desc_file` or `proto_files`")),
     }?;
-    // An `Any` may hold a well-known type that no file imports. A clash means that it is there.
+    add_well_known_types(&mut pool);
+    Ok(pool)
+}
+
+/// An `Any` may hold a well-known type that no file imports. A clash means that it is there.
+pub(super) fn add_well_known_types(pool: &mut DescriptorPool) {
     for file in DescriptorPool::global().files() {
         pool.add_file_descriptor_proto(file.file_descriptor_proto().clone()).ok();
     }
-    Ok(pool)
 }
 
 fn descriptor_set(path: &Path) -> Result<DescriptorPool, BuildError> {
@@ -128,11 +132,15 @@ impl FileResolver for Sources {
         };
         let source = read_source(&path)
             .map_err(|cause| std::io::Error::other(format!("{}: {cause}", path.display())))?;
-        File::from_source(name, &source).map_err(|error| {
-            let cause = format!("{name} is written in an edition; {EDITIONS_REMEDY}");
-            if declares_edition(&source) { std::io::Error::other(cause).into() } else { error }
-        })
+        parse(name, &source)
     }
+}
+
+pub(super) fn parse(name: &str, source: &str) -> Result<File, protox::Error> {
+    File::from_source(name, source).map_err(|error| {
+        let cause = format!("{name} is written in an edition; {EDITIONS_REMEDY}");
+        if declares_edition(source) { std::io::Error::other(cause).into() } else { error }
+    })
 }
 
 fn declares_edition(source: &str) -> bool {

@@ -5,9 +5,11 @@
 //! limit on its memory. The tests compare the two on random messages.
 
 mod descriptors;
+mod implied_imports;
 mod message;
 mod occurrence;
 mod plan;
+mod registered;
 mod scalar;
 mod typed;
 mod well_known;
@@ -18,7 +20,8 @@ use bytes::Bytes;
 use message::Reading;
 use plan::DescriptorPlan;
 pub use prost;
-use schema_support::{Logs, mention_confluent_prefix};
+pub(crate) use registered::Registered;
+use schema_support::{Logs, intern, mention_confluent_prefix};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use typed::ProstDecoder;
@@ -39,7 +42,8 @@ pub struct ProtobufOptions {
     /// Where the imports of `proto_files` are looked for. After these come the files' own
     /// folders, the configuration's folder, and Google's well-known types.
     pub import_paths: Vec<PathBuf>,
-    /// The full name of the message in each frame, such as `shop.v1.Order`. Required.
+    /// The full name of the message in each frame, such as `shop.v1.Order`. It is required
+    /// unless `schema_registry` is set.
     pub message_type: String,
     /// Name fields as in JSON (`orderId`), not as in the `.proto` file (`order_id`).
     pub use_json_names: bool,
@@ -55,8 +59,11 @@ pub struct ProtobufDecoder {
 impl ProtobufDecoder {
     /// Loads and compiles the descriptors. Relative paths start at `folder`.
     pub fn new(options: &ProtobufOptions, folder: &Path) -> Result<Self, BuildError> {
-        let plan =
-            DescriptorPlan::compile(&descriptors::load(options, folder)?, options.use_json_names);
+        let plan = DescriptorPlan::compile(
+            &descriptors::load(options, folder)?,
+            options.use_json_names,
+            intern,
+        );
         let name = options.message_type.trim_start_matches('.');
         let root = plan.position(name).ok_or_else(|| unknown_type(name, &plan))?;
         Ok(Self { plan, root })
@@ -66,7 +73,7 @@ impl ProtobufDecoder {
 impl Decoder for ProtobufDecoder {
     fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
         let (value, lossy) = Reading::whole(&self.plan, self.root, &frame, events, 0)
-            .map_err(|error| mention_confluent_prefix(error, &frame, "publish without it"))?;
+            .map_err(|error| mention_confluent_prefix(error, &frame, "set `schema_registry`"))?;
         Logs::of(&frame).push(value, lossy, events)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use prost_reflect::{DescriptorPool, EnumDescriptor, Kind as Declared, MessageDescriptor};
 
-use super::{scalar::Scalar, schema_support::intern, well_known::WellKnown};
+use super::{scalar::Scalar, well_known::WellKnown};
 use crate::event::{Text, Value};
 
 /// Every message of a pool, since an `Any` may hold any of them.
@@ -60,21 +60,33 @@ pub(super) enum Shape {
 struct Enum(Vec<(i32, Value)>);
 
 impl DescriptorPlan {
-    pub(super) fn compile(pool: &DescriptorPool, json_names: bool) -> Self {
+    /// `text` makes the name of each field and enum value.
+    pub(super) fn compile(pool: &DescriptorPool, json_names: bool, text: fn(&str) -> Text) -> Self {
         let compiler = Compiler {
             messages: pool.all_messages().map(|it| it.full_name().to_owned()).zip(0..).collect(),
             enums: pool.all_enums().map(|it| it.full_name().to_owned()).zip(0..).collect(),
             json_names,
+            text,
         };
         Self {
             messages: pool.all_messages().map(|message| compiler.message(&message)).collect(),
-            enums: pool.all_enums().map(|descriptor| Enum::new(&descriptor)).collect(),
+            enums: pool.all_enums().map(|descriptor| Enum::new(&descriptor, text)).collect(),
             positions: compiler.messages,
         }
     }
 
     pub(super) fn position(&self, full_name: &str) -> Option<usize> {
         self.positions.get(full_name).copied()
+    }
+
+    /// About how many bytes of memory the plan takes.
+    pub(super) fn footprint(&self) -> usize {
+        let fields = self.messages.iter().flat_map(|message| &message.fields);
+        let fields = fields.map(|field| size_of::<Field>() + field.name.len());
+        let values = self.enums.iter().flat_map(|values| &values.0);
+        let values = values.map(|value| size_of_val(value) + value.1.footprint());
+        let names = self.positions.keys().map(|name| size_of::<(String, Message)>() + name.len());
+        fields.chain(values).chain(names).sum()
     }
 
     /// The names of the messages that the user wrote.
@@ -105,13 +117,12 @@ impl Message {
 }
 
 impl Enum {
-    fn new(descriptor: &EnumDescriptor) -> Self {
+    fn new(descriptor: &EnumDescriptor, text: fn(&str) -> Text) -> Self {
         if descriptor.full_name() == "google.protobuf.NullValue" {
             return Self(vec![(0, Value::Null)]);
         }
         let declared = descriptor.enum_descriptor_proto().value.iter();
-        let mut values: Vec<_> =
-            declared.map(|it| (it.number(), intern(it.name()).into())).collect();
+        let mut values: Vec<_> = declared.map(|it| (it.number(), text(it.name()).into())).collect();
         // Of aliases, the first is the name.
         values.sort_by_key(|(number, _)| *number);
         values.dedup_by_key(|(number, _)| *number);
@@ -123,6 +134,7 @@ struct Compiler {
     messages: BTreeMap<String, usize>,
     enums: BTreeMap<String, usize>,
     json_names: bool,
+    text: fn(&str) -> Text,
 }
 
 impl Compiler {
@@ -131,7 +143,7 @@ impl Compiler {
         let json_names = self.json_names && well_known.is_none() && has_unique_json_names(message);
         let own = message.fields().map(|field| Field {
             number: field.number(),
-            name: intern(if json_names { field.json_name() } else { field.name() }),
+            name: (self.text)(if json_names { field.json_name() } else { field.name() }),
             kind: self.kind(field.kind(), field.is_group()),
             shape: match (field.is_map(), field.is_list(), field.supports_presence()) {
                 (true, ..) => Shape::Map,
@@ -146,7 +158,7 @@ impl Compiler {
         });
         let extensions = message.extensions().map(|field| Field {
             number: field.number(),
-            name: intern(&format!("[{}]", field.full_name())),
+            name: (self.text)(&format!("[{}]", field.full_name())),
             kind: self.kind(field.kind(), field.is_group()),
             shape: if field.is_list() { Shape::List } else { Shape::Optional },
             oneof: None,

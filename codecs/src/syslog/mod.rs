@@ -23,7 +23,7 @@ use time::Calendar;
 
 use crate::{
     decoder::{BuildError, DecodeError, Decoder, Events},
-    event::{Borrowed, BorrowedLog, Log, Members, Text},
+    event::{Borrowed, BorrowedLog, Log, Members, Metadata, Text},
 };
 
 const SEVERITIES: [&str; 8] =
@@ -120,7 +120,7 @@ impl Decoder for SyslogDecoder {
         })
     }
 
-    fn reads_text(&self) -> bool {
+    fn reads_text(&self, _: &Metadata) -> bool {
         true
     }
 }

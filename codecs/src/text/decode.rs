@@ -2,7 +2,7 @@ use bytes::Bytes;
 
 use crate::{
     decoder::{DecodeError, Decoder, Events},
-    event::{Event, Log, Text},
+    event::{Event, Log, Metadata, Text},
 };
 
 /// The `bytes` codec: the frame is the log's `message`.
@@ -23,7 +23,7 @@ impl Decoder for BytesDecoder {
         true
     }
 
-    fn reads_text(&self) -> bool {
+    fn reads_text(&self, _: &Metadata) -> bool {
         true
     }
 }

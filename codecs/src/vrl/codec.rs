@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     decoder::{BuildError, DecodeError, Decoder, Events},
-    event::{Event, Log},
+    event::{Event, Log, Metadata},
 };
 
 /// Options of the `vrl` codec.
@@ -57,7 +57,7 @@ impl Decoder for VrlDecoder {
         true
     }
 
-    fn reads_text(&self) -> bool {
+    fn reads_text(&self, _: &Metadata) -> bool {
         true
     }
 

@@ -82,3 +82,27 @@ pub fn public_folder(name: &str) -> PathBuf {
     assert!(folder.is_dir(), "{} is missing", folder.display());
     folder
 }
+
+/// Damages the `samples` at random. Each result must make lines of JSON, or keep all its bytes.
+pub fn check_mutations(decoder: &dyn Decoder, samples: &[Vec<u8>]) {
+    let (mut rng, mut decoded, mut refused) = (fastrand::Rng::with_seed(1), 0, 0);
+    for _ in 0..5000 {
+        let mut frame = rng.choice(samples).unwrap().clone();
+        for _ in 0..rng.usize(1..4) {
+            let at = rng.usize(..frame.len());
+            match rng.u8(..4) {
+                0 => frame[at] = rng.u8(..),
+                1 => frame[at] ^= 1 << rng.u8(..8),
+                2 => frame.truncate(at + 1),
+                _ => drop(frame.splice(at..at, rng.choice(samples).unwrap().clone())),
+            }
+        }
+        if json(decoder, &frame).iter().any(|event| event["decode_error"].is_string()) {
+            error(decoder, &frame);
+            refused += 1;
+        } else {
+            decoded += 1;
+        }
+    }
+    assert!(decoded > 100 && refused > 100, "{decoded} decoded, and {refused} did not");
+}

@@ -4,10 +4,16 @@ use std::{
 };
 
 use amqp_source::{
-    Pipeline, Registry, Source, encoding::Encoder, event::Event, sink::escape_controls,
+    Pipeline, Registry, Source,
+    encoding::Encoder,
+    event::{Event, Metadata, Value},
+    sink::escape_controls,
 };
+use anyhow::ensure;
+use serde::Deserialize;
 
 use crate::{
+    broker,
     exit::{OutputError, UsageError},
     publish::input::read_body,
 };
@@ -15,7 +21,8 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   amqp-source decode -c pipeline.yaml body.bin
-  gzip < lines.json | amqp-source decode -c pipeline.yaml --content-encoding gzip -";
+  gzip < lines.json | amqp-source decode -c pipeline.yaml --content-encoding gzip -
+  amqp-source decode -c pipeline.yaml --routing-key syslog.eu --strict samples/*";
 
 /// Runs files through a source's framing and codec, with no broker, and prints the events
 #[derive(clap::Args)]
@@ -27,9 +34,21 @@ pub struct Args {
     /// The source to use, if the pipeline has several
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
+    /// The messages' routing key
+    #[arg(long, value_name = "KEY", default_value = "", hide_default_value = true)]
+    routing_key: String,
+    /// The bodies' media type, such as application/json
+    #[arg(long, value_name = "TYPE")]
+    content_type: Option<String>,
     /// The bodies' content encoding, such as gzip
     #[arg(long, value_name = "LABEL")]
     content_encoding: Option<String>,
+    /// A header: NAME=TEXT, or NAME:=JSON for a typed value
+    #[arg(short = 'H', long = "header", value_name = "NAME=VALUE", value_parser = broker::header)]
+    headers: Vec<(String, serde_json::Value)>,
+    /// Fail if any input is undecodable, after printing all the events
+    #[arg(long)]
+    strict: bool,
     /// Files that are each one message's body; - is standard input
     #[arg(required = true, value_name = "BODY")]
     bodies: Vec<PathBuf>,
@@ -38,11 +57,44 @@ pub struct Args {
 pub fn main(args: &Args) -> anyhow::Result<()> {
     let pipeline = Pipeline::load(&args.config, &Registry::default())?;
     let mut decoder = pick(pipeline.sources(), args.source.as_deref())?.decoder();
+    let (metadata, mut total, mut undecodable) = (args.metadata()?, 0, 0);
+    let mut report = |events: Vec<Event>| {
+        total += events.len();
+        undecodable += events.iter().filter(|event| event.decode_error().is_some()).count();
+        match print(&events) {
+            // The verdict on the remaining input counts even if nobody reads the events.
+            Err(error) if args.strict && error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            printed => printed.map_err(OutputError),
+        }
+    };
     for path in &args.bodies {
-        let events = decoder.decode(read_body(path)?, args.content_encoding.as_deref());
-        print(&events).map_err(OutputError)?;
+        report(decoder.decode_message(read_body(path)?, metadata.clone()))?;
     }
-    Ok(print(&decoder.finish()).map_err(OutputError)?)
+    report(decoder.finish())?;
+    ensure!(
+        !args.strict || undecodable == 0,
+        "undecodable input in {undecodable} of {total} events"
+    );
+    Ok(())
+}
+
+impl Args {
+    fn metadata(&self) -> serde_json::Result<Metadata> {
+        let properties =
+            [("content_type", &self.content_type), ("content_encoding", &self.content_encoding)];
+        let properties =
+            properties.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| Ok((name.as_str(), Value::deserialize(value)?)));
+        Ok(Metadata {
+            routing_key: self.routing_key.as_str().into(),
+            headers: headers.collect::<serde_json::Result<_>>()?,
+            properties: properties.collect(),
+            ..Metadata::default()
+        })
+    }
 }
 
 fn pick<'a>(sources: &'a [Source], name: Option<&str>) -> Result<&'a Source, UsageError> {

@@ -36,7 +36,7 @@ pub(super) struct Job {
     pub transformed: Transformed,
     /// The tag and size of each delivery that was taken from the backlog.
     pub taken: Vec<(u64, usize)>,
-    /// Why the first message of the backlog cannot be decoded yet.
+    /// Why the next message cannot be decoded yet.
     pub stall: Option<Stall>,
 }
 
@@ -61,16 +61,15 @@ impl Job {
         self.unpacker.may_block() || self.wiring.router.has_transforms()
     }
 
-    /// Gives up on the frames that have been incomplete for too long.
-    pub(super) fn expire(mut self) -> Self {
-        self.unpacker.expire(self.clock, &mut self.batch);
-        self.stall = self.transform(0).err();
+    pub(super) fn run(mut self) -> Self {
+        self.stall = self.decode().err();
         self
     }
 
-    pub(super) fn run(mut self) -> Self {
+    fn decode(&mut self) -> Result<(), Stall> {
         let started = self.may_block().then(std::time::Instant::now);
         let mut bytes = 0;
+        self.decode_joined()?;
         while self.batch.events.len() < BATCH_EVENTS
             && bytes < BATCH_BYTES
             && started.is_none_or(|started| started.elapsed() < MAX_BATCH_TIME)
@@ -78,19 +77,27 @@ impl Job {
         {
             self.clock = self.wall_clock.min(self.clock + AGE_PER_MESSAGE);
             let (before, limit) = (self.batch.messages.len(), self.max_message_bytes);
-            let unpacked =
-                self.unpacker.unpack(*tag, body, metadata, limit, self.clock, &mut self.batch);
             let taken = (*tag, *size);
-            if let Err(stall) = unpacked.and_then(|()| self.transform(before)) {
-                self.stall = Some(stall);
-                break;
-            }
-            bytes +=
-                self.batch.messages[before..].iter().map(|message| message.bytes).sum::<usize>();
+            self.unpacker.unpack(*tag, body, metadata, limit, self.clock, &mut self.batch)?;
+            self.transform(before)?;
             self.taken.push(taken);
             self.backlog.pop_front();
+            self.decode_joined()?;
+            bytes +=
+                self.batch.messages[before..].iter().map(|message| message.bytes).sum::<usize>();
         }
-        self
+        Ok(())
+    }
+
+    /// If a joined frame has to wait, those before it are still transformed.
+    #[inline]
+    fn decode_joined(&mut self) -> Result<(), Stall> {
+        if !self.unpacker.has_joined() {
+            return Ok(());
+        }
+        let before = self.batch.messages.len();
+        let unpacked = self.unpacker.unpack_joined(&mut self.batch);
+        self.transform(before).and(unpacked)
     }
 
     /// Transforms the batch's messages from this index on. A stall takes them out of the batch.

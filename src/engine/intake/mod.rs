@@ -7,7 +7,11 @@ use std::{collections::VecDeque, future::pending, iter, mem, sync::Arc, time::Du
 use amqp_source_codecs::event::{Event, Signal};
 use futures_util::{FutureExt, future::BoxFuture};
 use job::{Job, Undecoded};
-use tokio::{sync::OwnedSemaphorePermit, task::spawn_blocking, time::Instant};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    task::{spawn_blocking, yield_now},
+    time::Instant,
+};
 use tracing::Span;
 
 use super::{
@@ -65,6 +69,8 @@ pub(super) struct Progress(Awaited);
 enum Awaited {
     Job(Box<Job>),
     Turn(OwnedSemaphorePermit),
+    /// Whatever a decoder waited for. The decoder has it now.
+    Decoder,
 }
 
 impl Intake {
@@ -101,7 +107,8 @@ impl Intake {
 
     /// Whether there is something to decode, and nothing to wait for first.
     pub(super) fn is_ready(&self) -> bool {
-        !self.backlog.is_empty() && self.awaited.is_none() && self.unpacker.is_some()
+        let has_work = |unpacker: &Unpacker| !self.backlog.is_empty() || unpacker.has_joined();
+        self.awaited.is_none() && self.unpacker.as_ref().is_some_and(has_work)
     }
 
     /// Decodes one batch from the backlog and dispatches it, or starts that on another thread.
@@ -121,23 +128,11 @@ impl Intake {
             ..Job::new(unpacker, self.wiring.clone(), self.clock)
         };
         job.batch.events.reserve(self.last_batch_events);
-        self.start(job, Job::run, ledger, dispatcher, now);
-    }
-
-    /// Does `work` here if it is sure to be quick, and otherwise starts it on another thread.
-    fn start(
-        &mut self,
-        job: Job,
-        work: fn(Job) -> Job,
-        ledger: &mut Ledger,
-        dispatcher: &mut Dispatcher,
-        now: Instant,
-    ) {
         if !job.may_block() {
-            return self.finish_job(work(job), ledger, dispatcher, now);
+            return self.finish_job(job.run(), ledger, dispatcher, now);
         }
         let span = Span::current();
-        let running = spawn_blocking(move || span.in_scope(|| Awaited::Job(work(job).into())));
+        let running = spawn_blocking(move || span.in_scope(|| Awaited::Job(job.run().into())));
         self.awaited = Some(running.map(|done| Progress(done.unwrap_or_else(propagate))).boxed());
     }
 
@@ -159,6 +154,7 @@ impl Intake {
         match awaited {
             Awaited::Job(job) => self.finish_job(*job, ledger, dispatcher, now),
             Awaited::Turn(permit) => self.turn = Some(Turn { _permit: permit, is_used: false }),
+            Awaited::Decoder => {}
         }
     }
 
@@ -168,20 +164,13 @@ impl Intake {
         self.turn.take_if(|turn| turn.is_used && !is_decoding);
     }
 
-    /// Moves the framer's clock on, and dispatches the frames that have then waited too long.
-    pub(super) fn age(
-        &mut self,
-        by: Duration,
-        ledger: &mut Ledger,
-        dispatcher: &mut Dispatcher,
-        now: Instant,
-    ) {
+    /// Moves the framer's clock on, so that the next batch has the frames that waited too long.
+    pub(super) fn age(&mut self, by: Duration) {
         self.clock += by;
         if self.time_to_expiry() == Some(Duration::ZERO)
-            && let Some(unpacker) = self.unpacker.take()
+            && let Some(unpacker) = &mut self.unpacker
         {
-            let job = Job::new(unpacker, self.wiring.clone(), self.clock);
-            self.start(job, Job::expire, ledger, dispatcher, now);
+            unpacker.expire(self.clock);
         }
     }
 
@@ -230,9 +219,13 @@ impl Intake {
             Stall::OverLimit => {
                 self.wiring.turn_for_large_message().map(Awaited::Turn).map(Progress).boxed()
             }
+            // The yield lets the session work even if a decoder's waits all end at once.
+            Stall::Wait(wait) => {
+                wait.then(|()| yield_now()).map(|()| Progress(Awaited::Decoder)).boxed()
+            }
         });
         self.dispatch(batch, transformed, ledger, dispatcher, now);
-        self.age(Duration::ZERO, ledger, dispatcher, now);
+        self.age(Duration::ZERO);
     }
 
     fn dispatch(

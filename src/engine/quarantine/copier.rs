@@ -8,10 +8,10 @@ use tokio::time::{Instant, sleep};
 
 use super::{Blame, Record};
 use crate::{
+    backoff::Backoff,
     broker::link::{Original, QueueKind},
     engine::{
         Wiring,
-        backoff::Backoff,
         ledger::{Fate, Ledger},
     },
 };

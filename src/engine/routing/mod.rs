@@ -1,12 +1,10 @@
 //! Which sinks and transforms get an event.
 
 mod route;
-mod topic;
 mod transforms;
 
 use amqp_source_codecs::event::{Event, Signal};
 pub(crate) use route::Route;
-pub use topic::TopicPattern;
 pub(crate) use transforms::{Step, Transformed};
 
 /// A stream of a source's events that a sink or a transform can take.

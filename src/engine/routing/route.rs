@@ -1,8 +1,11 @@
 use amqp_source_codecs::event::{Event, FieldPath, Value};
 use regex::bytes::Regex;
 
-use super::{Output, TopicPattern};
-use crate::config::{ConfigError, RouteConfig, check_name};
+use super::Output;
+use crate::{
+    config::{ConfigError, RouteConfig, check_name},
+    topic::TopicPattern,
+};
 
 /// A named output, with the test that an event must pass to reach it.
 #[derive(Clone, Debug)]

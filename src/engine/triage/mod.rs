@@ -16,7 +16,7 @@ use std::{collections::VecDeque, mem, time::Duration};
 use amqp_source_codecs::event::Signal;
 use tokio::time::Instant;
 
-use super::backoff::Backoff;
+use crate::backoff::Backoff;
 use crate::sink::{History, Parcel};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(10);

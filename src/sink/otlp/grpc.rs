@@ -19,12 +19,11 @@ use tonic_types::StatusExt;
 
 use super::{
     answer::{Answer, Fault},
-    connector::Connector,
     endpoint::Endpoint,
     receiver::{MAX_RESPONSE_BYTES, REQUEST_TIMEOUT},
     response::PartialSuccess,
 };
-use crate::{BoxError, sink::Compression};
+use crate::{BoxError, http::Connector, sink::Compression};
 
 pub(super) const TRY_HTTP: &str =
     "if this port is for HTTP, as 4318 usually is, set `protocol: http`";

@@ -13,12 +13,11 @@ use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 
 use super::{
     answer::{Answer, Fault},
-    connector::Connector,
     endpoint::Endpoint,
     receiver::MAX_RESPONSE_BYTES,
     response::{PartialSuccess, status_message},
 };
-use crate::{BoxError, sink::Compression};
+use crate::{BoxError, http::Connector, sink::Compression};
 
 pub(super) const TRY_GRPC: &str =
     "if this port is for gRPC, as 4317 usually is, set `protocol: grpc`";

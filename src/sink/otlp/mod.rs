@@ -2,14 +2,12 @@
 
 mod answer;
 mod body;
-mod connector;
 mod endpoint;
 mod exporter;
 mod grpc;
 mod http;
 mod receiver;
 mod response;
-mod secrets;
 
 use std::{num::NonZero, path::Path};
 

@@ -12,16 +12,15 @@ use std::{
 };
 
 use amqp_source_codecs::event::Signal;
-use hyper_util::{
-    client::legacy,
-    rt::{TokioExecutor, TokioTimer},
-};
+use hyper::Version;
+use hyper_util::client::legacy;
 use tokio::time::timeout;
 
-use super::{answer::Answer, body, connector::Connector, endpoint::Endpoint, grpc, http};
+use super::{answer::Answer, body, endpoint::Endpoint, grpc, http};
 use crate::{
     BoxError,
     config::ConfigError,
+    http::{Connector, pool},
     sink::{Compression, OtlpOptions, OtlpProtocol},
 };
 
@@ -29,9 +28,6 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An OTLP answer is a count and a message.
 pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
-
-/// Load balancers forget a connection that is idle for a minute, and may not say so.
-const MAX_IDLE: Duration = Duration::from_secs(50);
 
 #[derive(Debug)]
 pub(super) struct Receiver {
@@ -60,12 +56,15 @@ pub(super) fn receivers(
         let remedy = "this key is missing; add the receiver's URL, such as `http://localhost:4318`";
         return Err(ConfigError::new("endpoint", remedy));
     }
-    let connector = Connector::new(&endpoints, options, folder)?;
-    let mut pool = legacy::Client::builder(TokioExecutor::new());
-    pool.pool_timer(TokioTimer::new()).pool_idle_timeout(MAX_IDLE);
+    let version = match options.protocol {
+        OtlpProtocol::Http => Version::HTTP_11,
+        OtlpProtocol::Grpc => Version::HTTP_2,
+    };
+    let uris: Vec<_> = endpoints.iter().map(|endpoint| (endpoint.key, endpoint.uri())).collect();
+    let connector = Connector::new(&uris, options.tls.as_ref(), version, folder)?;
     let client = Arc::new(match options.protocol {
-        OtlpProtocol::Http => Client::Http(http::Client::new(&pool, connector)),
-        OtlpProtocol::Grpc => Client::Grpc(grpc::Client::new(&mut pool, connector)),
+        OtlpProtocol::Http => Client::Http(http::Client::new(&pool(), connector)),
+        OtlpProtocol::Grpc => Client::Grpc(grpc::Client::new(&mut pool(), connector)),
     });
     let receiver = |endpoint| Receiver {
         endpoint,

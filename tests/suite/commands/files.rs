@@ -66,6 +66,29 @@ fn decode_prints_each_event_once() {
 }
 
 #[test]
+fn decode_sets_what_picks_a_format_and_can_be_strict() {
+    let rule = json!({"topic_match": "a.*", "header": {"v": 2}, "decoding": {"codec": "auto"}});
+    let source = json!({"connection_string": broker_url(), "headers_key": "h", "formats": [rule]});
+    let decode = |body: &str, flags: &str| {
+        let launch = Launch::with_pipeline("decode", pipeline(source.clone())).file("a", body);
+        launch.args(flags.split(' ')).args(["a"])
+    };
+    let flags = "--routing-key a.b --content-type application/json -H v:=2 --header w=x";
+    let event: Value =
+        output(decode(r#"{"n":1}"#, &format!("{flags} --strict")))[0].parse().unwrap();
+    assert_eq!(
+        json!([event["n"], event["routing"], event["h"]]),
+        json!([1, "a.b", {"v": 2, "w": "x"}])
+    );
+    assert!(output(decode("{", "--routing-key a.b"))[0].starts_with(r#"{"message":"{","routing""#));
+
+    assert!(output(decode("{", flags))[0].contains("decode_error"));
+    let mut process = decode("{", &format!("{flags} --strict")).start();
+    assert_eq!(process.wait().code(), Some(1));
+    assert!(process.lines()[0].contains("decode_error") && process.log().contains("1 of 1 events"));
+}
+
+#[test]
 fn decode_ends_quietly_when_its_pipe_closes() {
     let launch = Launch::with_pipeline("decode", lines_of_json()).file("a", "{}\n".repeat(5000));
     let mut process = launch.args(["a"]).stalled().start();

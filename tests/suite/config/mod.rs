@@ -1,6 +1,7 @@
 //! Pipeline files: what loads, what is refused and how, the schema, and the manual's samples.
 
 mod errors;
+mod formats;
 mod forms;
 mod host_codec;
 // The reference lists the keys of a build that has every feature.

@@ -64,7 +64,9 @@ fn add_rows(prefix: &str, section: &Value, elsewhere: &[&str], text: &mut String
             _ => String::new(),
         };
         *text += &format!("| `{prefix}{key}` | {} | {default} | {meaning} |\n", kind(schema));
-        if !elsewhere.contains(&key.as_str()) {
+        // The sections inside these two are the same as a source's own.
+        let is_repeat = prefix == "formats[]." || prefix == "schema_registry.";
+        if !elsewhere.contains(&key.as_str()) && !is_repeat {
             let schema = without_null(schema);
             add_rows(&format!("{prefix}{key}."), schema, &[], text);
             add_rows(&format!("{prefix}{key}[]."), &schema["items"], &[], text);

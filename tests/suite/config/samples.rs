@@ -32,6 +32,7 @@ fn needs_missing_feature(yaml: &str) -> bool {
         (cfg!(feature = "avro"), "codec: avro"),
         (cfg!(feature = "otlp"), "(codec|type): otlp"),
         (cfg!(feature = "protobuf"), "codec: protobuf"),
+        (cfg!(feature = "schema-registry"), "schema_registry:"),
         (cfg!(feature = "vrl"), "codec: vrl|transforms:"),
     ];
     features.iter().any(|(has, usage)| !has && Regex::new(usage).unwrap().is_match(yaml))

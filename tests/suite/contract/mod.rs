@@ -4,6 +4,7 @@ mod answers;
 mod failures;
 mod host_channel;
 mod pipelines;
+mod waiting;
 
 use std::ops::Range;
 

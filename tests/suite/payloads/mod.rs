@@ -1,6 +1,7 @@
 //! Messages as real producers send them, and the events that they become.
 
 mod chunks;
+mod fleet;
 mod formats;
 mod framing;
 #[cfg(target_os = "linux")]

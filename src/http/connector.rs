@@ -11,7 +11,7 @@ use std::{
 };
 
 use hyper::{
-    Uri,
+    Uri, Version,
     http::uri::Scheme,
     rt::{Read, ReadBufCursor, Write},
 };
@@ -25,18 +25,16 @@ use hyper_util::{
 use tokio::time::timeout;
 use tower_service::Service;
 
-use super::endpoint::Endpoint;
 use crate::{
     BoxError,
-    config::ConfigError,
-    sink::{OtlpOptions, OtlpProtocol},
+    config::{ConfigError, TlsConfig},
     tls::TlsClient,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
-pub(super) struct Connector {
+pub(crate) struct Connector {
     tcp: HttpConnector,
     /// `None` if no endpoint is `https`.
     tls: Option<TlsClient>,
@@ -44,9 +42,11 @@ pub(super) struct Connector {
 }
 
 impl Connector {
-    pub(super) fn new(
-        endpoints: &[Endpoint],
-        options: &OtlpOptions,
+    /// `endpoints` has each URL that will be asked, with the key that gave it.
+    pub(crate) fn new(
+        endpoints: &[(&str, &Uri)],
+        tls: Option<&TlsConfig>,
+        version: Version,
         folder: &Path,
     ) -> Result<Self, ConfigError> {
         let mut tcp = HttpConnector::new();
@@ -54,7 +54,7 @@ impl Connector {
         tcp.set_nodelay(true);
         Ok(Self {
             tcp,
-            tls: tls(endpoints, options, folder)?,
+            tls: tls_client(endpoints, tls, version, folder)?,
             proxies: Arc::new(proxies(endpoints)?),
         })
     }
@@ -88,29 +88,31 @@ struct ProxyError {
     source: BoxError,
 }
 
-fn tls(
-    endpoints: &[Endpoint],
-    options: &OtlpOptions,
+fn tls_client(
+    endpoints: &[(&str, &Uri)],
+    tls: Option<&TlsConfig>,
+    version: Version,
     folder: &Path,
 ) -> Result<Option<TlsClient>, ConfigError> {
-    if !endpoints.iter().any(Endpoint::is_tls) {
+    if !endpoints.iter().any(|(_, uri)| uri.scheme() == Some(&Scheme::HTTPS)) {
         let remedy = "an `http://` URL is not encrypted; write `https://`, or remove `tls`";
-        return options.tls.as_ref().map_or(Ok(None), |_| Err(ConfigError::new("tls", remedy)));
+        return tls.map_or(Ok(None), |_| Err(ConfigError::new("tls", remedy)));
     }
-    let mut tls = options.tls.clone().unwrap_or_default();
-    match (options.protocol, tls.alpn_protocols.iter().any(|name| name == "h2")) {
-        (OtlpProtocol::Http, true) => {
-            let remedy = "the sink speaks HTTP/1.1; remove `h2`, or set `protocol: grpc`";
+    let mut tls = tls.cloned().unwrap_or_default();
+    match (version, tls.alpn_protocols.iter().any(|name| name == "h2")) {
+        (Version::HTTP_11, true) => {
+            let remedy =
+                "these requests use HTTP/1.1; remove `h2`, which is only for `protocol: grpc`";
             return Err(ConfigError::new("tls.alpn_protocols", remedy));
         }
-        (OtlpProtocol::Grpc, false) => tls.alpn_protocols.push("h2".into()),
+        (Version::HTTP_2, false) => tls.alpn_protocols.push("h2".into()),
         _ => {}
     }
     TlsClient::new(&tls, folder).map(Some)
 }
 
 /// The proxy for `https` endpoints. An `http` endpoint is nearly always close by, and gets none.
-fn proxies(endpoints: &[Endpoint]) -> Result<Matcher, ConfigError> {
+fn proxies(endpoints: &[(&str, &Uri)]) -> Result<Matcher, ConfigError> {
     let variable = |name: &str| {
         let values = [name.to_owned(), name.to_lowercase()].into_iter().flat_map(env::var);
         values
@@ -124,14 +126,14 @@ fn proxies(endpoints: &[Endpoint]) -> Result<Matcher, ConfigError> {
     let proxies = matcher(proxy.clone());
     // A proxy that cannot be used is an error, but only for an endpoint that would go through it.
     let any_proxy = matcher("http://proxy".into());
-    let is_stranded = |endpoint: &&Endpoint| {
-        let found = proxies.intercept(endpoint.uri());
+    let is_stranded = |(_, uri): &&(&str, &Uri)| {
+        let found = proxies.intercept(uri);
         let is_usable = found.is_some_and(|found| found.uri().scheme() == Some(&Scheme::HTTP));
-        !proxy.is_empty() && !is_usable && any_proxy.intercept(endpoint.uri()).is_some()
+        !proxy.is_empty() && !is_usable && any_proxy.intercept(uri).is_some()
     };
     match endpoints.iter().find(is_stranded) {
-        Some(endpoint) => Err(ConfigError::new(
-            endpoint.key,
+        Some((key, _)) => Err(ConfigError::new(
+            key,
             "`HTTPS_PROXY` must be an `http://` URL; correct it, or add this host to `NO_PROXY`",
         )),
         None => Ok(proxies),
@@ -156,7 +158,7 @@ impl Service<Uri> for Connector {
 }
 
 /// A connection, with or without TLS.
-pub(super) struct Socket(Box<dyn Stream>);
+pub(crate) struct Socket(Box<dyn Stream>);
 
 trait Stream: Read + Write + Send + Unpin {}
 

@@ -6,14 +6,16 @@ use hyper::{HeaderMap, header};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::{config::Secret, sink::escape_controls};
+use crate::{config::Secret, escape::escape_controls};
 
 const HIDDEN: &str = "***";
 
-/// Some receivers take a token as a part of the path, so only these usual parts are shown.
-const PLAIN_SEGMENTS: [&str; 13] = [
+/// Some servers take a token as a part of the path, so only these usual parts are shown.
+const PLAIN_SEGMENTS: &[&str] = &[
     "",
     "api",
+    "apis",
+    "ccompat",
     "ingest",
     "insert",
     "logs",
@@ -25,21 +27,23 @@ const PLAIN_SEGMENTS: [&str; 13] = [
     "traces",
     "v1",
     "v2",
+    "v6",
+    "v7",
 ];
 
-/// How much of a receiver's message is logged.
+/// How much of a server's message is logged.
 const MAX_QUOTED_CHARS: usize = 500;
 
 /// A shorter value, such as a tenant's number, would be found all over a message.
 const MIN_SECRET_BYTES: usize = 4;
 
-/// The forms in which a receiver may echo what we send it. The longest come first, since a shorter
+/// The forms in which a server may echo what we send it. The longest come first, since a shorter
 /// one that was hidden first would break them up.
 #[derive(Debug)]
-pub(super) struct Secrets(Vec<Secret>);
+pub(crate) struct Secrets(Vec<Secret>);
 
 impl Secrets {
-    pub(super) fn of(url: &Url, headers: &HeaderMap) -> Self {
+    pub(crate) fn of(url: &Url, headers: &HeaderMap) -> Self {
         let mut secrets = Vec::new();
         for (name, value) in headers.iter().filter(|(_, value)| value.is_sensitive()) {
             let value = String::from_utf8_lossy(value.as_bytes());
@@ -62,8 +66,8 @@ impl Secrets {
         Self(secrets.into_iter().map(Secret::from).collect())
     }
 
-    /// Makes what a receiver said fit for a log: one short line, with none of our secrets.
-    pub(super) fn hide_in(&self, message: &str) -> String {
+    /// Makes what a server said fit for a log: one short line, with none of our secrets.
+    pub(crate) fn hide_in(&self, message: &str) -> String {
         let hide = |text: String, secret: &Secret| text.replace(secret.reveal(), HIDDEN);
         let message = self.0.iter().fold(message.trim().into(), hide);
         escape_controls(&message.chars().take(MAX_QUOTED_CHARS).collect::<String>(), &[])
@@ -71,7 +75,7 @@ impl Secrets {
 }
 
 /// The URL without its login and query, and with only the usual parts of its path.
-pub(super) fn printable(url: &Url) -> String {
+pub(crate) fn printable(url: &Url) -> String {
     let shown = |segment| if PLAIN_SEGMENTS.contains(&segment) { segment } else { HIDDEN };
     let path: Vec<_> = url.path().trim_end_matches('/').split('/').map(shown).collect();
     url.origin().ascii_serialization() + &path.join("/")

@@ -1,3 +1,6 @@
+//! Settings that every network client has. Nothing in this crate connects, but
+//! `decoding.schema_registry` holds them.
+
 use std::fmt;
 
 use schemars::JsonSchema;

@@ -1,0 +1,42 @@
+//! Files that Confluent's registry has built in. A schema imports them with no reference.
+
+/// The declarations in the file with this name.
+pub(super) fn source(name: &str) -> Option<&'static str> {
+    macro_rules! proto3 {
+        ($package:literal, $body:literal) => {
+            concat!("syntax = 'proto3'; package ", $package, "; ", $body)
+        };
+    }
+    Some(match name {
+        "confluent/meta.proto" => proto3!(
+            "confluent",
+            "import 'google/protobuf/descriptor.proto';
+             message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
+             extend google.protobuf.FileOptions { Meta file_meta = 1088; }
+             extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
+             extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
+             extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
+             extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }"
+        ),
+        "confluent/type/decimal.proto" => proto3!(
+            "confluent.type",
+            "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"
+        ),
+        "google/type/date.proto" => {
+            proto3!("google.type", "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }")
+        }
+        "google/type/decimal.proto" => proto3!("google.type", "message Decimal { string value = 1; }"),
+        "google/type/latlng.proto" => {
+            proto3!("google.type", "message LatLng { double latitude = 1; double longitude = 2; }")
+        }
+        "google/type/money.proto" => proto3!(
+            "google.type",
+            "message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }"
+        ),
+        "google/type/timeofday.proto" => proto3!(
+            "google.type",
+            "message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }"
+        ),
+        _ => return None,
+    })
+}

@@ -1,0 +1,177 @@
+//! Frames that name their schema by its ID, with the schemas at hand.
+
+#![cfg(all(feature = "avro", feature = "protobuf"))]
+#![allow(clippy::unwrap_used, missing_docs)]
+
+mod support;
+
+use std::{path::Path, sync::Arc};
+
+use amqp_source_codecs::{
+    decoding::{DecodeError, Decoder, Decoding, Events},
+    schema_registry::{RegistryCodec, SchemaText, WriterSchema},
+};
+use bytes::Bytes;
+use serde_json::{Value, json};
+use support::{error, fields};
+
+/// Has one schema, with the ID 258.
+struct OneSchema(RegistryCodec, Arc<dyn WriterSchema>);
+
+impl Decoder for OneSchema {
+    fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
+        self.0.decode(frame, events, |id| match id {
+            258 => Ok(self.1.clone()),
+            _ => Err(DecodeError::other(format!("unknown ID {id}"))),
+        })
+    }
+}
+
+fn build(mut section: Value, text: &str, references: &[(&str, &str)]) -> Result<OneSchema, String> {
+    section["schema_registry"]["url"] = "http://localhost".into();
+    let Decoding::WithRegistry { codec, registry } = serde_json::from_value(section).unwrap()
+    else {
+        panic!("the section has a registry");
+    };
+    let codec =
+        RegistryCodec::new(&codec, &registry, Path::new("")).map_err(|it| it.to_string())?;
+    let references = references.iter().map(|&(name, text)| (name.into(), text.into())).collect();
+    let schema = codec.compile(&SchemaText { text: text.into(), references })?;
+    Ok(OneSchema(codec, schema))
+}
+
+fn framed(payload: &[u8]) -> Vec<u8> {
+    [b"\0\0\0\x01\x02", payload].concat()
+}
+
+const ORDER: &str = r#"{"type": "record", "name": "Order", "fields": [
+    {"name": "id", "type": "int"}, {"name": "price", "type": "shop.Price"}]}"#;
+const ORDER_REFERENCES: [(&str, &str); 2] = [
+    (
+        "shop.Price",
+        r#"{"type": "record", "name": "shop.Price", "fields": [{"name": "unit", "type": "Unit"}]}"#,
+    ),
+    ("shop.Unit", r#"{"type": "enum", "name": "shop.Unit", "symbols": ["EUR", "USD"]}"#),
+];
+
+const MESSAGES: &str = r#"syntax = "proto3"; package shop;
+    import "common/price.proto"; import "google/protobuf/timestamp.proto";
+    message First { int32 first_id = 1; common.Price price = 2; google.protobuf.Timestamp at = 3; }
+    message Second {
+        map<string, int32> counts = 2;
+        message Inner { int32 inner = 1; message Deep { int32 deep = 1; } }
+        int32 second = 1;
+    }"#;
+const PRICE: (&str, &str) =
+    ("common/price.proto", "syntax = 'proto3'; package common; message Price { int64 cents = 1; }");
+
+fn avro() -> OneSchema {
+    build(json!({"codec": "avro"}), ORDER, &ORDER_REFERENCES).unwrap()
+}
+
+fn protobuf() -> OneSchema {
+    build(json!({"codec": "protobuf"}), MESSAGES, &[PRICE]).unwrap()
+}
+
+#[test]
+fn an_avro_schema_uses_the_types_of_its_references() {
+    assert_eq!(fields(&avro(), framed(b"\x0e\x02")), json!({"id": 7, "price": {"unit": "USD"}}));
+    let cause = build(json!({"codec": "avro"}), ORDER, &[]).err().unwrap();
+    assert!(cause.contains("shop.Price"), "{cause}");
+}
+
+#[test]
+fn a_readers_schema_shapes_a_registered_one() {
+    let reader = |note: Value| {
+        let fields = json!([note, {"name": "number", "aliases": ["id"], "type": "long"}]);
+        let schema = json!({"type": "record", "name": "Order", "fields": fields});
+        build(json!({"codec": "avro", "avro": {"reader_schema": schema}}), ORDER, &ORDER_REFERENCES)
+    };
+    let decoder = reader(json!({"name": "note", "type": "string", "default": "none"})).unwrap();
+    assert_eq!(fields(&decoder, framed(b"\x0e\x02")), json!({"note": "none", "number": 7}));
+    assert!(reader(json!({"name": "note", "type": "string"})).err().unwrap().contains("note"));
+}
+
+#[test]
+fn message_indexes_count_the_declared_messages() {
+    let decoder = protobuf();
+    let cases: [(&[u8], &str); 5] = [
+        (b"\0", "first_id"),
+        (b"\x02\0", "first_id"),
+        (b"\x02\x02", "second"),
+        (b"\x04\x02\0", "inner"),
+        (b"\x06\x02\0\0", "deep"),
+    ];
+    for (indexes, name) in cases {
+        assert_eq!(fields(&decoder, framed(&[indexes, b"\x08\x07"].concat())), json!({name: 7}));
+    }
+    for indexes in [&b""[..], b"\x02", b"\x02\x04", b"\x01", b"\x04\x02\x02", b"\xfe\xff\xff\x7f\0"]
+    {
+        assert!(error(&decoder, framed(indexes)).contains("at byte 5: the message indexes"));
+    }
+}
+
+#[test]
+fn a_protobuf_schema_imports_references_and_built_in_files() {
+    let want = json!({"price": {"cents": 5}, "at": "1970-01-01T00:00:01Z"});
+    assert_eq!(fields(&protobuf(), framed(b"\0\x12\x02\x08\x05\x1a\x02\x08\x01")), want);
+    let cause = build(json!({"codec": "protobuf"}), MESSAGES, &[]).err().unwrap();
+    assert!(cause.contains("common/price.proto"), "{cause}");
+
+    let files = ["date", "decimal", "latlng", "money", "timeofday"];
+    let imports = files.map(|name| format!("import 'google/type/{name}.proto';")).concat();
+    let text = format!(
+        "syntax = 'proto3'; import 'confluent/meta.proto'; import 'confluent/type/decimal.proto';
+        {imports} message M {{ google.type.Date due_on = 1 [(confluent.field_meta) = {{
+            params: [{{key: 'a', value: 'b'}}], tags: ['PII'] }}]; }}"
+    );
+    let section = json!({"codec": "protobuf", "protobuf": {"use_json_names": true}});
+    let decoder = build(section, &text, &[]).unwrap();
+    assert_eq!(fields(&decoder, framed(b"\0\x0a\x02\x10\x03")), json!({"dueOn": {"month": 3}}));
+}
+
+/// A registry prints a schema that was registered as a descriptor in this form.
+#[test]
+fn a_map_may_be_spelled_out_as_its_entry_type() {
+    let text = "syntax = 'proto3'; message M { repeated .M.CountsEntry counts = 1;
+        message CountsEntry { option map_entry = true; string key = 1; int32 value = 2; }
+        message After { int32 after = 1; } }";
+    let decoder = build(json!({"codec": "protobuf"}), text, &[]).unwrap();
+    let map = framed(b"\0\x0a\x05\x0a\x01a\x10\x02");
+    assert_eq!(fields(&decoder, map), json!({"counts": {"a": 2}}));
+    assert_eq!(fields(&decoder, framed(b"\x04\0\x02\x08\x07")), json!({"after": 7}));
+}
+
+#[test]
+fn json_is_read_with_or_without_a_prefix() {
+    let decoder = build(json!({"codec": "json"}), "{}", &[]).unwrap();
+    assert_eq!(fields(&decoder, framed(br#"{"a":1}"#)), json!({"a": 1}));
+    assert_eq!(fields(&decoder, r#"{"a":1}"#), json!({"a": 1}));
+    assert!(error(&decoder, framed(b"{]")).contains("at byte 6"));
+}
+
+#[test]
+fn an_id_may_have_eight_bytes() {
+    let section = json!({"codec": "avro", "schema_registry": {"id_bytes": 8}});
+    let decoder = build(section, r#""int""#, &[]).unwrap();
+    assert_eq!(fields(&decoder, b"\0\0\0\0\0\0\0\x01\x02\x0e"), json!({"message": 7}));
+    assert_eq!(error(&decoder, b"\0\0\0\0\x01\0\0\0\0\x0e"), "unknown ID 4294967296");
+}
+
+#[test]
+fn a_bad_prefix_is_undecodable_with_no_lookup() {
+    for decoder in [avro(), protobuf()] {
+        assert!(error(&decoder, b"\x01\0\0\x01\x02\0").contains("begins with a zero byte"));
+        assert!(error(&decoder, b"\0\0\0\x01").contains("cut short"));
+        assert!(error(&decoder, b"\0\x80\0\0\x01\0").contains("negative"));
+    }
+}
+
+#[test]
+fn mutated_frames_decode_or_keep_their_bytes() {
+    support::check_mutations(&avro(), &[framed(b"\x0e\x02"), framed(b"\xfe\xff\x01\0")]);
+    let messages = [&b"\0\x08\x07\x12\x02\x08\x05"[..], b"\x06\x02\0\0\x08\x07"].map(framed);
+    support::check_mutations(&protobuf(), &messages);
+    let json = build(json!({"codec": "json"}), "{}", &[]).unwrap();
+    support::check_mutations(&json, &[framed(br#"{"message":"some text"}"#)]);
+}

@@ -1,0 +1,128 @@
+use serde_json::json;
+
+use super::{Server, an_order, assert_says, decode, framed, order, orders, settings};
+use crate::support::{Launch, Process, Queue, merged, pipeline};
+
+#[test]
+fn consumers_share_one_request_for_each_id() {
+    let (queue, server) = (Queue::classic(), Server::start(orders));
+    queue.publish((0..200).map(|n| order(1 + n % 2)));
+    let many = json!({"consumers": 4, "prefetch_count": 5});
+    let mut process = Process::run(queue.source(merged(settings("avro", &server.url), many)));
+    assert!(process.wait_for_events(200).iter().all(|event| event["cents"] == 50));
+    process.stop();
+    assert_eq!(server.paths().len(), 2);
+}
+
+#[test]
+fn references_are_followed_once_even_if_deleted_or_circular() {
+    let refer = |name: &str| json!({"name": name, "subject": format!("{name}/v"), "version": 3});
+    let server = Server::start(move |path| {
+        let (schema, references) = match path.strip_prefix("/registry").unwrap() {
+            "/schemas/ids/1" => {
+                (json!({"type": "array", "items": "A"}), json!([refer("A"), refer("B")]))
+            }
+            "/schemas/ids/2" => (json!("C"), json!([refer("C")])),
+            "/subjects/A%2Fv/versions/3" => {
+                let fields = json!([{"name": "b", "type": "B"}]);
+                (json!({"type": "record", "name": "A", "fields": fields}), json!([refer("B")]))
+            }
+            "/subjects/B%2Fv/versions/3?deleted=true" => {
+                (json!({"type": "enum", "name": "B", "symbols": ["X"]}), json!([refer("A")]))
+            }
+            _ => return (404, json!({"error_code": 40401})),
+        };
+        (200, json!({"schema": schema.to_string(), "references": references}))
+    });
+    let url = format!("{}/registry/", server.url);
+    let got = decode(settings("avro", &url), [framed(1, b"\x02\0\0"), framed(2, b"")]);
+    assert_eq!(got[0], json!({"b": "X"}));
+    assert_says(&got[1], "version 3 of `C/v`");
+    assert_eq!(server.paths().len(), 7);
+}
+
+#[test]
+fn an_endless_chain_of_references_is_undecodable() {
+    let server = Server::start(|path| {
+        let next = path.rsplit('/').next().unwrap().parse::<u32>().unwrap() + 1;
+        let reference = json!({"name": next.to_string(), "subject": "s", "version": next});
+        (200, json!({"schema": "\"int\"", "references": [reference]}))
+    });
+    assert_says(&decode(settings("avro", &server.url), [order(1)])[0], "over 256 references");
+}
+
+#[test]
+fn each_codec_reads_only_its_own_type_of_schema() {
+    let server = Server::start(|path| {
+        let (kind, schema) = match path {
+            "/schemas/ids/1" => ("JSON", "{}"),
+            "/schemas/ids/2" => ("PROTOBUF", "syntax = 'proto3'; message M { int32 n = 1; }"),
+            _ => ("AVRO", "{"),
+        };
+        (200, json!({"schemaType": kind, "schema": schema}))
+    });
+    let bodies = || [framed(1, br#"{"n":7}"#), framed(2, b"\0\x08\x07")];
+    let got = decode(settings("json", &server.url), bodies());
+    assert_eq!(got[0], json!({"n": 7}));
+    assert_says(&got[1], "the schema's type is PROTOBUF");
+    #[cfg(feature = "protobuf")]
+    assert_eq!(decode(settings("protobuf", &server.url), bodies())[1], json!({"n": 7}));
+
+    let asked = server.paths().len();
+    assert_says(&decode(settings("avro", &server.url), [order(3), order(3)])[1], "unusable");
+    assert_eq!(server.paths().len(), asked + 1);
+}
+
+#[test]
+fn a_flood_of_unknown_ids_is_no_flood_of_requests() {
+    let server = Server::start(orders);
+    let ids = [9; 500].into_iter().chain(1_000_000..1_002_000).chain([2]);
+    let got = decode(settings("avro", &server.url), ids.map(order));
+    assert_says(&got[499], "schema ID 9: the registry does not know it");
+    assert!(got[..2500].iter().all(|cause| cause.is_string()));
+    assert_eq!(got[2500], an_order());
+    assert!(server.paths().len() < 100, "{} requests", server.paths().len());
+}
+
+#[test]
+fn one_message_cannot_ask_for_schemas_without_end() {
+    let server = Server::start(|_| orders("/schemas/ids/1"));
+    let body = (100..300).flat_map(|id| [vec![7], order(id)].concat()).collect();
+    let framing = json!({"framing": {"method": "varint_length_delimited"}});
+    let got = decode(merged(settings("avro", &server.url), framing), [body]);
+    assert_eq!(got[..100], vec![an_order(); 100]);
+    assert_says(&got[199], "at most 100 new schemas");
+}
+
+#[test]
+fn a_refusal_with_no_error_code_counts_once_the_server_proves_to_be_a_registry() {
+    let server = Server::start(|path| match path {
+        "/schemas/types" => (200, json!(["JSON", "PROTOBUF", "AVRO"])),
+        _ => (404, json!({"error_code": 404})),
+    });
+    assert_says(&decode(settings("avro", &server.url), [order(1)])[0], "does not know it");
+}
+
+#[test]
+fn the_login_and_the_headers_are_sent() {
+    let server = Server::start(orders);
+    let mut settings = settings("avro", &server.url.replace("//", "//me:p%40ss@"));
+    settings["decoding"]["schema_registry"]["headers"] = json!({"X-Tenant": "acme"});
+    assert_eq!(decode(settings, [order(1)]), [an_order()]);
+    assert_eq!(server.first_headers()["authorization"], "Basic bWU6cEBzcw==");
+    assert_eq!(server.first_headers()["x-tenant"], "acme");
+}
+
+#[test]
+fn a_second_id_is_warned_of_once_if_no_registry_is_asked() {
+    let schema = &orders("/schemas/ids/1").1["schema"];
+    let decoding =
+        json!({"codec": "avro", "avro": {"schema": schema, "strip_schema_id_prefix": true}});
+    let source = json!({"connection_string": "amqp://localhost", "decoding": decoding});
+    for (files, warnings) in [(["1", "1", "1"], 0), (["1", "2", "2"], 1)] {
+        let launch = Launch::with_pipeline("decode", pipeline(source.clone()));
+        let mut process = launch.file("1", order(1)).file("2", order(2)).args(files).start();
+        assert!(process.wait().success());
+        assert_eq!(process.log().matches("the schema IDs 1 and 2").count(), warnings);
+    }
+}

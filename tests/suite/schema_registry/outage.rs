@@ -1,0 +1,84 @@
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread::sleep,
+    time::Duration,
+};
+
+use serde_json::json;
+
+use super::{Server, order, orders, settings};
+use crate::support::{Launch, Process, Proxy, Queue, merged, pipeline, wait_for};
+
+/// A registry that answers 503 until the flag is set.
+fn late_registry() -> (Server, Arc<AtomicBool>) {
+    let is_up = Arc::new(AtomicBool::new(false));
+    let flag = is_up.clone();
+    (
+        Server::start(move |path| if flag.load(Relaxed) { orders(path) } else { (503, json!({})) }),
+        is_up,
+    )
+}
+
+#[test]
+fn messages_wait_in_order_on_one_connection_until_the_registry_is_back() {
+    let (queue, proxy, (server, is_up)) = (Queue::classic(), Proxy::start(), late_registry());
+    queue.publish([1, 2, 9, 1, 2].map(order));
+    let url = json!({"connection_string": proxy.url() + "?heartbeat=1"});
+    let mut process = Process::run(queue.source(merged(settings("avro", &server.url), url)));
+    process.wait_for_log("503");
+    let connections = proxy.attempts();
+    // The broker closes a connection that misses two heartbeats.
+    sleep(Duration::from_secs(4));
+    assert_eq!(process.line_count(), 0);
+
+    is_up.store(true, Relaxed);
+    let events = process.wait_for_events(5);
+    let got: Vec<_> = events.iter().map(|it| json!([it["quantity"], it["cents"]])).collect();
+    assert_eq!(json!(got), json!([[2, 50], [2, 50], [null, null], [2, 50], [2, 50]]));
+    assert_eq!(proxy.attempts(), connections);
+    let mut paths = server.paths();
+    paths.dedup();
+    assert_eq!(paths, ["/schemas/ids/1", "/schemas/ids/2", "/schemas/ids/9"]);
+    process.stop();
+    queue.assert_left(0);
+}
+
+#[test]
+fn a_wrong_login_or_url_drains_nothing_and_shows_no_secret() {
+    let answers = [
+        (401, json!({"error_code": 40101, "message": "bad password canary"}), "check the login"),
+        (403, json!({"error_code": 40301}), "check the login"),
+        (404, json!({"error_code": 404}), "the base of Confluent's API"),
+        (200, json!("<html>"), "not with a schema"),
+        (302, json!({}), "redirects are not followed"),
+    ];
+    let queue = Queue::classic();
+    queue.publish([order(1), order(9)]);
+    for (status, body, remedy) in answers {
+        let server = Server::start(move |_| (status, body.clone()));
+        let url = server.url.replace("//", "//user:canary@") + "/canary?token=canary";
+        let mut process = Process::run(queue.source(settings("avro", &url)));
+        process.wait_for_log(remedy);
+        wait_for("another try", || server.paths().len() > 2);
+        process.stop();
+        assert_eq!(process.line_count(), 0);
+        assert!(!process.log().contains("canary"), "{}", process.log());
+        queue.assert_left(2);
+    }
+}
+
+#[test]
+fn decode_waits_for_the_registry() {
+    let (server, is_up) = late_registry();
+    let source =
+        merged(settings("avro", &server.url), json!({"connection_string": "amqp://localhost"}));
+    let launch = Launch::with_pipeline("decode", pipeline(source));
+    let mut process = launch.file("a", order(2)).args(["a"]).start();
+    process.wait_for_log("messages wait for the schema registry");
+    is_up.store(true, Relaxed);
+    assert!(process.wait().success());
+    assert_eq!(process.events()[0]["cents"], 50);
+}
