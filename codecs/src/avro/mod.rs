@@ -92,7 +92,10 @@ impl Decoder for AvroDecoder {
 fn mention_json_encoding(error: DecodeError, frame: &[u8]) -> DecodeError {
     let text = frame.strip_prefix("\u{feff}".as_bytes()).unwrap_or(frame).trim_ascii_start();
     let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
-    if !matches!(text, [b'{' | b'[', ..]) || !values.all(|value| value.is_ok()) {
+    if error.is_message_limit()
+        || !matches!(text, [b'{' | b'[', ..])
+        || !values.all(|value| value.is_ok())
+    {
         return error;
     }
     let cause = "this is JSON, and only the binary encoding is read; for Avro's JSON encoding, use `codec: json`";

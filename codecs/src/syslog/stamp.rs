@@ -6,7 +6,7 @@ use super::{cursor::Cursor, zone::Zone};
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-const WEEKDAYS: [&str; 7] = ["Mon ", "Tue ", "Wed ", "Thu ", "Fri ", "Sat ", "Sun "];
+const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
 /// A time as it was written, which may not exist.
 #[derive(Default)]
@@ -30,6 +30,10 @@ impl<'a> Stamp<'a> {
             stamp.read_named_date(cursor)?;
         }
         stamp.read_clock(cursor)?;
+        // Nearly always a host comes next, and no other part of a time starts in lower case.
+        if let [b' ', b'a'..=b'z', ..] = cursor.rest().as_bytes() {
+            return Some(stamp);
+        }
         stamp.zone = cursor.attempt(Zone::read);
         if stamp.year.is_none() {
             stamp.year = cursor.attempt(|cursor| {
@@ -70,11 +74,13 @@ impl<'a> Stamp<'a> {
     fn read_named_date(&mut self, cursor: &mut Cursor) -> Option<()> {
         let year = |cursor: &mut Cursor| number(cursor, 4..=4).filter(|_| cursor.skip_spaces());
         self.year = cursor.attempt(year);
-        if let Some(weekday) = WEEKDAYS.iter().find(|day| cursor.rest().starts_with(**day)) {
-            cursor.take(weekday.len());
+        let mut name = letters(cursor);
+        if WEEKDAYS.contains(&name) && cursor.skip_spaces() {
+            name = letters(cursor);
         }
-        let name = cursor.take_until(|byte| !byte.is_ascii_alphabetic());
-        (self.month, _) = (1..).zip(MONTHS).find(|(_, month)| month.eq_ignore_ascii_case(name))?;
+        let name =
+            <[u8; 3]>::try_from(name.as_bytes()).ok()?.map(|letter| letter.to_ascii_lowercase());
+        (self.month, _) = (1..).zip(MONTHS).find(|(_, month)| month.as_bytes() == name)?;
         cursor.skip_spaces();
         self.day = number(cursor, 1..=2)?;
         cursor.eat(b',');
@@ -98,6 +104,11 @@ impl<'a> Stamp<'a> {
         self.clock = [hour, minute, second];
         Some(())
     }
+}
+
+#[inline(always)]
+fn letters<'a>(cursor: &mut Cursor<'a>) -> &'a str {
+    cursor.take_until(|byte| !byte.is_ascii_alphabetic())
 }
 
 /// `length` is the number of digits, which is at most four.
