@@ -151,7 +151,7 @@ fn a_huge_zstd_window_is_refused() {
 }
 
 #[test]
-fn other_huge_windows_and_false_sizes_are_refused() {
+fn huge_windows_false_sizes_and_floods_of_streams_are_refused() {
     let lzma = |dictionary: u32| [&[0x5d][..], &dictionary.to_le_bytes(), &[0; 13]].concat();
     assert_eq!(inflate(&lzma(64 << 20), "lzma", 9).unwrap(), "");
     for (label, body) in [
@@ -161,6 +161,7 @@ fn other_huge_windows_and_false_sizes_are_refused() {
         ("snappy", b"\xff\xff\xff\x0f\0a".to_vec()),
         ("lz4", b"\0\0\0\x02\x10a".to_vec()),
         ("lz4", lz4(b"a").repeat(1025)),
+        ("bzip2", bzip2(b"a").repeat(1025)),
     ] {
         let result = inflate(&body, label, DEFAULT_MAX_INFLATED_BYTES);
         assert!(matches!(result, Err(InflateError::Invalid { .. })), "{label} {result:?}");

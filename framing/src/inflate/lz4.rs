@@ -8,10 +8,9 @@ use std::{
 use bytes::Bytes;
 use lz4_flex::{block, frame::FrameDecoder};
 
-const FRAME_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
+use super::read_streams;
 
-/// The decoder clears up to 8 MiB for each frame, however small, so their number has a limit.
-const MAX_FRAMES: usize = 1024;
+const FRAME_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
 
 /// No block inflates to more than this many times its length.
 const MAX_RATIO: usize = 255;
@@ -20,18 +19,9 @@ pub(super) fn read(input: &mut &[u8], limit: usize) -> io::Result<Option<Bytes>>
     if !input.starts_with(FRAME_MAGIC) {
         return read_block(mem::take(input), limit);
     }
-    let mut out = Vec::new();
-    for _ in 0..MAX_FRAMES {
-        let past_limit = ((limit - out.len()) as u64).saturating_add(1);
-        FrameDecoder::new(Unfinished(input)).take(past_limit).read_to_end(&mut out)?;
-        if out.len() > limit {
-            return Ok(None);
-        }
-        if !input.starts_with(FRAME_MAGIC) {
-            return Ok(Some(out.into_boxed_slice().into()));
-        }
-    }
-    Err(io::Error::other(format!("it has more than {MAX_FRAMES} frames")))
+    read_streams(input, limit, FRAME_MAGIC, |input, most, out| {
+        FrameDecoder::new(Unfinished(input)).take(most).read_to_end(out)
+    })
 }
 
 fn read_block(body: &[u8], limit: usize) -> io::Result<Option<Bytes>> {

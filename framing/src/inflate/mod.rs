@@ -7,7 +7,7 @@ mod snappy;
 use std::io::{self, Read};
 
 use bytes::Bytes;
-use bzip2::bufread::MultiBzDecoder;
+use bzip2::bufread::BzDecoder;
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use lzma_rust2::{LzmaReader, XzReader};
 
@@ -22,6 +22,10 @@ const MAX_ZSTD_WINDOW_LOG: u32 = 27;
 /// Room for the 64 MiB dictionary of xz's highest preset, and the decoder's own state.
 const MAX_XZ_MEMORY_KIB: u32 = 65 << 10;
 
+/// The decoders of bzip2 and LZ4 clear megabytes for each stream, however short it is.
+const MAX_STREAMS: usize = 1024;
+
+const BZIP2_MAGIC: &[u8] = b"BZh";
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 
 /// Why a body could not be inflated.
@@ -117,7 +121,9 @@ impl Format {
             Self::Snappy => snappy::read(input, limit),
             Self::Lz4 => lz4::read(input, limit),
             Self::Brotli => brotli::read(input, limit),
-            Self::Bzip2 => read_within(MultiBzDecoder::new(input), limit),
+            Self::Bzip2 => read_streams(input, limit, BZIP2_MAGIC, |input, most, out| {
+                BzDecoder::new(input).take(most).read_to_end(out)
+            }),
             Self::Xz => read_within(XzReader::new_mem_limit(input, true, MAX_XZ_MEMORY_KIB), limit),
             Self::Lzma => {
                 read_within(LzmaReader::new_mem_limit(input, MAX_XZ_MEMORY_KIB, None)?, limit)
@@ -150,6 +156,27 @@ fn read_within(mut reader: impl Read, limit: usize) -> io::Result<Option<Bytes>>
     }
     // Events keep the whole allocation alive, and only its length is counted against memory.
     Ok(Some(out.into_boxed_slice().into()))
+}
+
+/// Like [`read_within`], for streams that follow one another and each start with `magic`.
+/// `read_one` appends one stream, or as much of it as it is told.
+fn read_streams(
+    input: &mut &[u8],
+    limit: usize,
+    magic: &[u8],
+    read_one: impl Fn(&mut &[u8], u64, &mut Vec<u8>) -> io::Result<usize>,
+) -> io::Result<Option<Bytes>> {
+    let mut out = Vec::new();
+    for _ in 0..MAX_STREAMS {
+        read_one(input, ((limit - out.len()) as u64).saturating_add(1), &mut out)?;
+        if out.len() > limit {
+            return Ok(None);
+        }
+        if !input.starts_with(magic) {
+            return Ok(Some(out.into_boxed_slice().into()));
+        }
+    }
+    Err(io::Error::other(format!("it has more than {MAX_STREAMS} streams")))
 }
 
 /// RFC 1950: the method is deflate, and the first two bytes are a multiple of 31.
