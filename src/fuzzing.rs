@@ -7,7 +7,7 @@ use amqp_source_codecs::{
 use bytes::Bytes;
 
 use crate::{
-    broker::link::{Delivery, amqp10, amqp091},
+    broker::link::{Delivery, amqp10, amqp091, stream},
     message::Body,
 };
 
@@ -26,7 +26,15 @@ pub fn amqp10_message(message: Bytes) -> Vec<Event> {
         is_rabbitmq: true,
         is_stream: true,
     };
-    let Delivery { body, metadata, .. } = reader.read(1, &message, Default::default());
+    delivery_events(reader.read(1, &message, Default::default()))
+}
+
+/// The same for each message in a chunk of the stream protocol, whatever its CRC says.
+pub fn stream_chunk(chunk: &[u8]) -> Vec<Event> {
+    stream::read_for_fuzzing(chunk).into_iter().take(100).flat_map(delivery_events).collect()
+}
+
+fn delivery_events(Delivery { body, metadata, .. }: Delivery) -> Vec<Event> {
     let mut events = vec![metadata_event(Metadata::clone(&metadata))];
     // The same bytes may also be a body that RabbitMQ hands over AMQP 0-9-1.
     if let Body::Wrapped(wrapped, unwrap) = amqp10::encoded_body(message.clone()) {

@@ -9,7 +9,7 @@ use std::{
 use crate::{
     Checked, Error,
     broker::{Connector, link, topology::Topology},
-    config::{ConfigError, SourceConfig},
+    config::{ConfigError, SourceConfig, StreamRange},
     data_dir::DataDir,
     engine::{
         Policy, SourceParts, position::PositionStore, quarantine::QuarantineReader, routing::Route,
@@ -84,6 +84,24 @@ impl Source {
     pub fn with_position_store(mut self, store: impl PositionStore) -> Self {
         self.parts.positions = Some(Arc::new(store));
         self
+    }
+
+    /// Reads only this part of a stream, and then ends. No position is read or stored, and a
+    /// `stream.group` is not joined. Of a super stream, it reads that part of each partition.
+    ///
+    /// # Errors
+    /// With `filters`, the range's last message might never come, so that is refused.
+    pub fn with_range(mut self, range: StreamRange) -> Result<Self, ConfigError> {
+        let subscription = &mut self.parts.connector.subscription;
+        if !subscription.topology.filters.is_empty() {
+            return Err(ConfigError::new(
+                "filters",
+                "a range cannot be read through filters; remove them",
+            ));
+        }
+        subscription.stream.get_or_insert_default();
+        subscription.range = Some(range);
+        Ok(self)
     }
 
     /// Consumes on `channel`, and not on a connection of the source's own. Messages are

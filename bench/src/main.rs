@@ -16,6 +16,7 @@ mod receiver;
 mod registry;
 mod report;
 mod samples;
+mod stream;
 mod workload;
 
 use std::process::ExitCode;
@@ -33,6 +34,8 @@ enum Mode {
     Latency(latency::Options),
     /// Time messages from many sources to one distant OTLP receiver.
     FanIn(fan_in::Options),
+    /// Read a stream over AMQP 0-9-1 and over the stream protocol.
+    Stream(stream::Options),
     /// Measure each framer and codec, with no broker.
     Decode(decode::Options),
     /// Send numbered messages through faults, and fail if one is lost.
@@ -48,6 +51,7 @@ async fn main() -> ExitCode {
         Mode::Drain(options) => until_terminated(drain::run(options)).await,
         Mode::Latency(options) => until_terminated(latency::run(options)).await,
         Mode::FanIn(options) => until_terminated(fan_in::run(options)).await,
+        Mode::Stream(options) => until_terminated(stream::run(options)).await,
         Mode::Chaos(options) => until_terminated(chaos::run(options)).await,
         Mode::Decode(options) => decode::run(&options),
         Mode::Baseline(options) => baseline::run(options).await,

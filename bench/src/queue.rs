@@ -30,7 +30,7 @@ impl Client {
         &self.channel
     }
 
-    /// Makes an empty, durable queue; `kind` is `classic` or `quorum`.
+    /// Makes an empty, durable queue; `kind` is `classic`, `quorum` or `stream`.
     pub async fn recreate(&self, queue: &str, kind: &str) -> Result<()> {
         self.delete(queue).await?;
         let mut arguments = FieldTable::default();

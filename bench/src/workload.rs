@@ -26,7 +26,7 @@ pub struct Workload {
     delimiting: Delimiting,
 }
 
-const JSON_1: Workload = Workload::new("json-1", 200_000, 1, Format::Json, Delimiting::Whole);
+pub const JSON_1: Workload = Workload::new("json-1", 200_000, 1, Format::Json, Delimiting::Whole);
 const JSON_100: Workload = Workload::new("json-100", 5_000, 100, Format::Json, Delimiting::Newline);
 const AVRO_1: Workload = Workload::new("avro-1", 200_000, 1, Format::Avro, Delimiting::Whole);
 

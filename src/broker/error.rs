@@ -59,6 +59,13 @@ pub(crate) enum Cause {
     NotAllowed,
     /// RabbitMQ refused a consumer's argument, and said that the queue is a classic one.
     ClassicQueue,
+    /// RabbitMQ refused a stream's consumer argument, for a queue of another type than classic.
+    NoStream,
+    /// The stream exists, but this node has no running replica of it.
+    NoReplica,
+    /// The stream has no offset stored under this name.
+    #[cfg(feature = "amqp10")]
+    NoStoredOffset,
     /// The exchange exists, with another type than the declared one.
     OtherExchangeType,
     /// The host's own channel has closed, and only the host can open another.
@@ -132,14 +139,42 @@ impl BrokerError {
         reason: &str,
         code: impl fmt::Display,
     ) -> Self {
-        use BrokerErrorKind::{Conflict, InUse, Missing, Refused};
+        use BrokerErrorKind::{Conflict, InUse, Missing, Refused, Unavailable};
         let cause = match kind {
+            _ if reason.contains("does not have a running replica") => Some(Cause::NoReplica),
             Missing if reason.contains("no queue '") => Some(Cause::MissingQueue),
             InUse if reason.starts_with("RESOURCE_LOCKED") => Some(Cause::ExclusiveQueue),
             Refused if reason.starts_with("NOT_ALLOWED") => Some(Cause::NotAllowed),
             Conflict if reason.contains("arg 'type'") => Some(Cause::OtherExchangeType),
             Conflict if reason.contains("rabbit_classic_queue") => Some(Cause::ClassicQueue),
+            Conflict if reason.contains("invalid arg 'x-stream-offset'") => Some(Cause::NoStream),
             _ => None,
+        };
+        // A node that is starting says so with the code of a conflict.
+        let kind = if cause == Some(Cause::NoReplica) { Unavailable } else { kind };
+        Self { cause, ..Self::new(kind, format_args!("the broker says: {reason} ({code})")) }
+    }
+
+    /// A response code of the stream protocol, which comes with no text.
+    #[cfg(feature = "amqp10")]
+    pub(super) fn from_stream_code(code: u16) -> Self {
+        use BrokerErrorKind::{Missing, Refused, Unavailable};
+        let (kind, cause, reason) = match code {
+            0x02 => (Missing, Some(Cause::MissingQueue), "there is no stream of that name"),
+            0x06 => {
+                (Unavailable, Some(Cause::NoReplica), "the stream is not available on this node")
+            }
+            0x07..=0x0a => (Refused, None, "the login is refused"),
+            0x0b => (Refused, None, "this user may log in only from the broker's own machine"),
+            0x0c => (
+                Refused,
+                Some(Cause::NotAllowed),
+                "the virtual host is missing, or closed to this user",
+            ),
+            0x0d => (Refused, None, "it does not know this command"),
+            0x10 => (Refused, None, "access is refused"),
+            0x13 => (Missing, Some(Cause::NoStoredOffset), "no offset is stored"),
+            _ => (Unavailable, None, "it cannot do that now"),
         };
         Self { cause, ..Self::new(kind, format_args!("the broker says: {reason} ({code})")) }
     }
@@ -252,6 +287,8 @@ mod tests {
             (403, "ACCESS_REFUSED - access to queue 'NOT_ALLOWED' refused", Refused, None),
             (406, "inequivalent arg 'type' for exchange 'e'", Conflict, Some(OtherExchangeType)),
             (406, "inequivalent arg 'durable' for exchange 'e'", Conflict, None),
+            (406, "stream 's' does not have a running replica", Unavailable, Some(NoReplica)),
+            (406, "invalid arg 'x-stream-offset' for queue 'q'", Conflict, Some(NoStream)),
             (406, "invalid arg of queue type rabbit_classic_queue", Conflict, Some(ClassicQueue)),
         ] {
             let error = BrokerError::from_reply(code, reason, true).during("no queue 'x'");

@@ -39,7 +39,7 @@ pub use route::RouteConfig;
 pub use schema::json_schema;
 use serde::{Deserialize, Deserializer};
 pub use source::{OnRefused, OnUndecodable, SourceConfig, SourceType};
-pub use stream::{StreamConfig, StreamOffset};
+pub use stream::{StreamConfig, StreamOffset, StreamRange};
 pub use subscription::SubscriptionConfig;
 pub use topology::{
     Arguments, Binding, Declare, ExchangeConfig, ExchangeType, HeaderMatch, QueueConfig,

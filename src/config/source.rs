@@ -26,7 +26,7 @@ pub struct SourceConfig {
     pub connection_string: BrokerUrls,
     /// A file with the password or OAuth 2 token, in place of one in the URL. It is read at each connection, and a new token is given to the open one.
     pub password_file: Option<PathBuf>,
-    /// The version of AMQP: `0-9-1` or `1.0`. Default: `0-9-1`.
+    /// AMQP `0-9-1` or `1.0`, or RabbitMQ's `stream` protocol. Default: `0-9-1`, or `stream` for such a URL.
     pub protocol: Protocol,
     /// The settings for `amqps`.
     pub tls: Option<TlsConfig>,
@@ -49,7 +49,7 @@ pub struct SourceConfig {
     pub filters: Vec<Filter>,
     /// A channel in an AsyncAPI document, which gives the node and filters, or the exchange and queue.
     pub asyncapi: Option<AsyncApiConfig>,
-    /// Where to start on a RabbitMQ stream.
+    /// How to read a RabbitMQ stream.
     pub stream: Option<StreamConfig>,
     /// The consumer tag, and the connection's name at the broker.
     pub consumer: String,
@@ -79,6 +79,8 @@ pub struct SourceConfig {
     pub exchange_key: String,
     /// The field for the stream offset, or off a stream the delivery tag, likewise.
     pub offset_key: String,
+    /// The field for a super stream's partition, likewise.
+    pub partition_key: String,
     /// The field for the headers, likewise. With `""`, those of a message with an empty body are still written, under `headers`.
     pub headers_key: String,
     /// The field for the message's properties, likewise.
@@ -171,6 +173,7 @@ impl Default for SourceConfig {
             routing_key_field: "routing".into(),
             exchange_key: "exchange".into(),
             offset_key: "offset".into(),
+            partition_key: "partition".into(),
             headers_key: String::new(),
             properties_key: String::new(),
             timestamp_field: None,
@@ -215,6 +218,7 @@ impl SourceConfig {
                 "`amqplain` is for AMQP 0-9-1; use `auth_mechanism=plain`",
             )?;
         }
+        self.check_streams()?;
         check_name("consumer", &self.consumer)?;
         if let Some(subscription) = &self.subscription {
             subscription.check(self).map_err(|error| error.under("subscription"))?;
@@ -225,7 +229,7 @@ impl SourceConfig {
             "`x-stream-offset` would override the stored position; set `stream.offset`",
         )?;
         require(
-            !self.exclusive || self.protocol == Protocol::Amqp091 && self.stream.is_none(),
+            !self.exclusive || self.protocol_in_use() == Protocol::Amqp091 && self.stream.is_none(),
             "exclusive",
             "only a queue that is read over AMQP 0-9-1 can have an exclusive consumer; remove this key",
         )?;
@@ -246,7 +250,8 @@ impl SourceConfig {
             &format!("expected 1 to {MAX_CONSUMERS}"),
         )?;
         require(
-            self.consumers == 1 || self.stream.is_none(),
+            self.consumers == 1
+                || self.stream.is_none() && self.protocol_in_use() != Protocol::Stream,
             "consumers",
             "each consumer of a stream would read all of it; set `consumers: 1`",
         )?;
@@ -268,10 +273,14 @@ impl SourceConfig {
     }
 
     pub(crate) fn layout(&self) -> Result<Layout, ConfigError> {
+        let is_super_stream = self.stream.as_ref().is_some_and(|stream| stream.super_stream);
+        let partition_key =
+            if is_super_stream { self.partition_key.clone() } else { String::new() };
         let settings = [
             (MetadataField::RoutingKey, "routing_key_field", &self.routing_key_field),
             (MetadataField::Exchange, "exchange_key", &self.exchange_key),
             (MetadataField::Offset, "offset_key", &self.offset_key),
+            (MetadataField::Partition, "partition_key", &partition_key),
             (MetadataField::Headers, "headers_key", &self.headers_key),
             (MetadataField::Properties, "properties_key", &self.properties_key),
         ];

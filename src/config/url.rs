@@ -15,16 +15,38 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A silent broker is noticed after two of these. RabbitMQ's own 60 would take two minutes.
 const DEFAULT_HEARTBEAT_SECONDS: u16 = 15;
 
+const SCHEMES: [Scheme; 4] = [
+    Scheme { name: "amqp", is_stream: false, tls: false, port: 5672 },
+    Scheme { name: "amqps", is_stream: false, tls: true, port: 5671 },
+    Scheme { name: "rabbitmq-stream", is_stream: true, tls: false, port: 5552 },
+    Scheme { name: "rabbitmq-stream+tls", is_stream: true, tls: true, port: 5551 },
+];
+
+struct Scheme {
+    name: &'static str,
+    is_stream: bool,
+    tls: bool,
+    port: u16,
+}
+
+impl Scheme {
+    fn of(is_stream: bool, tls: bool) -> &'static Self {
+        &SCHEMES[2 * usize::from(is_stream) + usize::from(tls)]
+    }
+}
+
 /// Where a broker is, and how to log in. `Display` and `Debug` leave out the password.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 #[non_exhaustive]
 pub struct BrokerUrl {
-    /// Whether the scheme is `amqps`.
+    /// Whether the scheme is `amqps` or `rabbitmq-stream+tls`.
     pub tls: bool,
+    /// Whether the scheme is one of the stream protocol's.
+    pub is_stream: bool,
     /// A name or an address, with no brackets.
     pub host: String,
-    /// The port; 5672 by default, or 5671 with TLS.
+    /// The port; 5672 by default, or 5671 with TLS. The stream protocol's are 5552 and 5551.
     pub port: u16,
     /// The user, if the URL names one. With PLAIN the default is `guest`.
     pub user: Option<String>,
@@ -62,8 +84,10 @@ pub enum UrlError {
         "not a URL ({0}); write `amqp://host:5672/vhost`, and percent-encode any `/`, `?`, `#` or `%` in the login"
     )]
     Syntax(url::ParseError),
-    /// The scheme is neither `amqp` nor `amqps`.
-    #[error("the URL must start with `amqp://` or `amqps://`")]
+    /// The scheme is none of AMQP's or the stream protocol's.
+    #[error(
+        "the URL must start with `amqp://` or `amqps://`, or with `rabbitmq-stream://` or `rabbitmq-stream+tls://`"
+    )]
     Scheme,
     /// Part of the login would be taken for the path, or the other way round.
     #[error(
@@ -96,6 +120,19 @@ impl BrokerUrl {
     pub(crate) fn login(&self) -> (&str, &str) {
         let password = self.password.as_ref().map_or("guest", Secret::reveal);
         (self.user.as_deref().unwrap_or("guest"), password)
+    }
+
+    /// The same broker over AMQP. A stream URL tells that only if it has the usual port.
+    pub(crate) fn for_amqp(&self) -> Option<Self> {
+        if !self.is_stream {
+            return Some(self.clone());
+        }
+        let port = Scheme::of(false, self.tls).port;
+        (self.port == Scheme::of(true, self.tls).port).then(|| Self {
+            is_stream: false,
+            port,
+            ..self.clone()
+        })
     }
 
     fn apply(&mut self, key: &str, value: &str) -> Result<(), UrlError> {
@@ -131,11 +168,9 @@ impl FromStr for BrokerUrl {
 
     fn from_str(text: &str) -> Result<Self, UrlError> {
         let url = Url::parse(text).map_err(UrlError::Syntax)?;
-        let tls = match url.scheme() {
-            "amqp" if url.has_authority() => false,
-            "amqps" if url.has_authority() => true,
-            _ => return Err(UrlError::Scheme),
-        };
+        let scheme =
+            SCHEMES.iter().find(|scheme| scheme.name == url.scheme() && url.has_authority());
+        let &Scheme { tls, is_stream, port, .. } = scheme.ok_or(UrlError::Scheme)?;
         if url.fragment().is_some() || url[url::Position::BeforePath..].contains('@') {
             return Err(UrlError::Ambiguous);
         }
@@ -145,8 +180,9 @@ impl FromStr for BrokerUrl {
         let path = url.path().strip_prefix('/').unwrap_or_default();
         let mut broker = Self {
             tls,
+            is_stream,
             host: url.host_str().unwrap_or("localhost").trim_matches(['[', ']']).into(),
-            port: url.port().unwrap_or(if tls { 5671 } else { 5672 }),
+            port: url.port().unwrap_or(port),
             user: Some(decode(url.username())?).filter(|user| !user.is_empty()),
             password: url.password().map(decode).transpose()?.map(Secret::from),
             virtual_host: if path.is_empty() { "/".into() } else { decode(path)? },
@@ -172,7 +208,7 @@ impl TryFrom<String> for BrokerUrl {
 
 impl fmt::Display for BrokerUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.tls { "amqps" } else { "amqp" };
+        let scheme = Scheme::of(self.is_stream, self.tls).name;
         let (open, close) = if self.host.contains(':') { ("[", "]") } else { ("", "") };
         let path = utf8_percent_encode(&self.virtual_host, NON_ALPHANUMERIC);
         write!(f, "{scheme}://{open}{}{close}:{}/{path}", self.host, self.port)
@@ -267,6 +303,18 @@ mod tests {
         assert_eq!(format!("{url:?}"), "amqps://[::1]:5671/eu");
         assert_eq!((url.timeout.as_millis(), url.heartbeat), (250, 0));
         assert_eq!(url.auth_mechanism, Some(AuthMechanism::External));
+    }
+
+    #[test]
+    fn only_the_usual_stream_ports_tell_where_amqp_is() {
+        for (text, amqp) in [
+            ("rabbitmq-stream://h", Some("amqp://h:5672/%2F")),
+            ("rabbitmq-stream+tls://h:5551/eu", Some("amqps://h:5671/eu")),
+            ("rabbitmq-stream://h:7000", None),
+        ] {
+            let url = text.parse::<BrokerUrl>().unwrap().for_amqp();
+            assert_eq!(url.map(|url| url.to_string()).as_deref(), amqp);
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Wiring,
-    position::Recorder,
+    position::{Follower, OpenError},
     session::{Ending, Session},
     window::Window,
 };
@@ -14,15 +14,15 @@ use crate::{
     BrokerError, BrokerErrorKind, Error,
     backoff::Backoff,
     broker::{
-        Connector, Endpoint,
-        link::{self, LinkOptions, Opened, QueueKind},
-        topology::{private_queue, stream_probe},
+        Endpoint, Subscription,
+        link::{LinkOptions, Opened, QueueKind},
+        topology::private_queue,
     },
-    config::ConfigError,
+    config::StreamOffset,
     process::Unpacker,
 };
 
-const MAX_RECONNECT_BACKOFF: Duration = Duration::from_secs(5);
+pub(super) const MAX_RECONNECT_BACKOFF: Duration = Duration::from_secs(5);
 
 /// What a consumer left behind when it stopped.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,7 +34,8 @@ pub(super) struct Stopped {
 pub(super) struct Consumer {
     wiring: Arc<Wiring>,
     window: Window,
-    position: Recorder,
+    subscription: Subscription,
+    follower: Follower,
     backoff: Backoff,
     /// The index of the URL to try first.
     next_endpoint: usize,
@@ -43,14 +44,16 @@ pub(super) struct Consumer {
 
 impl Consumer {
     /// Consumer `index` starts at that URL of the list, which spreads consumers over a cluster.
-    pub(super) fn new(wiring: Arc<Wiring>, index: usize) -> Self {
+    pub(super) fn new(wiring: Arc<Wiring>, subscription: Subscription, index: usize) -> Self {
         Self {
             window: Window::new(
                 wiring.source.policy.prefetch_count,
                 wiring.max_bytes() / 2,
                 Instant::now(),
-            ),
-            position: Recorder::new(&wiring.source),
+            )
+            .for_protocol(wiring.source.connector.endpoints[0].protocol),
+            follower: Follower::new(wiring.clone(), &subscription),
+            subscription,
             backoff: Backoff::new(MAX_RECONNECT_BACKOFF),
             next_endpoint: index,
             has_consumed: false,
@@ -61,7 +64,7 @@ impl Consumer {
     /// Consumes until the pipeline stops, and connects again whenever the link is lost.
     pub(super) async fn run(mut self) -> Result<Stopped, Error> {
         let result = self.consume().await;
-        let stored = self.position.finish().await;
+        let stored = self.follower.finish().await;
         result.and_then(|stopped| stored.map(|()| stopped))
     }
 
@@ -69,18 +72,23 @@ impl Consumer {
         let stop = self.wiring.stop_consuming.clone();
         loop {
             let unpacker = Unpacker::new(&self.wiring.source.processor);
-            let Some(opened) =
-                stop.run_until_cancelled(self.connect(unpacker.hold_budget())).await.transpose()?
-            else {
+            let connected = stop.run_until_cancelled(self.connect(unpacker.hold_budget())).await;
+            let Some(opened) = connected.transpose()?.flatten() else {
                 return Ok(Stopped { left_messages: self.has_consumed });
             };
             self.has_consumed = true;
+            let has_position =
+                opened.kind == QueueKind::Stream && self.subscription.group().is_none();
             let (started, position) =
-                (Instant::now(), (opened.kind == QueueKind::Stream).then_some(&self.position));
+                (Instant::now(), has_position.then_some(&self.follower.recorder));
             let session =
                 Session::new(self.wiring.clone(), opened, unpacker, &mut self.window, position);
             match session.run().await? {
                 Ending::Stopped { left_messages } => return Ok(Stopped { left_messages }),
+                Ending::Lost { .. } if self.follower.is_done() => {
+                    self.wiring.stats.note_finished();
+                    return Ok(Stopped::default());
+                }
                 Ending::Lost { error, made_progress } => {
                     tracing::warn!("connecting again: {error}");
                     self.wiring.stats.reconnects.add(1);
@@ -97,29 +105,37 @@ impl Consumer {
 
     /// Tries each URL in turn, for ever. A refusal ends the run only before the first success,
     /// when it means a wrong setting; later it may be a broker that is being restored.
-    async fn connect(&mut self, hold_budget: u16) -> Result<Opened, Error> {
+    /// Returns `None` for a range with no message in it.
+    async fn connect(&mut self, hold_budget: u16) -> Result<Option<Opened>, Error> {
         let wiring = self.wiring.clone();
-        let Connector { endpoints, subscription } = &wiring.source.connector;
+        let endpoints = &wiring.source.connector.endpoints;
         loop {
             let mut failures = Vec::new();
             for _ in endpoints {
                 let endpoint = &endpoints[self.next_endpoint % endpoints.len()];
-                match self.subscribe(endpoint, hold_budget).await? {
+                match self.subscribe(endpoint, hold_budget).await {
                     Ok(opened) => {
                         failures.into_iter().for_each(|(endpoint, error)| report(endpoint, &error));
-                        tracing::info!(broker = %endpoint.url, queue = subscription.topology.queue, "consuming");
-                        return Ok(opened);
+                        tracing::info!(broker = %endpoint.url, queue = self.subscription.topology.queue, "consuming");
+                        return Ok(Some(opened));
                     }
-                    Err(error) => failures.push((endpoint, error)),
+                    Err(OpenError::Broker(error)) => failures.push((endpoint, error)),
+                    Err(OpenError::Fatal(error)) => return Err(error),
+                    Err(OpenError::EmptyRange) => {
+                        tracing::warn!("the stream has no message in the range");
+                        wiring.stats.note_finished();
+                        return Ok(None);
+                    }
                 }
                 self.next_endpoint += 1;
             }
             for (endpoint, error) in failures {
-                if error.is_final() || error.is_permanent() && !self.has_consumed {
+                let ends_range = self.subscription.range.is_some() && error.is_missing_queue();
+                if ends_range || error.is_final() || error.is_permanent() && !self.has_consumed {
                     return Err(Error::broker(&wiring.source.name, endpoint, error));
                 }
                 if error.is_missing_queue() {
-                    self.position.note_new_stream().await?;
+                    self.follower.recorder.note_missing_stream().await?;
                 }
                 report(endpoint, &error);
             }
@@ -127,62 +143,29 @@ impl Consumer {
         }
     }
 
-    /// The outer error ends the run, and the inner one only this try.
     async fn subscribe(
         &mut self,
         endpoint: &Endpoint,
         hold_budget: u16,
-    ) -> Result<Result<Opened, BrokerError>, Error> {
-        let source = &self.wiring.source;
-        let subscription = &source.connector.subscription;
-        if subscription.topology.is_private
-            && self.has_consumed
-            && let Err(error) = private_queue::renew(endpoint, &subscription.topology).await
-        {
-            return Ok(Err(error));
-        }
-        let mut start = self.position.start().await;
-        if let Some(next) = self.position.next_offset() {
-            match stream_probe::is_new(endpoint, subscription, next).await {
-                Ok(false) => {}
-                Ok(true) => {
-                    tracing::warn!(
-                        "the stream that reached the stored offset {next} is gone, so the new one is read from its start"
-                    );
-                    self.position.note_new_stream().await?;
-                    start = self.position.start().await;
-                }
-                Err(error) => return Ok(Err(error)),
-            }
+    ) -> Result<Opened, OpenError> {
+        let subscription = &self.subscription;
+        if subscription.topology.is_private && self.has_consumed {
+            private_queue::renew(endpoint, &subscription.topology).await?;
         }
         let [prefetch, first_prefetch] = [self.window.standard(), self.window.first()]
             .map(|size| size.saturating_add(hold_budget));
-        tracing::debug!(broker = %endpoint.url, prefetch, ?start, "connecting");
-        let opened =
-            link::open(&LinkOptions { endpoint, subscription, prefetch, first_prefetch, start })
-                .await;
-        if let Ok(Opened { kind: QueueKind::Stream, .. }) = opened {
-            if source.policy.consumers > 1 {
-                let remedy = "the queue is a stream, and each consumer would read all of it; set `consumers: 1`";
-                return Err(ConfigError::new(
-                    &format!("sources.{}.consumers", source.name),
-                    remedy,
-                )
-                .into());
-            }
-            self.position.follow().await?;
-            tracing::info!("the queue is a stream, and reading starts at {start}");
-        }
-        if let (Ok(Opened { ready_messages: Some(ready), .. }), false) =
-            (&opened, self.has_consumed)
-        {
-            self.wiring.stats.note_backlog(*ready);
+        let mut options = LinkOptions::new(endpoint, subscription, prefetch, StreamOffset::Next);
+        options.first_prefetch = first_prefetch;
+        options.read_ahead_bytes = options.read_ahead_bytes.min(self.wiring.max_bytes() / 8);
+        let opened = self.follower.open(options).await?;
+        if let Some(ready) = opened.ready_messages.filter(|_| !self.has_consumed) {
+            self.wiring.stats.note_backlog(ready);
         }
         Ok(opened)
     }
 }
 
-fn report(endpoint: &Endpoint, error: &BrokerError) {
+pub(super) fn report(endpoint: &Endpoint, error: &BrokerError) {
     match error.kind() {
         BrokerErrorKind::Missing => {
             tracing::warn!(broker = %endpoint.url, "waiting for what is missing: {error}")

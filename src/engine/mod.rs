@@ -5,6 +5,7 @@ mod dispatcher;
 mod intake;
 mod lane;
 mod ledger;
+mod partitions;
 pub mod position;
 pub(crate) mod quarantine;
 pub(crate) mod routing;
@@ -21,7 +22,7 @@ use tokio::{
     select,
     task::{JoinError, JoinSet},
 };
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 pub(crate) use wiring::{Policy, SourceParts, Wiring};
 
 use crate::{Error, broker::topology::private_queue};
@@ -29,8 +30,14 @@ use crate::{Error, broker::topology::private_queue};
 /// Runs a source's consumers as tasks, and stops them all when one fails.
 pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
     let mut consumers = JoinSet::new();
-    for index in 0..wiring.source.policy.consumers {
-        consumers.spawn(Consumer::new(wiring.clone(), index.into()).run().in_current_span());
+    let subscriptions = wiring.stop.run_until_cancelled(partitions::subscriptions(&wiring)).await;
+    let subscriptions = subscriptions.transpose()?.unwrap_or_default();
+    for (index, subscription) in subscriptions.into_iter().enumerate() {
+        let span = match subscription.super_stream {
+            Some(_) => tracing::error_span!("partition", partition = subscription.topology.queue),
+            None => Span::current(),
+        };
+        consumers.spawn(Consumer::new(wiring.clone(), subscription, index).run().instrument(span));
     }
     let mut private_queue = pin!(tend_private_queue(&wiring));
     let (mut result, mut is_settled) = (Ok(()), true);
@@ -38,7 +45,10 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
         select! { ended = consumers.join_next() => ended, never = &mut private_queue => never }
     {
         let ended = ended.unwrap_or_else(propagate);
-        wiring.abort();
+        // Otherwise it has only come to the end of its range, or has been told to stop.
+        if ended.is_err() {
+            wiring.abort();
+        }
         is_settled &= ended.as_ref().is_ok_and(|stopped| !stopped.left_messages);
         result = result.and(ended.map(drop));
     }

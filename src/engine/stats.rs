@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -27,12 +27,14 @@ pub(crate) struct Stats {
     pub redeliveries: Counter,
     pub retries: Counter,
     pub reconnects: Counter,
+    pub removed: Counter,
     pub time_to_confirm: Histogram,
     consuming: Gauge,
     in_flight_messages: Gauge,
     in_flight_bytes: Gauge,
-    consumers: u16,
-    backlog_at_start: OnceLock<u64>,
+    consumers: AtomicUsize,
+    finished: AtomicU64,
+    backlog_at_start: OnceLock<AtomicU64>,
 }
 
 #[derive(Debug)]
@@ -91,6 +93,10 @@ impl Stats {
             ),
             retries: counter("amqp_source_retries_total", "Batches that a sink failed for now"),
             reconnects: counter("amqp_source_reconnects_total", "Connections lost"),
+            removed: counter(
+                "amqp_source_removed_total",
+                "Messages that a stream's retention removed before they were read",
+            ),
             time_to_confirm: metrics::histogram!(CONFIRM, vec![source.clone()]),
             consuming: gauge("amqp_source_consumers", "Consumers that are subscribed"),
             in_flight_messages: gauge(
@@ -101,18 +107,38 @@ impl Stats {
                 "amqp_source_in_flight_bytes",
                 "Memory that those messages and their events keep",
             ),
-            consumers,
+            consumers: AtomicUsize::new(consumers.into()),
+            finished: AtomicU64::new(0),
             backlog_at_start: OnceLock::new(),
         }
     }
 
     pub(crate) fn note_backlog(&self, messages: u64) {
-        self.backlog_at_start.get_or_init(|| messages);
+        self.backlog_at_start.get_or_init(|| messages.into());
+    }
+
+    /// Adds one consumer's own part, as each partition of a super stream has.
+    pub(crate) fn add_backlog(&self, messages: u64) {
+        self.backlog_at_start.get_or_init(AtomicU64::default).fetch_add(messages, Relaxed);
+    }
+
+    /// How many consumers the source has when all is well.
+    pub(crate) fn consumers(&self) -> usize {
+        self.consumers.load(Relaxed)
+    }
+
+    pub(crate) fn set_consumers(&self, count: usize) {
+        self.consumers.store(count, Relaxed);
     }
 
     /// The messages that were received and are no longer in flight.
     pub(crate) fn settled(&self) -> u64 {
         self.messages.get().saturating_sub(self.in_flight_messages.0.load(Relaxed))
+    }
+
+    /// A consumer has read its range, and no longer needs to be subscribed.
+    pub(crate) fn note_finished(&self) {
+        self.finished.fetch_add(1, Relaxed);
     }
 
     pub(crate) fn has_consumer(&self) -> bool {
@@ -203,6 +229,8 @@ pub struct Snapshot {
     pub retries: u64,
     /// The connections lost.
     pub reconnects: u64,
+    /// The messages that a stream's retention removed before they were read.
+    pub removed: u64,
     /// The messages received and not yet settled.
     pub in_flight: u64,
     /// The messages that were waiting at the first connection, if every broker has said.
@@ -224,9 +252,10 @@ impl Monitor {
         };
         let events = sources.iter().flat_map(|stats| &stats.events);
         Snapshot {
-            is_ready: sources
-                .iter()
-                .all(|stats| stats.consuming.0.load(Relaxed) == u64::from(stats.consumers)),
+            is_ready: sources.iter().all(|stats| {
+                stats.consuming.0.load(Relaxed) + stats.finished.load(Relaxed)
+                    == stats.consumers() as u64
+            }),
             messages: sum(|stats| &stats.messages.0),
             bytes: sum(|stats| &stats.bytes.0),
             events: events.map(|counter| counter.0.load(Relaxed)).sum(),
@@ -238,8 +267,12 @@ impl Monitor {
             redeliveries: sum(|stats| &stats.redeliveries.0),
             retries: sum(|stats| &stats.retries.0),
             reconnects: sum(|stats| &stats.reconnects.0),
+            removed: sum(|stats| &stats.removed.0),
             in_flight: sum(|stats| &stats.in_flight_messages.0),
-            backlog_at_start: sources.iter().map(|stats| stats.backlog_at_start.get()).sum(),
+            backlog_at_start: sources
+                .iter()
+                .map(|stats| Some(stats.backlog_at_start.get()?.load(Relaxed)))
+                .sum(),
         }
     }
 

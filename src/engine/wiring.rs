@@ -107,7 +107,7 @@ impl Wiring {
 
     /// The memory that a message may take without [waiting its turn](Self::turn_for_large_message).
     pub(super) fn message_share(&self) -> Option<usize> {
-        (self.source.policy.consumers > 1).then(|| MIN_MESSAGE_SHARE.max(self.max_bytes() / 2))
+        (self.stats.consumers() > 1).then(|| MIN_MESSAGE_SHARE.max(self.max_bytes() / 2))
     }
 
     /// One message is always taken whole, however large. This keeps that to one for the source,
@@ -131,8 +131,7 @@ impl Wiring {
 
     /// Each consumer's part of `max_in_flight_bytes`.
     pub(super) fn max_bytes(&self) -> usize {
-        let policy = &self.source.policy;
-        policy.max_in_flight_bytes / usize::from(policy.consumers)
+        self.source.policy.max_in_flight_bytes / self.stats.consumers()
     }
 }
 

@@ -11,7 +11,7 @@ pub use registry::Registry;
 
 use crate::{
     Error, Monitor, Replayed, Source,
-    config::{ConfigError, StatusConfig},
+    config::{ConfigError, StatusConfig, StreamRange},
     engine::{quarantine::replay_source, run_source},
     sink::Sink,
     transform::Transform,
@@ -88,6 +88,17 @@ impl Pipeline {
             sink: Box::new(sink),
         });
         self
+    }
+
+    /// Has every source read only this part of its stream, so that the run ends by itself.
+    /// See [`Source::with_range`].
+    pub fn with_range(mut self, range: StreamRange) -> Result<Self, ConfigError> {
+        let ranged = self.sources.into_iter().map(|source| {
+            let key = format!("sources.{}", source.name());
+            source.with_range(range).map_err(|error| error.under(&key))
+        });
+        self.sources = ranged.collect::<Result<_, _>>()?;
+        Ok(self)
     }
 
     /// The sources.

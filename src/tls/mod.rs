@@ -43,7 +43,12 @@ impl TlsClient {
         if tls.is_some() && urls.iter().any(|url| !url.tls) {
             return Err(ConfigError::new(
                 "tls",
-                "an `amqp://` URL is not encrypted; write `amqps://`, or remove `tls`",
+                match urls.iter().any(|url| url.is_stream && !url.tls) {
+                    true => {
+                        "a `rabbitmq-stream://` URL is not encrypted; write `rabbitmq-stream+tls://`, or remove `tls`"
+                    }
+                    false => "an `amqp://` URL is not encrypted; write `amqps://`, or remove `tls`",
+                },
             ));
         }
         let is_external = |url: &BrokerUrl| url.auth_mechanism == Some(AuthMechanism::External);

@@ -20,6 +20,9 @@ pub struct Broker {
     /// Its nodes, if it is a cluster.
     #[arg(long, env = "AMQP_URLS", hide_env_values = true, value_delimiter = ' ')]
     node_urls: Vec<String>,
+    /// The same nodes, over the stream protocol.
+    #[arg(long, env = "STREAM_URLS", hide_env_values = true, value_delimiter = ' ')]
+    stream_urls: Vec<String>,
 }
 
 impl Broker {
@@ -29,6 +32,10 @@ impl Broker {
 
     pub fn urls(&self) -> &[String] {
         if self.is_cluster() { &self.node_urls } else { std::slice::from_ref(&self.url) }
+    }
+
+    pub fn stream_urls(&self) -> &[String] {
+        &self.stream_urls
     }
 
     pub fn folder(&self) -> &Path {

@@ -5,6 +5,7 @@ mod producer;
 mod proxy;
 mod rig;
 mod scenario;
+mod super_stream;
 mod supervised;
 mod tally;
 mod worker;
@@ -65,7 +66,11 @@ pub async fn run(options: Options) -> Result<()> {
         play(scenario, &options, folder, log).await
     })
     .await?;
-    if !options.broker.is_cluster() {
+    if options.broker.is_cluster() {
+        let play =
+            async |folder: &Path, log: &File| super_stream::play(&options, folder, log).await;
+        attempt(super_stream::NAME, &options, play).await?;
+    } else {
         let play = async |folder: &Path, log: &File| supervised::play(&options, folder, log).await;
         attempt(supervised::NAME, &options, play).await?;
     }

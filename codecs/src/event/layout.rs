@@ -16,6 +16,8 @@ pub enum MetadataField {
     ExchangeBytes,
     /// The stream offset or delivery tag.
     Offset,
+    /// The partition of a super stream.
+    Partition,
     /// The headers.
     Headers,
     /// The properties.
@@ -39,6 +41,8 @@ pub struct Layout {
     timestamp_field: TimestampField,
     /// The same places and `headers`, if the headers have no place here and that name is free.
     with_headers: Option<Arc<Layout>>,
+    /// It is the same for all the messages of a consumer, so it is kept here.
+    pub(super) partition: Option<Text>,
 }
 
 /// Two pieces of metadata were given the same place, or one a place inside the other.
@@ -52,7 +56,7 @@ pub struct LayoutConflict {
 }
 
 /// A name in the layout, with what stands under it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Place {
     pub name: Text,
     /// `"name":`
@@ -60,7 +64,7 @@ pub(crate) struct Place {
     pub content: PlaceContent,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum PlaceContent {
     Field(MetadataField),
     Object(Vec<Place>),
@@ -129,6 +133,7 @@ impl Layout {
             nested,
             timestamp_field: TimestampField::default(),
             with_headers: None,
+            partition: None,
         })
     }
 
@@ -148,6 +153,14 @@ impl Layout {
     pub(crate) fn may_concern(&self, name: &[u8]) -> bool {
         let lengths = |initial: &u8| self.lengths_by_initial[usize::from(*initial)];
         name.first().map_or(0, lengths) & length_bit(name) != 0
+    }
+
+    /// The same layout, for the messages of one partition of a super stream.
+    #[must_use]
+    pub fn with_partition(&self, name: &str) -> Self {
+        let with_headers =
+            self.with_headers.as_ref().map(|layout| layout.with_partition(name).into());
+        Self { partition: Some(name.into()), with_headers, ..self.clone() }
     }
 
     /// What a producer's top-level field with this name claims.

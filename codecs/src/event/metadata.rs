@@ -27,6 +27,11 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// The partition that the message came from, if the source reads a super stream.
+    pub fn partition(&self) -> Option<&str> {
+        self.layout.partition.as_deref()
+    }
+
     /// The value that is written for `field`, if this message has one.
     pub(crate) fn value(&self, field: MetadataField) -> Option<Value> {
         let repaired = |text: &RawText| Text::repair(text.0.clone()).0.into();
@@ -37,6 +42,7 @@ impl Metadata {
             MetadataField::Exchange => Some(repaired(&self.exchange)),
             MetadataField::ExchangeBytes => exact(&self.exchange),
             MetadataField::Offset => Some(self.offset.into()),
+            MetadataField::Partition => self.layout.partition.clone().map(Value::from),
             MetadataField::Headers => Some(self.headers.clone().into()),
             MetadataField::Properties => Some(self.properties.clone().into()),
             MetadataField::SourceType => Some(Text::from_static("amqp").into()),

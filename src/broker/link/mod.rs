@@ -8,6 +8,8 @@ mod original;
 mod pipe;
 mod properties;
 mod spool;
+#[cfg(feature = "amqp10")]
+pub(crate) mod stream;
 
 use std::sync::Arc;
 
@@ -54,6 +56,18 @@ pub(crate) trait Link: Send {
     /// After how many deliveries this broker drops a message, unless the queue has its own limit.
     fn delivery_limit(&self) -> u64 {
         RABBITMQ.delivery_limit
+    }
+
+    /// Whether its stream can be looked at with a [`Probe`](super::topology::stream_probe::Probe).
+    /// An event hub's partition has no last chunk, and allows only a few readers.
+    fn can_be_probed(&self) -> bool {
+        true
+    }
+
+    /// How many messages a stream's retention has removed unread since the last call, if this
+    /// link can tell.
+    fn take_removed(&mut self) -> u64 {
+        0
     }
 
     /// Asks the broker to send no more. What is on its way still arrives.
@@ -167,8 +181,27 @@ pub(crate) struct LinkOptions<'a> {
     pub prefetch: u16,
     /// The prefetch for a queue that [starts small](QueueKind::starts_small).
     pub first_prefetch: u16,
+    /// The bytes that may arrive beyond the prefetch, where the broker does not count messages.
+    #[cfg_attr(
+        not(feature = "amqp10"),
+        allow(dead_code, reason = "it is for the stream protocol")
+    )]
+    pub read_ahead_bytes: usize,
     /// Where to start, if the queue turns out to be a stream.
     pub start: StreamOffset,
+}
+
+impl<'a> LinkOptions<'a> {
+    pub(crate) fn new(
+        endpoint: &'a Endpoint,
+        subscription: &'a Subscription,
+        prefetch: u16,
+        start: StreamOffset,
+    ) -> Self {
+        const READ_AHEAD_BYTES: usize = 2 << 20;
+        let (first_prefetch, read_ahead_bytes) = (prefetch, READ_AHEAD_BYTES);
+        Self { endpoint, subscription, prefetch, first_prefetch, read_ahead_bytes, start }
+    }
 }
 
 pub(crate) struct Opened {
@@ -197,6 +230,8 @@ pub(crate) async fn open(options: &LinkOptions<'_>) -> Result<Opened, BrokerErro
     match options.endpoint.protocol {
         #[cfg(feature = "amqp10")]
         Protocol::Amqp10 => amqp10::open(options).await,
+        #[cfg(feature = "amqp10")]
+        Protocol::Stream => stream::open(options).await,
         _ => amqp091::open(options).await,
     }
 }
@@ -209,6 +244,10 @@ pub(crate) async fn check(
     match endpoint.protocol {
         #[cfg(feature = "amqp10")]
         Protocol::Amqp10 => amqp10::check(endpoint, subscription).await,
+        #[cfg(feature = "amqp10")]
+        Protocol::Stream => {
+            stream::check(endpoint, subscription).await.map(|()| Checked::Everything)
+        }
         _ => amqp091::check(endpoint, subscription).await.map(|()| Checked::Everything),
     }
 }
@@ -219,10 +258,26 @@ pub(crate) async fn find_queue(
     subscription: &Subscription,
 ) -> Result<(), BrokerError> {
     let queue = &subscription.topology.queue;
+    #[cfg(feature = "amqp10")]
+    if endpoint.protocol == Protocol::Stream {
+        return stream::find_stream(endpoint, queue).await;
+    }
     if has_topology(endpoint).await? {
         admin::briefly(endpoint, async |admin| admin.find_queue(queue).await).await?;
     }
     Ok(())
+}
+
+/// The names of a super stream's partitions. There is at least one.
+#[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "it is never called"))]
+pub(crate) async fn partitions(
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+) -> Result<Vec<String>, BrokerError> {
+    #[cfg(feature = "amqp10")]
+    return stream::partitions(endpoint, &subscription.topology.queue).await;
+    #[cfg(not(feature = "amqp10"))]
+    Err(BrokerError::refused("this build has no stream protocol"))
 }
 
 /// AMQP 1.0 has no topology, but RabbitMQ also speaks 0-9-1 on the same port.

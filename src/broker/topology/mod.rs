@@ -8,6 +8,7 @@ use std::{path::Path, time::Duration};
 
 use node::{NodeBinding, ResolvedNode};
 
+use super::link::QueueKind;
 use crate::config::{
     Address, Arguments, Binding, ConfigError, ExchangeConfig, Filter, QueueConfig, SourceConfig,
     SubscriptionConfig, check_name,
@@ -27,6 +28,8 @@ pub(crate) struct Topology {
     pub is_private: bool,
     /// Whether a private queue is deleted at a stop with whatever it still has.
     pub is_disposable: bool,
+    /// The queue's kind, if that is known without asking the broker.
+    pub known_kind: Option<QueueKind>,
     pub declare_queue: Option<Declaration<QueueConfig>>,
     pub exchanges: Vec<Declaration<ExchangeConfig>>,
     pub bindings: Vec<Binding>,
@@ -84,6 +87,7 @@ impl Topology {
         Ok(Self {
             is_queue_node: node.address.is_none(),
             durable_subscription: config.subscription.clone(),
+            known_kind: declare_queue.as_ref().and_then(|queue| declared_kind(&queue.config)),
             node: node.address.unwrap_or_else(|| queue.clone()),
             is_raw_node: node.is_raw,
             node_binding: node.binding,
@@ -96,6 +100,20 @@ impl Topology {
             exchanges,
             bindings,
         })
+    }
+
+    /// Only names a stream that is known to exist.
+    pub(super) fn of_stream(&self, name: &str) -> Self {
+        Self {
+            queue: name.into(),
+            known_kind: Some(QueueKind::Stream),
+            declare_queue: None,
+            exchanges: Vec::new(),
+            bindings: Vec::new(),
+            node_binding: None,
+            filters: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// Whether it only names a queue that must exist.
@@ -129,13 +147,14 @@ impl Topology {
     }
 
     /// False if the declaration shows that the queue is no stream.
+    #[cfg(feature = "amqp10")]
     pub(crate) fn may_be_stream(&self) -> bool {
-        self.queue_argument("x-queue-type").is_none_or(|kind| kind == "stream")
+        self.known_kind.is_none_or(|kind| kind == QueueKind::Stream)
     }
 
     /// True if the declaration shows that the queue is a classic one.
     pub(crate) fn is_classic(&self) -> bool {
-        self.queue_argument("x-queue-type").is_some_and(|kind| kind == "classic")
+        self.known_kind == Some(QueueKind::Classic)
     }
 
     fn queue_argument(&self, name: &str) -> Option<&serde_json::Value> {
@@ -151,6 +170,14 @@ impl<T> Declaration<T> {
     fn if_missing(config: T) -> Self {
         Self { config, only_if_missing: true }
     }
+}
+
+fn declared_kind(queue: &QueueConfig) -> Option<QueueKind> {
+    Some(match queue.arguments.get("x-queue-type")?.as_str()? {
+        "classic" => QueueKind::Classic,
+        "stream" => QueueKind::Stream,
+        _ => QueueKind::Other,
+    })
 }
 
 fn key_for_rabbitmq(config: &SourceConfig) -> Option<&'static str> {

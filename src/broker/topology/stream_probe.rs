@@ -1,52 +1,176 @@
-//! Finds out whether a stream was made anew since its position was stored.
+//! Asks what a stream holds, in any protocol, by subscribing for a moment.
 //!
-//! Offsets then count from 0 again, and the broker silently holds back every message before the
-//! one that is asked for. No request tells where a stream ends, so this asks for the last message
-//! that was read. The stream that had it still has it, or a later one.
+//! No AMQP request tells where a stream begins or ends, and the broker says nothing when it is
+//! asked for an offset that the stream has not reached. So "nothing" is an answer only after the
+//! broker has confirmed the end of the subscription, and a network that pauses is waited for.
 
-use tokio::time::timeout;
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, timeout};
 
 use crate::{
     BrokerError,
-    broker::link::{self, LinkOptions, Opened, QueueKind, Subscribed},
-    broker::{Endpoint, Subscription},
-    config::StreamOffset,
+    broker::{
+        Endpoint, Subscription,
+        link::{self, Delivery, Envelope, Link, LinkOptions, Opened, Subscribed},
+        transport::step,
+    },
+    config::{Protocol, StreamOffset},
 };
 
-/// A broker that is only slow costs duplicates here, and never a message.
-pub(crate) async fn is_new(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-    next_offset: u64,
-) -> Result<bool, BrokerError> {
-    let Some(last_read) = next_offset.checked_sub(1) else {
-        return Ok(false);
-    };
-    // Subscribing would declare a missing stream, and new messages could then pass for old ones.
-    if subscription.topology.declare_queue.is_some() {
-        match link::find_queue(endpoint, subscription).await {
-            Err(error) if error.is_missing_queue() => return Ok(true),
-            found => found?,
+/// Over AMQP 0-9-1, the broker may confirm a cancellation before it has looked at the stream. So a
+/// probe first waits this much longer than it took to subscribe.
+const FIRST_MESSAGE_WAIT: Duration = Duration::from_millis(200);
+
+/// A digest covers the length of a body and this much of it.
+const MAX_DIGESTED_BYTES: usize = 16 << 10;
+
+/// A message that a stream was seen to hold. A stream with another at that offset is another stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SeenMessage {
+    /// The message's offset.
+    pub offset: u64,
+    /// The encoding that the message came in, a colon, and a hash of its body, id and timestamp.
+    pub digest: String,
+}
+
+/// Looks at one stream through one endpoint.
+#[derive(Clone)]
+pub(crate) struct Probe {
+    target: Arc<(Endpoint, Subscription)>,
+    is_filtered: bool,
+}
+
+/// A start that moves with the stream, as the number that it stands for now.
+pub(crate) struct Pinned {
+    pub offset: u64,
+    /// The stream's last message.
+    pub last: Option<SeenMessage>,
+}
+
+/// What one subscription showed.
+#[derive(Default)]
+pub(crate) struct Sighting {
+    pub first: Option<SeenMessage>,
+    pub last: Option<SeenMessage>,
+    /// How many messages the stream's leader counted a few seconds ago, if the broker says.
+    pub counted: u64,
+}
+
+impl SeenMessage {
+    pub(crate) fn of(Delivery { body, metadata, envelope, .. }: &Delivery) -> Self {
+        let body = body.bytes();
+        let mut hash = Sha256::new_with_prefix((body.len() as u64).to_be_bytes());
+        hash.update(&body[..body.len().min(MAX_DIGESTED_BYTES)]);
+        for value in ["message_id", "timestamp"].map(|name| metadata.properties.get(name)) {
+            hash.update([0]);
+            value.into_iter().for_each(|value| hash.update(value.to_text().as_bytes()));
+        }
+        let encoding = if matches!(envelope, Envelope::Amqp091(_)) { "0-9-1" } else { "1.0" };
+        let digest = format!("{encoding}:{}", const_hex::encode(&hash.finalize()[..8]));
+        Self { offset: metadata.offset, digest }
+    }
+
+    /// The broker converts a message for AMQP 0-9-1, so its digest there may be another.
+    pub(crate) fn is_comparable(&self, other: &Self) -> bool {
+        self.digest.split(':').next() == other.digest.split(':').next()
+    }
+}
+
+impl Probe {
+    /// The queue must be known to be a stream.
+    pub(crate) fn new(endpoint: &Endpoint, subscription: &Subscription) -> Self {
+        Self {
+            target: Arc::new((endpoint.clone(), subscription.for_probe())),
+            is_filtered: !subscription.topology.filters.is_empty(),
         }
     }
-    let options = LinkOptions {
-        endpoint,
-        subscription,
-        prefetch: 1,
-        first_prefetch: 1,
-        start: StreamOffset::Number(last_read),
-    };
-    let Opened { mut link, kind, .. } = link::open(&options).await?;
-    let is_stream = kind == QueueKind::Stream;
-    let mut arrivals = Vec::new();
-    if is_stream
-        && let Ok(received) =
-            timeout(endpoint.url.timeout / 2, link.receive(Some(&mut arrivals))).await
-        && received? == Subscribed::No
-    {
-        return Err(BrokerError::unavailable("the broker cancelled the consumer"));
+
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.target.0
     }
-    // An orderly close shows that the silence was not that of a dead connection.
-    link.close().await?;
-    Ok(is_stream && arrivals.is_empty())
+
+    /// Whether the source has filters. The probe itself sees every message.
+    pub(crate) fn is_filtered(&self) -> bool {
+        self.is_filtered
+    }
+
+    /// The first message that a reader from `start` would get now.
+    pub(crate) async fn first_from(
+        &self,
+        start: StreamOffset,
+    ) -> Result<Option<SeenMessage>, BrokerError> {
+        Ok(self.look(start, 1).await?.first)
+    }
+
+    /// The stream's last chunk, and whatever follows it meanwhile.
+    pub(crate) async fn end(&self) -> Result<Sighting, BrokerError> {
+        self.look(StreamOffset::Last, u16::MAX).await
+    }
+
+    /// Returns `None` for a start that does not move with the stream.
+    pub(crate) async fn pin(&self, start: StreamOffset) -> Result<Option<Pinned>, BrokerError> {
+        if matches!(start, StreamOffset::First | StreamOffset::Number(0)) {
+            return Ok(None);
+        }
+        let Sighting { first, last, .. } = self.end().await?;
+        let next = last.as_ref().map_or(0, |last| last.offset + 1);
+        let found = match start {
+            StreamOffset::Number(offset) => {
+                if offset > next {
+                    tracing::warn!(
+                        "`stream.offset` is {offset}, past the stream's end at {next}, so the messages in between will be skipped"
+                    );
+                }
+                return Ok(None);
+            }
+            StreamOffset::Time(_) if next > 0 => self.first_from(start).await?,
+            StreamOffset::Last => first,
+            _ => None,
+        };
+        Ok(Some(Pinned { offset: found.map_or(next, |found| found.offset), last }))
+    }
+
+    /// Reads up to `prefetch` of the messages that are there now.
+    async fn look(&self, start: StreamOffset, prefetch: u16) -> Result<Sighting, BrokerError> {
+        let ((endpoint, subscription), began) = (&*self.target, Instant::now());
+        let options = LinkOptions::new(endpoint, subscription, prefetch, start);
+        let Opened { mut link, ready_messages, .. } = link::open(&options).await?;
+        let mut sighting = Sighting { counted: ready_messages.unwrap_or(0), ..Sighting::default() };
+        let limit = endpoint.url.timeout;
+        let must_come =
+            sighting.counted > 0 && matches!(start, StreamOffset::First | StreamOffset::Last);
+        let wait = match endpoint.protocol {
+            // It sends what it has before it answers anything else.
+            Protocol::Stream => Duration::ZERO,
+            _ if must_come => limit / 2,
+            _ => FIRST_MESSAGE_WAIT + began.elapsed(),
+        };
+        if let Ok(subscribed) = timeout(wait, sighting.receive(&mut *link)).await
+            && subscribed? == Subscribed::No
+        {
+            return Err(BrokerError::unavailable("the broker cancelled the consumer"));
+        }
+        if sighting.first.is_none() || prefetch > 1 {
+            link.unsubscribe();
+            let action = "looking at the stream";
+            while step(limit, action, sighting.receive(&mut *link)).await? == Subscribed::Yes {}
+        }
+        link.close().await?;
+        Ok(sighting)
+    }
+}
+
+impl Sighting {
+    async fn receive(&mut self, link: &mut dyn Link) -> Result<Subscribed, BrokerError> {
+        let mut arrivals = Vec::new();
+        let subscribed = link.receive(Some(&mut arrivals)).await?;
+        if let Some((first, last)) = arrivals.first().zip(arrivals.last()) {
+            self.first.get_or_insert_with(|| SeenMessage::of(first));
+            self.last = Some(SeenMessage::of(last));
+        }
+        Ok(subscribed)
+    }
 }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use super::{Claim, Position, PositionStore, StreamKey};
+use super::{Checkpoint, Claim, Position, PositionStore, StreamKey};
 use crate::{
     BoxError,
     data_dir::{DataDir, file_stem},
@@ -29,7 +29,7 @@ struct Record {
     #[serde(flatten)]
     key: StreamKey,
     #[serde(flatten)]
-    position: Position,
+    checkpoint: Checkpoint,
 }
 
 impl FileStore {
@@ -47,6 +47,14 @@ impl FileStore {
 #[async_trait]
 impl PositionStore for FileStore {
     async fn load(&self, key: &StreamKey) -> Result<Option<Position>, BoxError> {
+        Ok(self.load_checkpoint(key).await?.map(|checkpoint| checkpoint.position))
+    }
+
+    async fn save(&self, key: &StreamKey, position: Position) -> Result<(), BoxError> {
+        self.save_checkpoint(key, position.into()).await
+    }
+
+    async fn load_checkpoint(&self, key: &StreamKey) -> Result<Option<Checkpoint>, BoxError> {
         let (path, key) = (self.path(key)?, key.clone());
         spawn_blocking(move || match fs::read(&path) {
             Ok(bytes) => parse(&bytes, &key).map(Some).map_err(|cause| {
@@ -76,11 +84,17 @@ impl PositionStore for FileStore {
         Ok(Box::new(lock.await??))
     }
 
-    async fn save(&self, key: &StreamKey, position: Position) -> Result<(), BoxError> {
+    async fn save_checkpoint(
+        &self,
+        key: &StreamKey,
+        checkpoint: Checkpoint,
+    ) -> Result<(), BoxError> {
         let path = self.path(key)?;
-        let record =
-            serde_json::to_string(&Record { version: FORMAT_VERSION, key: key.clone(), position })?
-                + "\n";
+        let record = serde_json::to_string(&Record {
+            version: FORMAT_VERSION,
+            key: key.clone(),
+            checkpoint,
+        })? + "\n";
         spawn_blocking(move || {
             replace(&path, &record).map_err(|error| failure("write", &path, &error))
         })
@@ -88,7 +102,7 @@ impl PositionStore for FileStore {
     }
 }
 
-fn parse(bytes: &[u8], key: &StreamKey) -> Result<Position, BoxError> {
+fn parse(bytes: &[u8], key: &StreamKey) -> Result<Checkpoint, BoxError> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
@@ -105,10 +119,10 @@ fn parse(bytes: &[u8], key: &StreamKey) -> Result<Position, BoxError> {
         Record { key: other, .. } if other != *key => {
             Err("it is for another source or stream".into())
         }
-        Record { position: Position::NextOffset(offset), .. } if i64::try_from(offset).is_err() => {
-            Err("the offset is out of range".into())
-        }
-        Record { position, .. } => Ok(position),
+        Record {
+            checkpoint: Checkpoint { position: Position::NextOffset(offset), .. }, ..
+        } if i64::try_from(offset).is_err() => Err("the offset is out of range".into()),
+        Record { checkpoint, .. } => Ok(checkpoint),
     }
 }
 

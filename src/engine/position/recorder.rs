@@ -5,20 +5,19 @@ use tokio::{sync::watch, task::JoinHandle, time::sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::{Claim, FileStore, Position, PositionStore, StreamKey};
-use crate::{BoxError, Error, broker::Connector, config::StreamOffset, engine::SourceParts};
+use super::{Checkpoint, Claim, FileStore, Position, PositionStore, SeenMessage, StreamKey};
+use crate::{BoxError, Error, broker::Subscription, config::StreamOffset, engine::SourceParts};
 
 /// After a crash, what was confirmed in about this time is read again.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
 
 /// One consumer's position: it says where to subscribe, and saves progress in the background.
 pub(crate) struct Recorder {
-    store: Arc<dyn PositionStore>,
+    /// There is none for a range, nor for a group, whose position the broker keeps.
+    store: Option<Arc<dyn PositionStore>>,
     key: StreamKey,
     configured: StreamOffset,
-    position: watch::Sender<Option<Position>>,
-    /// When the latest subscription began.
-    subscribed_at: Timestamp,
+    progress: watch::Sender<Progress>,
     /// Whether the queue was missing, so that all that it holds came after the source started.
     was_missing: bool,
     /// It matters only if the queue turns out to be a stream.
@@ -26,84 +25,102 @@ pub(crate) struct Recorder {
     saver: Option<(JoinHandle<Result<(), BoxError>>, DropGuard)>,
 }
 
+/// What is known so far of a [`Checkpoint`].
+#[derive(Clone, Debug, Default)]
+pub(super) struct Progress {
+    position: Option<Position>,
+    pub last_seen: Option<SeenMessage>,
+}
+
+impl Progress {
+    /// Nothing has been read of a new stream.
+    pub(super) fn start() -> Self {
+        Self { position: Some(Position::NextOffset(0)), last_seen: None }
+    }
+}
+
 impl Recorder {
-    pub(crate) fn new(source: &SourceParts) -> Self {
-        let Connector { endpoints, subscription } = &source.connector;
+    pub(super) fn new(source: &SourceParts, subscription: &Subscription) -> Self {
+        let files = || Arc::new(FileStore { data_dir: subscription.data_dir.clone() }) as _;
+        let is_stored = subscription.range.is_none() && subscription.group().is_none();
         Self {
-            store: source
-                .positions
-                .clone()
-                .unwrap_or_else(|| Arc::new(FileStore { data_dir: subscription.data_dir.clone() })),
+            store: is_stored.then(|| source.positions.clone().unwrap_or_else(files)),
             key: StreamKey {
                 source: source.name.clone(),
-                virtual_host: endpoints[0].url.virtual_host.clone(),
+                virtual_host: source.connector.endpoints[0].url.virtual_host.clone(),
                 stream: subscription.topology.queue.clone(),
             },
-            configured: subscription.stream.unwrap_or_default().offset,
-            position: watch::Sender::new(None),
-            subscribed_at: Timestamp::now(),
+            configured: subscription
+                .stream
+                .as_ref()
+                .map(|stream| stream.offset)
+                .unwrap_or_default(),
+            progress: watch::Sender::default(),
             was_missing: false,
             load_error: None,
             saver: None,
         }
     }
 
+    /// Reads the stored position, unless this consumer has taken it over already.
+    pub(super) async fn load(&mut self) {
+        let Some(store) = self.store.as_ref().filter(|_| self.saver.is_none()) else { return };
+        let (progress, error) = match store.load_checkpoint(&self.key).await {
+            Ok(Some(Checkpoint { position, last_seen })) => {
+                (Progress { position: Some(position), last_seen }, None)
+            }
+            other => (Progress::default(), other.err()),
+        };
+        self.progress.send_replace(progress);
+        self.load_error = error;
+    }
+
     /// Where to subscribe, if the queue is a stream.
-    pub(crate) async fn start(&mut self) -> StreamOffset {
-        if self.saver.is_none() {
-            let loaded = self.store.load(&self.key).await;
-            self.position.send_replace(loaded.as_ref().ok().copied().flatten());
-            self.load_error = loaded.err();
-        }
-        self.subscribed_at = Timestamp::now();
-        match *self.position.borrow() {
-            Some(Position::NextOffset(offset)) => StreamOffset::Number(offset),
-            Some(Position::WaitingSince(time)) => StreamOffset::Time(time),
-            None if self.was_missing && self.starts_at_end() => StreamOffset::Number(0),
-            None => self.configured,
+    pub(super) fn start(&self) -> StreamOffset {
+        match (self.progress.borrow().position, self.configured) {
+            (Some(Position::NextOffset(offset)), _) => StreamOffset::Number(offset),
+            (Some(Position::WaitingSince(time)), _) => StreamOffset::Time(time),
+            (None, StreamOffset::Next | StreamOffset::Last | StreamOffset::Time(_))
+                if self.was_missing =>
+            {
+                StreamOffset::Number(0)
+            }
+            (None, configured) => configured,
         }
     }
 
-    /// The old stream is gone. One that gets its name is all new, and counts from 0 again, so
-    /// the broker would silently hold back every message before the old position.
-    pub(crate) async fn note_new_stream(&mut self) -> Result<(), Error> {
+    /// The old stream is gone. One that gets its name is all new, and counts from 0 again.
+    pub(crate) async fn note_missing_stream(&mut self) -> Result<(), Error> {
         self.was_missing = true;
-        if self.position.borrow().is_none() {
+        if self
+            .progress
+            .borrow()
+            .position
+            .is_none_or(|position| position == Position::NextOffset(0))
+        {
             return Ok(());
         }
+        tracing::warn!("the stream is gone, so the next one of its name is read from its start");
         // Saved now, since the run may end before the new stream is there.
-        self.record(0);
+        self.start_over();
         self.follow().await
     }
 
-    /// The offset to resume at, if a message has come.
-    pub(crate) fn next_offset(&self) -> Option<u64> {
-        match *self.position.borrow() {
-            Some(Position::NextOffset(offset)) => Some(offset),
-            _ => None,
-        }
-    }
-
     /// The queue is a stream: takes the key, and starts saving.
-    pub(crate) async fn follow(&mut self) -> Result<(), Error> {
-        if self.saver.is_some() {
+    pub(super) async fn follow(&mut self) -> Result<(), Error> {
+        let Some(store) = self.store.clone().filter(|_| self.saver.is_none()) else {
             return Ok(());
-        }
+        };
         if let Some(error) = self.load_error.take() {
             return Err(self.failure(error));
         }
-        let claim = self.store.claim(&self.key).await.map_err(|error| self.failure(error))?;
-        let (mut positions, done) = (self.position.subscribe(), CancellationToken::new());
-        positions.mark_changed();
-        // Asking for the end again after a lost connection would skip what came in between.
-        if self.position.borrow().is_none() && self.starts_at_end() {
-            self.position.send_replace(Some(match self.was_missing {
-                true => Position::NextOffset(0),
-                false => Position::WaitingSince(self.subscribed_at),
-            }));
+        let claim = store.claim(&self.key).await.map_err(|error| self.failure(error))?;
+        if self.was_missing && self.start() == StreamOffset::Number(0) {
+            self.record(0);
         }
-        let saver =
-            keep_saving(self.store.clone(), self.key.clone(), claim, positions, done.clone());
+        let (mut progress, done) = (self.progress.subscribe(), CancellationToken::new());
+        progress.mark_changed();
+        let saver = keep_saving(store, self.key.clone(), claim, progress, done.clone());
         self.saver = Some((tokio::spawn(saver.in_current_span()), done.drop_guard()));
         Ok(())
     }
@@ -111,11 +128,51 @@ impl Recorder {
     /// Everything before `offset` is confirmed.
     pub(crate) fn record(&self, offset: u64) {
         let next = Position::NextOffset(offset);
-        self.position.send_if_modified(|position| position.replace(next) != Some(next));
+        self.progress.send_if_modified(|progress| progress.position.replace(next) != Some(next));
+    }
+
+    /// If it starts at the end, notes the time for want of an offset.
+    pub(super) fn wait_since(&self, time: Timestamp) {
+        let starts_at_end = match self.start() {
+            StreamOffset::Time(start) => start > time,
+            start => start == StreamOffset::Next,
+        };
+        if starts_at_end {
+            self.progress
+                .send_modify(|progress| progress.position = Some(Position::WaitingSince(time)));
+        }
+    }
+
+    pub(super) fn remember(&self, seen: SeenMessage) {
+        self.progress.send_modify(|progress| progress.last_seen = Some(seen));
+    }
+
+    pub(super) fn start_over(&self) {
+        self.progress.send_replace(Progress::start());
+    }
+
+    /// The offset to resume at, if it is known as a number.
+    pub(super) fn next_offset(&self) -> Option<u64> {
+        match self.progress.borrow().position {
+            Some(Position::NextOffset(offset)) => Some(offset),
+            _ => None,
+        }
+    }
+
+    pub(super) fn last_seen(&self) -> Option<SeenMessage> {
+        self.progress.borrow().last_seen.clone()
+    }
+
+    pub(super) fn progress(&self) -> watch::Sender<Progress> {
+        self.progress.clone()
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        self.store.is_some()
     }
 
     /// Saves the last position.
-    pub(crate) async fn finish(mut self) -> Result<(), Error> {
+    pub(super) async fn finish(mut self) -> Result<(), Error> {
         let Some((saver, done)) = self.saver.take() else {
             return Ok(());
         };
@@ -123,17 +180,15 @@ impl Recorder {
         saver.await.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| self.failure(error))
     }
 
-    fn starts_at_end(&self) -> bool {
-        match self.configured {
-            StreamOffset::Next | StreamOffset::Last => true,
-            StreamOffset::Time(time) => time > self.subscribed_at,
-            StreamOffset::First | StreamOffset::Number(_) => false,
-        }
-    }
-
     fn failure(&self, error: BoxError) -> Error {
         Error::Position { name: self.key.source.clone(), error }
     }
+}
+
+pub(super) fn report_other_stream(evidence: &str) {
+    tracing::warn!(
+        "this is another stream than the stored position is for, so it is read from its start: {evidence}"
+    );
 }
 
 /// A failed save loses nothing, so it is tried again. Only the last one is an error.
@@ -141,15 +196,15 @@ async fn keep_saving(
     store: Arc<dyn PositionStore>,
     key: StreamKey,
     _claim: Claim,
-    mut positions: watch::Receiver<Option<Position>>,
+    mut progress: watch::Receiver<Progress>,
     done: CancellationToken,
 ) -> Result<(), BoxError> {
     loop {
-        done.run_until_cancelled(positions.changed()).await;
+        done.run_until_cancelled(progress.changed()).await;
         let is_last = done.is_cancelled();
-        let position = *positions.borrow_and_update();
+        let Progress { position, last_seen } = progress.borrow_and_update().clone();
         let saved = match position {
-            Some(position) => store.save(&key, position).await,
+            Some(position) => store.save_checkpoint(&key, Checkpoint { position, last_seen }).await,
             None => Ok(()),
         };
         match saved {
@@ -159,7 +214,7 @@ async fn keep_saving(
                 tracing::warn!(
                     "the stream position is not saved, so a restart would repeat messages: {error}"
                 );
-                positions.mark_changed();
+                progress.mark_changed();
             }
         }
         done.run_until_cancelled(sleep(SAVE_INTERVAL)).await;

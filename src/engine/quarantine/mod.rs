@@ -79,7 +79,12 @@ impl Quarantine {
         };
         let virtual_host = &endpoints[0].url.virtual_host;
         let file = QuarantineFile::new(&subscription.data_dir, &source.name, virtual_host, &queue);
-        Self { endpoints: endpoints.clone(), queue, file: file.into(), writer: Mutex::default() }
+        Self {
+            endpoints: subscription.amqp_endpoints.clone(),
+            queue,
+            file: file.into(),
+            writer: Mutex::default(),
+        }
     }
 
     /// Returns once every record is safe, with whether each went to the queue and not the file.

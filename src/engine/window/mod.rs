@@ -9,13 +9,19 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::broker::link::{QueueKind, Resizing};
+use crate::{
+    broker::link::{QueueKind, Resizing},
+    config::Protocol,
+};
 
 /// The first window on a queue that counts deliveries.
 const FIRST: u16 = 32;
 
 /// Enough to keep a broker busy. Only a sink that is waiting for more gets a larger one.
 const STANDARD: u16 = 1000;
+
+/// The stream protocol is fast enough to need several batches under way at once.
+const STANDARD_FOR_STREAM_PROTOCOL: u16 = 4000;
 
 /// One message being worked on, and one on its way.
 const MIN: u16 = 2;
@@ -30,6 +36,7 @@ const MAX_HOLD: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug)]
 pub(super) struct Window {
     configured: Option<u16>,
+    standard: u16,
     /// The bytes that an automatic window should hold.
     budget: usize,
     /// The number and size of recent messages.
@@ -69,6 +76,7 @@ impl Window {
     pub(super) fn new(configured: Option<u16>, budget: usize, now: Instant) -> Self {
         Self {
             configured,
+            standard: STANDARD,
             budget,
             sample: (0, 0),
             current: STANDARD,
@@ -79,9 +87,16 @@ impl Window {
         }
     }
 
+    pub(super) fn for_protocol(self, protocol: Protocol) -> Self {
+        match protocol {
+            Protocol::Stream => Self { standard: STANDARD_FOR_STREAM_PROTOCOL, ..self },
+            _ => self,
+        }
+    }
+
     /// The window to subscribe with.
     pub(super) fn standard(&self) -> u16 {
-        self.configured.unwrap_or(STANDARD.min(self.fitting()))
+        self.configured.unwrap_or(self.standard.min(self.fitting()))
     }
 
     /// The window to subscribe with on a queue that counts deliveries, if the link can grow it.
@@ -92,7 +107,7 @@ impl Window {
     /// A link has subscribed.
     pub(super) fn start(&mut self, kind: QueueKind, resizing: Resizing, now: Instant) {
         self.current = if kind.starts_small(resizing) { self.first() } else { self.standard() };
-        self.max = if kind == QueueKind::Classic { MAX_CLASSIC } else { MAX_OTHER };
+        self.max = if kind == QueueKind::Other { MAX_OTHER } else { MAX_CLASSIC };
         (self.resizing, self.round, self.planned) = (resizing, Round::new(now), None);
     }
 

@@ -28,7 +28,7 @@ fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
 
 fn needs_missing_feature(yaml: &str) -> bool {
     let features = [
-        (cfg!(feature = "amqp10"), r#"protocol: ['"]?1\.0"#),
+        (cfg!(feature = "amqp10"), r#"protocol: ['"]?1\.0|rabbitmq-stream:"#),
         (cfg!(feature = "avro"), "codec: avro"),
         (cfg!(feature = "otlp"), "(codec|type): otlp"),
         (cfg!(feature = "protobuf"), "codec: protobuf"),

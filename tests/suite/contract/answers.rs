@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use amqp_source::sink::{self, Failure};
 
 use super::*;
-use crate::support::{Proxy, Withheld, for_each_link, for_each_protocol, runtime};
+use crate::support::{
+    Proxy, Withheld, for_each_link, for_each_protocol, over_the_stream_protocol, runtime,
+};
 
 for_each_link!(
     a_closure_gets_every_message_in_order,
@@ -16,6 +18,19 @@ for_each_link!(
     a_dropped_receipt_is_offered_again,
     only_the_failed_part_of_a_split_receipt_is_offered_again,
     three_consumers_share_a_queue,
+    a_message_waits_for_all_its_events,
+    a_clean_stop_makes_no_duplicates,
+);
+
+// The rest is about what only a queue does: sharing messages, and removing some out of their order.
+over_the_stream_protocol!(
+    a_closure_gets_every_message_in_order,
+    a_stream_of_batches_gets_every_message_in_order,
+    a_buffering_sink_is_flushed_and_may_answer_in_any_order,
+    a_window_of_one_never_stalls,
+    order_is_kept_through_retries,
+    a_dropped_receipt_is_offered_again,
+    only_the_failed_part_of_a_split_receipt_is_offered_again,
     a_message_waits_for_all_its_events,
     a_clean_stop_makes_no_duplicates,
 );
@@ -100,7 +115,7 @@ fn three_consumers_share_a_queue(protocol: Protocol) {
 }
 
 fn a_message_waits_for_all_its_events(protocol: Protocol) {
-    let (queue, withheld) = (Queue::classic(), Withheld::default());
+    let (queue, withheld) = (protocol.queue(), Withheld::default());
     queue.publish([r#"[{"n":0},{"n":1}]"#, r#"[{"n":2},{"n":3}]"#, r#"[{"n":4},{"n":5}]"#]);
     let host = Host::run(protocol.build(&queue, json!({"on_refused": "stop"})), withheld.clone());
     let parts = withheld.take(6).into_iter().flat_map(|all| all.split(|_, event| number(event)));
@@ -111,12 +126,14 @@ fn a_message_waits_for_all_its_events(protocol: Protocol) {
     // Refusing the last event ends the run in order, so that the acknowledgements arrive.
     kept.into_iter().for_each(|(_, part)| part.refuse("no"));
     host.failure();
-    queue.assert_left(1);
-    assert_eq!(queue.take_bodies(), [br#"[{"n":2},{"n":3}]"#]);
+    // A stream's position also keeps what comes after the message.
+    queue.assert_left(if queue.is_stream() { 2 } else { 1 });
+    assert_eq!(queue.take_bodies()[0], br#"[{"n":2},{"n":3}]"#);
 }
 
 fn a_clean_stop_makes_no_duplicates(protocol: Protocol) {
-    for queue in [Queue::classic(), Queue::quorum()] {
+    let quorum = (protocol != Protocol::STREAM).then(Queue::quorum);
+    for queue in [protocol.queue()].into_iter().chain(quorum) {
         let stored = Stored::default();
         queue.publish_numbered(0..1000);
         for goal in [1, 300, 600, 1000] {

@@ -7,7 +7,7 @@ use amqp_source::{
 };
 
 use super::*;
-use crate::support::{for_each_link, merged, source_config};
+use crate::support::{for_each_link, merged, over_the_stream_protocol, source_config};
 
 for_each_link!(
     refused_events_go_to_their_own_sink,
@@ -18,6 +18,18 @@ for_each_link!(
     a_sink_panic_leaves_what_was_not_confirmed,
     dropping_the_stream_of_batches_fails_the_run,
     a_sink_that_cannot_start_leaves_the_queue_untouched,
+    a_stop_leaves_the_messages_of_a_failing_sink,
+    a_panic_in_a_hosts_decoder_costs_only_its_message,
+);
+
+// A stream has no dead-letter exchange, and never marks a message as redelivered.
+over_the_stream_protocol!(
+    refused_events_go_to_their_own_sink,
+    a_refusal_can_stop_the_run_and_keep_the_message,
+    an_event_that_the_sink_of_refused_events_refuses_is_quarantined,
+    a_sink_error_leaves_what_was_not_confirmed,
+    a_sink_panic_leaves_what_was_not_confirmed,
+    dropping_the_stream_of_batches_fails_the_run,
     a_stop_leaves_the_messages_of_a_failing_sink,
     a_panic_in_a_hosts_decoder_costs_only_its_message,
 );
@@ -36,9 +48,13 @@ fn refusing(stored: &Stored) -> impl Sink + use<> {
     })
 }
 
-/// Each message is either stored or still in the queue, and not both.
+/// Each message is either stored or still in the queue. Only on a stream can it be both.
 #[track_caller]
 fn assert_accounted_for(queue: &Queue, stored: &Stored) -> Vec<u64> {
+    if queue.is_stream() {
+        let first_left = (0..COUNT).find(|n| !stored.numbers().contains(n)).unwrap();
+        return left_in(queue, (COUNT - first_left) as usize);
+    }
     let left = left_in(queue, COUNT as usize - stored.count());
     let mut both = [stored.numbers(), left.clone()].concat();
     both.sort_unstable();
@@ -47,7 +63,7 @@ fn assert_accounted_for(queue: &Queue, stored: &Stored) -> Vec<u64> {
 }
 
 fn refused_events_go_to_their_own_sink(protocol: Protocol) {
-    let (queue, stored, refused) = (filled_queue(), Stored::default(), Stored::default());
+    let (queue, stored, refused) = (filled_queue(protocol), Stored::default(), Stored::default());
     let host = Host::start(
         Pipeline::new()
             .with_source(protocol.build(&queue, json!({})))
@@ -62,7 +78,7 @@ fn refused_events_go_to_their_own_sink(protocol: Protocol) {
 }
 
 fn a_refusal_can_stop_the_run_and_keep_the_message(protocol: Protocol) {
-    let (queue, stored) = (filled_queue(), Stored::default());
+    let (queue, stored) = (filled_queue(protocol), Stored::default());
     let host = Host::run(
         protocol.build(&queue, merged(small_window(), json!({"on_refused": "stop"}))),
         refusing(&stored),
@@ -85,7 +101,7 @@ fn refused_messages_can_be_rejected_to_the_dead_letter_exchange(protocol: Protoc
 }
 
 fn an_event_that_the_sink_of_refused_events_refuses_is_quarantined(protocol: Protocol) {
-    let (queue, stored) = (filled_queue(), Stored::default());
+    let (queue, stored) = (filled_queue(protocol), Stored::default());
     let pipeline = Pipeline::new().with_source(protocol.build(&queue, small_window())).with_sink(
         "out",
         ["in", "in.refused"],
@@ -100,7 +116,7 @@ fn an_event_that_the_sink_of_refused_events_refuses_is_quarantined(protocol: Pro
 }
 
 fn fail_midway(protocol: Protocol, fail: fn() -> SinkError) -> String {
-    let (queue, stored) = (filled_queue(), Stored::default());
+    let (queue, stored) = (filled_queue(protocol), Stored::default());
     let store = stored.clone();
     let sink = Answering(move |receipt| {
         if has(&receipt, |n| n == 100) {
@@ -123,7 +139,7 @@ fn a_sink_panic_leaves_what_was_not_confirmed(protocol: Protocol) {
 }
 
 fn dropping_the_stream_of_batches_fails_the_run(protocol: Protocol) {
-    let (queue, (sink, _)) = (filled_queue(), sink::stream());
+    let (queue, (sink, _)) = (filled_queue(protocol), sink::stream());
     let error = Host::run(protocol.build(&queue, json!({})), sink).failure();
     assert_eq!(error.to_string(), "sink `out` failed: the stream of batches was dropped");
     queue.assert_left(COUNT as u32);
@@ -153,7 +169,7 @@ fn a_sink_that_cannot_start_leaves_the_queue_untouched(protocol: Protocol) {
 }
 
 fn a_stop_leaves_the_messages_of_a_failing_sink(protocol: Protocol) {
-    let queue = filled_queue();
+    let queue = filled_queue(protocol);
     let sink = answering(|receipt| receipt.retry("not now"));
     let host = Host::run(protocol.build(&queue, json!({})), sink);
     host.wait_until(|now| now.retries > 0);
@@ -171,7 +187,7 @@ fn a_panic_in_a_hosts_decoder_costs_only_its_message(protocol: Protocol) {
         }
     }
 
-    let (queue, stored) = (Queue::classic(), Stored::default());
+    let (queue, stored) = (protocol.queue(), Stored::default());
     queue.publish(["before", "poison", "after"]);
     let registry = Registry::default().with_codec("fragile", |_: Value| Ok(Fragile));
     let config = source_config(&protocol.source(&queue, json!({"decoding": {"codec": "fragile"}})));

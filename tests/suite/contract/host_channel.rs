@@ -29,7 +29,8 @@ fn close(channel: &Channel) {
 
 #[test]
 fn the_hosts_own_deliveries_and_prefetch_are_left_alone() {
-    let (queue, hosts, stored) = (filled_queue(), Queue::classic(), Stored::default());
+    let (queue, hosts, stored) =
+        (filled_queue(Protocol::AMQP_091), Queue::classic(), Stored::default());
     let channel = new_channel(&queue.client);
     hosts.publish_numbered(0..1);
     block_on(channel.basic_qos(7, Default::default())).unwrap();
@@ -46,7 +47,7 @@ fn the_hosts_own_deliveries_and_prefetch_are_left_alone() {
 
 #[test]
 fn two_sources_on_one_channel_settle_only_their_own_messages() {
-    let (slow, quick) = (Queue::quorum(), filled_queue());
+    let (slow, quick) = (Queue::quorum(), filled_queue(Protocol::AMQP_091));
     let (channel, withheld, stored) =
         (new_channel(&slow.client), Withheld::default(), Stored::default());
     slow.publish_numbered(0..5);

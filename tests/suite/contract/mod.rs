@@ -27,8 +27,8 @@ fn all(numbers: Range<u64>) -> Vec<u64> {
     numbers.collect()
 }
 
-fn filled_queue() -> Queue {
-    let queue = Queue::classic();
+fn filled_queue(protocol: Protocol) -> Queue {
+    let queue = protocol.queue();
     queue.publish_numbered(0..COUNT);
     queue
 }
@@ -48,7 +48,7 @@ fn left_in(queue: &Queue, count: usize) -> Vec<u64> {
 
 /// Runs [`COUNT`] messages to a sink, and checks that each is stored once and acknowledged.
 fn drain<S: Sink>(protocol: Protocol, settings: Value, sink: impl FnOnce(Stored) -> S) -> Stored {
-    let (queue, stored) = (filled_queue(), Stored::default());
+    let (queue, stored) = (filled_queue(protocol), Stored::default());
     let host = Host::run(protocol.build(&queue, settings), sink(stored.clone()));
     stored.wait_for(COUNT as usize);
     host.stop();

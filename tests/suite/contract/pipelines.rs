@@ -15,7 +15,7 @@ for_each_link!(
 for_each_protocol!(a_message_waits_only_for_sinks_with_acknowledgements);
 
 fn each_sink_gets_the_messages_of_its_sources(protocol: Protocol) {
-    let (first, second) = (filled_queue(), Queue::classic());
+    let (first, second) = (filled_queue(Protocol::AMQP_091), Queue::classic());
     second.publish_numbered(COUNT..2 * COUNT);
     let named = |name, queue| {
         let config = source_config(&protocol.source(queue, small_window()));
@@ -37,7 +37,8 @@ fn each_sink_gets_the_messages_of_its_sources(protocol: Protocol) {
 }
 
 fn a_retry_for_one_sink_repeats_nothing_for_another(protocol: Protocol) {
-    let (queue, steady, shaky) = (filled_queue(), Stored::default(), Stored::default());
+    let (queue, steady, shaky) =
+        (filled_queue(Protocol::AMQP_091), Stored::default(), Stored::default());
     let (store, mut failures) = (shaky.clone(), 0..2);
     let sink = answering(move |receipt| match failures.next() {
         Some(_) => receipt.retry("not now"),
@@ -56,7 +57,8 @@ fn a_retry_for_one_sink_repeats_nothing_for_another(protocol: Protocol) {
 }
 
 fn a_failing_sink_stops_every_source(protocol: Protocol) {
-    let (queue, other, stored) = (filled_queue(), filled_queue(), Stored::default());
+    let (queue, other, stored) =
+        (filled_queue(Protocol::AMQP_091), filled_queue(Protocol::AMQP_091), Stored::default());
     let config = source_config(&protocol.source(&other, small_window()));
     let host = Host::start(
         Pipeline::new()

@@ -1,6 +1,12 @@
 //! RabbitMQ streams: where a source starts, and where it resumes.
 
+#[cfg(feature = "amqp10")]
+mod groups;
+mod identity;
 mod positions;
+#[cfg(feature = "amqp10")]
+mod protocol;
+mod ranges;
 
 use std::{ops::Range, path::Path};
 
@@ -9,11 +15,11 @@ use serde_json::{Value, json};
 use tempfile::tempdir;
 
 use crate::support::{
-    Launch, Message, Process, Protocol, Proxy, Queue, for_each_protocol, merged, pipeline,
-    unique_name, wait_for,
+    Launch, Message, Process, Protocol, Queue, broker_url, for_each_protocol,
+    for_each_stream_protocol, merged, pipeline, unique_name, wait_for,
 };
 
-for_each_protocol!(
+for_each_stream_protocol!(
     each_form_of_offset_sets_the_start,
     a_time_sets_the_start,
     a_restart_resumes_after_the_last_confirmed_message,
@@ -23,9 +29,10 @@ for_each_protocol!(
     a_stream_made_anew_while_stopped_is_read_from_its_start,
     a_stream_that_was_missing_in_an_earlier_run_is_read_from_its_start,
     a_stream_that_the_source_declares_again_is_read_from_its_start,
-    a_header_cannot_pose_as_the_offset,
     several_consumers_are_refused,
 );
+
+for_each_protocol!(a_header_cannot_pose_as_the_offset);
 
 fn launch(source: Value, data_dir: &Path) -> Launch {
     Launch::run(merged(pipeline(source), json!({"data_dir": data_dir})))
@@ -40,6 +47,12 @@ fn follow(source: Value, data_dir: &Path) -> Process {
 
 fn from(offset: impl Into<Value>) -> Value {
     json!({"stream": {"offset": offset.into()}})
+}
+
+/// Starts at the first message, with what a source needs to declare and bind.
+fn declaring(protocol: Protocol) -> Value {
+    let amqp_url = (protocol == Protocol::STREAM).then(broker_url);
+    json!({"stream": {"offset": "first", "amqp_connection_string": amqp_url}})
 }
 
 /// Stops the process once it has exactly these messages, each with its number as the offset.
@@ -97,7 +110,7 @@ fn a_restart_resumes_after_the_last_confirmed_message(protocol: Protocol) {
 
 fn a_reconnect_resumes_after_the_last_confirmed_message(protocol: Protocol) {
     for settings in [from("first"), json!({})] {
-        let (stream, proxy, data_dir) = (Queue::stream(), Proxy::start(), tempdir().unwrap());
+        let (stream, proxy, data_dir) = (Queue::stream(), protocol.proxy(), tempdir().unwrap());
         let settings = merged(settings, json!({"connection_string": proxy.url()}));
         let process = follow(protocol.source(&stream, settings), data_dir.path());
         for start in [0, 300, 600] {
@@ -112,7 +125,7 @@ fn a_reconnect_resumes_after_the_last_confirmed_message(protocol: Protocol) {
 
 fn a_gap_before_the_first_delivery_loses_nothing(protocol: Protocol) {
     for settings in [json!({}), from("last"), from("2099-01-01")] {
-        let (stream, proxy) = (Queue::stream(), Proxy::start());
+        let (stream, proxy) = (Queue::stream(), protocol.proxy());
         let source = merged(settings, json!({"connection_string": proxy.url()}));
         let source = protocol.source(&stream, source);
         let data_dirs = [(); 2].map(|()| tempdir().unwrap());
@@ -129,7 +142,7 @@ fn a_gap_before_the_first_delivery_loses_nothing(protocol: Protocol) {
 }
 
 fn a_stream_that_was_missing_is_read_from_its_start(protocol: Protocol) {
-    let (stream, proxy, data_dir) = (Queue::stream(), Proxy::start(), tempdir().unwrap());
+    let (stream, proxy, data_dir) = (Queue::stream(), protocol.proxy(), tempdir().unwrap());
     let source = protocol.source(&stream, json!({"connection_string": proxy.url()}));
     // The first round has no stored position, and the second has one past the new stream's end.
     for count in [10, 3] {
@@ -159,7 +172,7 @@ fn a_stream_that_was_missing_in_an_earlier_run_is_read_from_its_start(protocol: 
     let bound = json!({"bindings": [{"exchange": "amq.direct", "routing_key": unique_name()}]});
     for settings in [json!({}), bound] {
         let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
-        let source = protocol.source(&stream, merged(settings, from("first")));
+        let source = protocol.source(&stream, merged(settings, declaring(protocol)));
         stream.publish_numbered(0..5);
         assert_reads(follow(source.clone(), data_dir.path()), 0..5);
         stream.delete();
@@ -175,7 +188,7 @@ fn a_stream_that_was_missing_in_an_earlier_run_is_read_from_its_start(protocol: 
 fn a_stream_that_the_source_declares_again_is_read_from_its_start(protocol: Protocol) {
     let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
     let declare = json!({"declare": {"queue": {"arguments": {"x-queue-type": "stream"}}}});
-    let source = protocol.source(&stream, merged(declare, from("first")));
+    let source = protocol.source(&stream, merged(declare, declaring(protocol)));
     stream.publish_numbered(0..5);
     assert_reads(follow(source.clone(), data_dir.path()), 0..5);
     stream.delete();
@@ -210,5 +223,5 @@ fn several_consumers_are_refused(protocol: Protocol) {
 #[test]
 fn the_stream_setting_on_another_kind_of_queue_is_an_error() {
     let queue = Queue::classic();
-    assert!(Process::run(queue.source(from("first"))).failure().contains("the queue is no stream"));
+    assert!(Process::run(queue.source(from("first"))).failure().contains("is no stream"));
 }

@@ -14,7 +14,7 @@ use amqp_source::{
 use super::*;
 use crate::support::{Host, Stored, Withheld, block_on, number, source};
 
-for_each_protocol!(
+for_each_stream_protocol!(
     a_damaged_file_is_an_error_that_names_it,
     two_processes_cannot_share_a_position,
     a_hosts_store_never_passes_an_unconfirmed_message,
@@ -27,7 +27,7 @@ fn filled_stream() -> Queue {
     stream
 }
 
-fn position_file(data_dir: &Path) -> PathBuf {
+pub(super) fn position_file(data_dir: &Path) -> PathBuf {
     let mut files =
         fs::read_dir(data_dir.join("streams")).unwrap().map(|file| file.unwrap().path());
     files.find(|file| file.extension().unwrap() == "json").unwrap()

@@ -21,6 +21,19 @@ pub fn broker_url() -> String {
     variable("AMQP_URL")
 }
 
+pub fn stream_url() -> String {
+    variable("STREAM_URL")
+}
+
+pub fn stream_tls_port() -> u16 {
+    variable("STREAM_TLS_PORT").parse().unwrap()
+}
+
+pub fn broker_log() -> String {
+    let log = std::fs::read(PathBuf::from(variable("AMQP_BROKER_DIR")).join("log")).unwrap();
+    String::from_utf8_lossy(&log).into()
+}
+
 /// The broker's URL with another login.
 pub fn url_as(user: &str, password: &str) -> String {
     let mut url = Url::parse(&broker_url()).unwrap();

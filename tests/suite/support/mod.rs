@@ -9,6 +9,7 @@ mod process;
 mod proxy;
 mod queue;
 mod raw;
+pub mod stream_client;
 
 use std::{
     sync::LazyLock,
@@ -17,7 +18,10 @@ use std::{
 };
 
 use amqp_source::Source;
-pub use broker::{Client, amqps_port, broker_url, table, tls_file, unique_name, url_as};
+pub use broker::{
+    Client, amqps_port, broker_log, broker_url, stream_tls_port, stream_url, table, tls_file,
+    unique_name, url_as,
+};
 pub use library::{Host, Stored, Withheld, number, source, source_config};
 pub use process::{Launch, Process, binary, pipeline};
 pub use proxy::Proxy;
@@ -36,13 +40,28 @@ pub struct Protocol(pub &'static str);
 impl Protocol {
     pub const AMQP_091: Self = Self("0-9-1");
     pub const AMQP_10: Self = Self("1.0");
+    pub const STREAM: Self = Self("stream");
     /// AMQP 0-9-1 on the test's own lapin channel, which only [`Self::link`] can give to a source.
     pub const HOST_CHANNEL: Self = Self("lapin");
 
     /// A source that reads JSON from `queue` over this protocol, with `settings` on top.
     pub fn source(self, queue: &Queue, settings: Value) -> Value {
-        let protocol = if self == Self::AMQP_10 { json!({"protocol": self.0}) } else { json!({}) };
+        let protocol = match self {
+            Self::AMQP_10 => json!({"protocol": self.0}),
+            Self::STREAM => json!({"protocol": self.0, "connection_string": stream_url()}),
+            _ => json!({}),
+        };
         merged(queue.source(protocol), settings)
+    }
+
+    /// An empty queue that this protocol can read, and whose broker knows what is left to read.
+    pub fn queue(self) -> Queue {
+        if self == Self::STREAM { Queue::stream_of_group() } else { Queue::classic() }
+    }
+
+    /// A proxy to this protocol's port.
+    pub fn proxy(self) -> Proxy {
+        if self == Self::STREAM { Proxy::to(&stream_url()) } else { Proxy::start() }
     }
 
     /// The source `in`, built from [`Self::source`].
@@ -95,6 +114,29 @@ macro_rules! for_each_link {
     };
 }
 pub(crate) use for_each_link;
+
+/// Makes `over_the_stream_protocol::NAME` from each `fn NAME(protocol: Protocol)`.
+macro_rules! over_the_stream_protocol {
+    ($($name:ident),+ $(,)?) => {
+        #[cfg(feature = "amqp10")]
+        mod over_the_stream_protocol {$(
+            #[test]
+            fn $name() {
+                super::$name($crate::support::Protocol::STREAM);
+            }
+        )+}
+    };
+}
+pub(crate) use over_the_stream_protocol;
+
+/// Like [`for_each_protocol`], and also [`over_the_stream_protocol`].
+macro_rules! for_each_stream_protocol {
+    ($($name:ident),+ $(,)?) => {
+        $crate::support::for_each_protocol!($($name),+);
+        $crate::support::over_the_stream_protocol!($($name),+);
+    };
+}
+pub(crate) use for_each_stream_protocol;
 
 /// `base` with the keys of `settings` added or replaced.
 pub fn merged(mut base: Value, settings: Value) -> Value {

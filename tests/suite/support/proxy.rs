@@ -8,6 +8,7 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     thread,
+    time::Duration,
 };
 
 use url::Url;
@@ -16,6 +17,7 @@ use super::broker_url;
 
 /// Forwards connections to the broker. It can refuse, cut or silently stall them.
 pub struct Proxy {
+    broker_url: Url,
     address: SocketAddr,
     state: Arc<Mutex<State>>,
 }
@@ -25,7 +27,11 @@ struct State {
     mode: Mode,
     accepted: usize,
     links: Vec<Arc<Link>>,
+    delay: Option<Delay>,
 }
+
+/// Some text, and how long the bytes that have it are held up.
+type Delay = (&'static str, Duration);
 
 /// What happens to a new connection.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,13 +46,21 @@ enum Mode {
 struct Link {
     ends: [TcpStream; 2],
     stalled: AtomicBool,
+    delay: Option<Delay>,
 }
 
 impl Proxy {
     pub fn start() -> Self {
-        let broker = Url::parse(&broker_url()).unwrap().socket_addrs(|| None).unwrap()[0];
+        Self::to(&broker_url())
+    }
+
+    /// Leads to another of the broker's ports.
+    pub fn to(url: &str) -> Self {
+        let broker_url = Url::parse(url).unwrap();
+        let broker = broker_url.socket_addrs(|| None).unwrap()[0];
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let proxy =
+            Self { broker_url, address: listener.local_addr().unwrap(), state: Arc::default() };
         let state = proxy.state.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -55,7 +69,10 @@ impl Proxy {
                 match state.mode {
                     Mode::Dropped => return,
                     Mode::Refuse => {}
-                    mode => state.links.push(Link::open(client, broker, mode == Mode::Ignore)),
+                    mode => {
+                        let link = Link::open(client, broker, mode == Mode::Ignore, state.delay);
+                        state.links.push(link);
+                    }
                 }
             }
         });
@@ -64,7 +81,7 @@ impl Proxy {
 
     /// The broker's URL, by way of this proxy.
     pub fn url(&self) -> String {
-        let mut url = Url::parse(&broker_url()).unwrap();
+        let mut url = self.broker_url.clone();
         url.set_ip_host(self.address.ip()).unwrap();
         url.set_port(Some(self.address.port())).unwrap();
         url.into()
@@ -95,6 +112,11 @@ impl Proxy {
         self.state.lock().unwrap().links.iter().for_each(|link| link.stalled.store(true, SeqCst));
     }
 
+    /// Has new connections pause for `time` whenever `text` is about to pass.
+    pub fn delay(&self, text: &'static str, time: Duration) {
+        self.state.lock().unwrap().delay = Some((text, time));
+    }
+
     /// Closes the present connections.
     pub fn cut(&self) {
         for link in self.state.lock().unwrap().links.drain(..) {
@@ -113,9 +135,14 @@ impl Drop for Proxy {
 }
 
 impl Link {
-    fn open(client: TcpStream, broker: SocketAddr, stalled: bool) -> Arc<Self> {
+    fn open(
+        client: TcpStream,
+        broker: SocketAddr,
+        stalled: bool,
+        delay: Option<Delay>,
+    ) -> Arc<Self> {
         let ends = [client, TcpStream::connect(broker).unwrap()];
-        let link = Arc::new(Self { ends, stalled: stalled.into() });
+        let link = Arc::new(Self { ends, stalled: stalled.into(), delay });
         for from in [0, 1] {
             let link = link.clone();
             thread::spawn(move || link.pump(&link.ends[from], &link.ends[1 - from]));
@@ -127,6 +154,11 @@ impl Link {
         let _ = to.set_nodelay(true);
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if let Some((text, time)) = self.delay
+                && buffer[..length].windows(text.len()).any(|bytes| bytes == text.as_bytes())
+            {
+                thread::sleep(time);
+            }
             if !self.stalled.load(SeqCst) && to.write_all(&buffer[..length]).is_err() {
                 break;
             }

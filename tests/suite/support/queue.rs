@@ -1,11 +1,16 @@
 //! Scratch queues, and the messages for them.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Mutex};
 
 use lapin::{BasicProperties, options::QueueDeclareOptions};
 use serde_json::{Value, json};
 
-use super::{Client, broker_url, eventually, merged, table, unique_name, wait_for};
+use super::{
+    Client, broker_url, eventually, merged, stream_client::StreamClient, stream_url, table,
+    unique_name, wait_for,
+};
+
+const GROUP: &str = "contract";
 
 /// A message to publish. Any text or bytes convert to one with the key `app.info`.
 #[derive(Clone, Debug)]
@@ -54,6 +59,8 @@ pub struct Queue {
     pub client: Client,
     options: QueueDeclareOptions,
     arguments: Value,
+    /// For a stream that a group reads, the bodies in the order of their offsets.
+    published: Option<Mutex<Vec<Vec<u8>>>>,
 }
 
 impl Queue {
@@ -67,6 +74,26 @@ impl Queue {
 
     pub fn stream() -> Self {
         Self::with_arguments(json!({"x-queue-type": "stream"}))
+    }
+
+    pub fn named_stream(name: &str) -> Self {
+        Client::connect().clean_up(name);
+        Self::named(name.into(), QueueDeclareOptions::durable(), json!({"x-queue-type": "stream"}))
+    }
+
+    /// A stream that keeps about 300 kB.
+    pub fn small_stream() -> Self {
+        let limits =
+            json!({"x-max-length-bytes": 300_000, "x-stream-max-segment-size-bytes": 100_000});
+        Self::with_arguments(merged(limits, json!({"x-queue-type": "stream"})))
+    }
+
+    /// A stream that its sources read as a group, from its start. The messages after the group's
+    /// position count as left in the queue. Publish them all before a source runs.
+    pub fn stream_of_group() -> Self {
+        let mut stream = Self::stream();
+        stream.published = Some(Mutex::default());
+        stream
     }
 
     /// A classic queue that goes when its last consumer does.
@@ -85,7 +112,11 @@ impl Queue {
     }
 
     fn new(options: QueueDeclareOptions, arguments: Value) -> Self {
-        let queue = Self { name: unique_name(), client: Client::connect(), options, arguments };
+        Self::named(unique_name(), options, arguments)
+    }
+
+    fn named(name: String, options: QueueDeclareOptions, arguments: Value) -> Self {
+        let queue = Self { name, client: Client::connect(), options, arguments, published: None };
         queue.client.declare_exchange(&queue.name, "fanout");
         queue.declare();
         queue
@@ -107,17 +138,25 @@ impl Queue {
 
     /// A source that reads JSON from this queue, with `settings` on top.
     pub fn source(&self, settings: Value) -> Value {
-        let source = json!({
+        let mut source = json!({
             "type": "amqp",
             "connection_string": broker_url(),
             "queue": self.name,
             "decoding": {"codec": "json"},
         });
+        if self.published.is_some() {
+            source["stream"] =
+                json!({"offset": "first", "group": GROUP, "amqp_connection_string": broker_url()});
+        }
         merged(source, settings)
     }
 
     /// Returns once the broker has confirmed every message.
     pub fn publish(&self, messages: impl IntoIterator<Item = impl Into<Message>>) {
+        let messages: Vec<Message> = messages.into_iter().map(Into::into).collect();
+        if let Some(published) = &self.published {
+            published.lock().unwrap().extend(messages.iter().map(|message| message.body.clone()));
+        }
         self.client.publish(&self.name, messages);
     }
 
@@ -129,8 +168,34 @@ impl Queue {
         self.publish(numbers.map(|n| Message::numbered(n, padding)));
     }
 
+    /// Publishes numbered messages from `first` on until retention has removed some of them from a
+    /// [small stream](Self::small_stream), and returns the next number.
+    pub fn outgrow_retention(&self, first: u64) -> u64 {
+        (0..20).for_each(|round| {
+            self.publish_padded(first + 10 * round..first + 10 * (round + 1), 10_000)
+        });
+        // The broker removes segments in the background.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        first + 200
+    }
+
+    pub fn stream_client(&self) -> StreamClient {
+        let address = url::Url::parse(&stream_url()).unwrap().socket_addrs(|| None).unwrap()[0];
+        StreamClient::connect(address, &self.name).unwrap()
+    }
+
+    /// The bodies after the group's position, if a group reads this queue.
+    fn after_position(&self) -> Option<Vec<Vec<u8>>> {
+        let published = self.published.as_ref()?.lock().unwrap();
+        let next = self.stream_client().stored_offset(GROUP).map_or(0, |last| last + 1);
+        Some(published[next as usize..].into())
+    }
+
     /// The messages that no consumer holds.
     pub fn ready(&self) -> u32 {
+        if let Some(left) = self.after_position() {
+            return left.len() as u32;
+        }
         self.client.status(&self.name).expect("the queue is gone").message_count()
     }
 
@@ -164,7 +229,9 @@ impl Queue {
 
     /// Takes the messages that are ready, and returns their bodies.
     pub fn take_bodies(&self) -> Vec<Vec<u8>> {
-        self.client.take_all(&self.name).into_iter().map(|delivery| delivery.data).collect()
+        let take =
+            || self.client.take_all(&self.name).into_iter().map(|delivery| delivery.data).collect();
+        self.after_position().unwrap_or_else(take)
     }
 }
 

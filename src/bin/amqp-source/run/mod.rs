@@ -1,4 +1,5 @@
 mod progress;
+mod range;
 mod status;
 
 use std::{
@@ -19,6 +20,7 @@ const EXAMPLES: &str = "\
 Examples:
   amqp-source run -c pipeline.yaml
   amqp-source run -c pipeline.yaml --exit-when-idle 2s > events.json
+  amqp-source run -c pipeline.yaml --from 2h --to 1h > that-hour.json
   amqp-source run -c pipeline.yaml --log-format json";
 
 /// Runs a pipeline until SIGINT or SIGTERM
@@ -31,11 +33,17 @@ pub struct Args {
     /// Exit once the queues have been empty for this long, such as 2s
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     exit_when_idle: Option<Duration>,
+    #[command(flatten)]
+    range: range::RangeArgs,
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
     let registry = Registry::default();
-    let pipeline = Pipeline::load(&args.config, &registry)?;
+    let range = args.range.range()?;
+    let mut pipeline = Pipeline::load(&args.config, &registry)?;
+    if let Some(range) = range {
+        pipeline = pipeline.with_range(range)?;
+    }
     let consumers =
         pipeline.sources().iter().map(|source| usize::from(source.config().consumers)).sum();
     shutdown::block_on(consumers, async {
@@ -48,7 +56,8 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
             status::start(status.listen, monitor.clone()).await?;
         }
         if log::wants_status_line() {
-            tokio::spawn(progress::show(monitor.clone(), args.exit_when_idle.is_some()));
+            let is_drain = args.exit_when_idle.is_some() || range.is_some();
+            tokio::spawn(progress::show(monitor.clone(), is_drain));
         }
         let idle = async {
             match args.exit_when_idle {

@@ -32,6 +32,7 @@ pub fn summarise(totals: &Snapshot, elapsed: Duration) {
         dropped = if_any(totals.dropped),
         refused = if_any(totals.refused),
         quarantined = if_any(totals.quarantined),
+        removed = if_any(totals.removed),
         redeliveries = if_any(totals.redeliveries),
         retries = if_any(totals.retries),
         reconnects = if_any(totals.reconnects),

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::{
-    STREAM_OFFSET,
+    Finding, STREAM_OFFSET,
     connection::Connection,
     delivery::{Assembler, is_deliver},
     wire::FrameKind,
@@ -93,55 +93,36 @@ pub(in crate::broker::link) async fn open(
         link: Box::new(consumer),
         kind,
         resizing: resizing(kind, subscription),
-        ready_messages: ready_messages.filter(|_| !is_stream),
+        ready_messages,
     })
 }
 
 /// Returns the consumer tag, the number of waiting messages, and the kind of the queue.
 async fn subscribe(
     connection: &mut Connection,
-    &LinkOptions { subscription, prefetch, first_prefetch, start, .. }: &LinkOptions<'_>,
+    &LinkOptions { endpoint, subscription, prefetch, first_prefetch, start, .. }: &LinkOptions<'_>,
 ) -> Result<(String, Option<u64>, QueueKind), BrokerError> {
-    let topology = &subscription.topology;
-    let ready_messages = count_ready(connection, &topology.queue).await?;
-    let may_be_stream = connection.broker.is_rabbitmq() && topology.may_be_stream();
-    let action = format!("consuming from the queue `{}`", topology.queue);
-    let mut try_consume = async |prefetch, offset| {
-        let arguments = consumer_arguments(subscription, offset);
-        connection.request(&action, qos(prefetch)).await?;
-        match connection
-            .request(
-                &action,
-                consume(
-                    &topology.queue,
-                    &subscription.consumer_tag,
-                    arguments,
-                    subscription.is_exclusive,
-                ),
-            )
-            .await?
-        {
-            Basic(AMQPMethod::ConsumeOk(ok)) => Ok(ok.consumer_tag.to_string()),
-            _ => Err(super::protocol_error("a wrong answer")),
-        }
-    };
-    // AMQP 0-9-1 has no way to ask a queue's type, but only a stream accepts an offset, and the
-    // refusal names the type.
-    let mut is_classic = topology.is_classic();
-    if may_be_stream || subscription.stream.is_some() {
-        match try_consume(prefetch, Some(start)).await {
-            Ok(tag) => return Ok((tag, ready_messages, QueueKind::Stream)),
-            Err(error) if error.kind() != BrokerErrorKind::Conflict => return Err(error),
-            Err(error) if subscription.stream.is_some() => {
-                return Err(error.during("`stream` is set, but the queue is no stream"));
-            }
-            Err(error) => is_classic = error.cause() == Some(Cause::ClassicQueue),
-        }
-    }
-    let kind = if is_classic { QueueKind::Classic } else { QueueKind::Other };
+    let queue = &subscription.topology.queue;
+    let ready_messages = count_ready(connection, queue).await?;
+    let finding = Finding::find(endpoint, subscription, connection.broker).await?;
+    let (kind, action) = (finding.kind, format!("consuming from the queue `{queue}`"));
     let prefetch =
         if kind.starts_small(resizing(kind, subscription)) { first_prefetch } else { prefetch };
-    Ok((try_consume(prefetch, None).await?, ready_messages, kind))
+    let arguments = consumer_arguments(subscription, (kind == QueueKind::Stream).then_some(start));
+    let consume = consume(queue, &subscription.consumer_tag, arguments, subscription.is_exclusive);
+    connection.request(&action, qos(prefetch)).await?;
+    let answer = connection.request(&action, consume).await;
+    finding.release().await;
+    match answer {
+        Ok(Basic(AMQPMethod::ConsumeOk(ok))) => {
+            Ok((ok.consumer_tag.to_string(), ready_messages, kind))
+        }
+        Ok(_) => Err(super::protocol_error("a wrong answer")),
+        Err(error) if matches!(error.cause(), Some(Cause::ClassicQueue | Cause::NoStream)) => {
+            Err(BrokerError::unavailable(error).during("the queue seemed to be a stream"))
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// On a stream, the old consumer and the new one would both get every message. An exclusive
@@ -170,21 +151,6 @@ pub(super) async fn count_ready(
         // It may be the exclusive queue of the host's connection.
         Err(error) if error.kind() == BrokerErrorKind::InUse => Ok(None),
         Err(error) => Err(error),
-    }
-}
-
-pub(super) async fn is_stream(
-    connection: &mut Connection,
-    subscription: &Subscription,
-) -> Result<bool, BrokerError> {
-    let queue = &subscription.topology.queue;
-    let action = format!("asking whether the queue `{queue}` is a stream");
-    connection.request(&action, qos(1)).await?;
-    let probe =
-        consume(queue, &subscription.consumer_tag, stream_arguments(StreamOffset::Next), false);
-    match connection.request(&action, probe).await {
-        Err(error) if error.kind() == BrokerErrorKind::Conflict => Ok(false),
-        answer => answer.map(|_| true),
     }
 }
 
@@ -295,7 +261,7 @@ impl Link for Consumer {
     }
 }
 
-fn qos(prefetch_count: u16) -> AMQPClass {
+pub(super) fn qos(prefetch_count: u16) -> AMQPClass {
     Basic(AMQPMethod::Qos(basic::Qos { prefetch_count, global: false }))
 }
 
@@ -304,7 +270,7 @@ fn look_for(name: &str) -> AMQPClass {
     Queue(queue::AMQPMethod::Declare(passive))
 }
 
-fn consume(queue: &str, tag: &str, arguments: FieldTable, exclusive: bool) -> AMQPClass {
+pub(super) fn consume(queue: &str, tag: &str, arguments: FieldTable, exclusive: bool) -> AMQPClass {
     Basic(AMQPMethod::Consume(basic::Consume {
         queue: queue.into(),
         consumer_tag: tag.into(),
@@ -326,7 +292,7 @@ pub(in crate::broker::link) fn consumer_arguments(
     arguments
 }
 
-fn stream_arguments(start: StreamOffset) -> FieldTable {
+pub(super) fn stream_arguments(start: StreamOffset) -> FieldTable {
     let offset = match start {
         StreamOffset::First => AMQPValue::LongString("first".into()),
         StreamOffset::Last => AMQPValue::LongString("last".into()),

@@ -8,12 +8,14 @@ mod connection;
 mod consumer;
 pub(crate) mod content;
 mod delivery;
+mod queue_kind;
 mod wire;
 
 use connection::Connection;
 pub(in crate::broker) use connection::{Greeted, greet};
 pub(super) use consumer::{consumer_arguments, open};
 pub(super) use delivery::read_stream_offset;
+pub(super) use queue_kind::Finding;
 
 use crate::{
     BrokerError, BrokerErrorKind,
@@ -26,7 +28,7 @@ const STREAM_OFFSET: &str = "x-stream-offset";
 /// What a consumer must know before it subscribes on a channel that may not be closed.
 pub(super) struct QueueFacts {
     pub is_rabbitmq: bool,
-    pub is_stream: bool,
+    pub finding: Finding,
     pub ready_messages: Option<u64>,
 }
 
@@ -38,12 +40,13 @@ pub(super) async fn check(
     if subscription.stream.is_none() {
         return Ok(());
     }
-    match is_stream(endpoint, subscription).await {
-        Ok(false) => Err(no_stream(subscription)),
+    let broker = briefly(endpoint, async |connection| Ok(connection.broker)).await?;
+    match Finding::find(endpoint, subscription, broker).await {
         // The source will declare it.
-        Err(error) if error.kind() == BrokerErrorKind::Missing => Ok(()),
-        answer => answer.map(drop),
+        Err(error) if error.kind() == BrokerErrorKind::Missing => {}
+        finding => drop(finding?.release().await),
     }
+    Ok(())
 }
 
 /// Declares the topology, and looks at the queue without taking a message.
@@ -51,31 +54,14 @@ pub(super) async fn prepare_queue(
     endpoint: &Endpoint,
     subscription: &Subscription,
 ) -> Result<QueueFacts, BrokerError> {
-    let (topology, needs_stream) = (&subscription.topology, subscription.stream.is_some());
+    let topology = &subscription.topology;
     admin::declare(endpoint, topology).await?;
-    briefly(endpoint, async |connection| {
-        let is_rabbitmq = connection.broker.is_rabbitmq();
-        let ready_messages = consumer::count_ready(connection, &topology.queue).await?;
-        let is_stream = (needs_stream || is_rabbitmq && topology.may_be_stream())
-            && match consumer::is_stream(connection, subscription).await {
-                // It may be the host's own, and a stream is never exclusive.
-                Err(error) if error.cause() == Some(Cause::ExclusiveQueue) => false,
-                answer => answer?,
-            };
-        if needs_stream && !is_stream {
-            return Err(no_stream(subscription));
-        }
-        Ok(QueueFacts { is_rabbitmq, is_stream, ready_messages })
+    let (broker, ready_messages) = briefly(endpoint, async |connection| {
+        Ok((connection.broker, consumer::count_ready(connection, &topology.queue).await?))
     })
-    .await
-}
-
-/// Whether the source's queue is a RabbitMQ stream. It takes no message from any queue.
-pub(super) async fn is_stream(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<bool, BrokerError> {
-    briefly(endpoint, async |connection| consumer::is_stream(connection, subscription).await).await
+    .await?;
+    let finding = Finding::find(endpoint, subscription, broker).await?;
+    Ok(QueueFacts { is_rabbitmq: broker.is_rabbitmq(), finding, ready_messages })
 }
 
 /// RabbitMQ's reason, if it keeps this user out of the URL's virtual host.
@@ -86,10 +72,10 @@ pub(super) async fn virtual_host_refusal(endpoint: &Endpoint) -> Option<BrokerEr
 }
 
 pub(super) fn no_stream(subscription: &Subscription) -> BrokerError {
-    let conflict = format_args!(
-        "`stream` is set, but the queue `{}` is no stream",
-        subscription.topology.queue
-    );
+    let queue = &subscription.topology.queue;
+    let wish =
+        if subscription.range.is_some() { "a range is asked for" } else { "`stream` is set" };
+    let conflict = format_args!("{wish}, but the queue `{queue}` is no stream");
     BrokerError::new(BrokerErrorKind::Conflict, conflict)
 }
 

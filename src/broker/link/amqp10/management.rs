@@ -51,9 +51,9 @@ struct Half {
     delivery_count: u32,
 }
 
-pub(super) struct Request {
+pub(super) struct Request<'a> {
     /// The `to` and `subject` properties, with which RabbitMQ names a resource and an HTTP method.
-    pub resource: Option<(&'static str, &'static str)>,
+    pub resource: Option<(&'a str, &'static str)>,
     pub headers: Vec<(&'static str, String)>,
     pub body: Value,
 }
@@ -91,7 +91,7 @@ impl Management {
     }
 
     /// Sends a request, once [`prepare`](Self::prepare) has said that it can be.
-    pub(super) fn send(&mut self, connection: &mut Connection, request: Request) {
+    pub(super) fn send(&mut self, connection: &mut Connection, request: Request<'_>) {
         connection.flow(REPLIES, self.replies.delivery_count, REPLY_CREDIT, false);
         let id = connection.next_outgoing_id;
         let transfer = performatives::Transfer {
@@ -185,7 +185,7 @@ impl Management {
         }
     }
 
-    fn encode(&self, id: u32, Request { resource, headers, body }: Request) -> Vec<u8> {
+    fn encode(&self, id: u32, Request { resource, headers, body }: Request<'_>) -> Vec<u8> {
         let (to, subject) = resource
             .map_or((Value::Null, Value::Null), |(to, subject)| (to.into(), subject.into()));
         let reply_to = if self.is_paired { "$me" } else { &self.name };

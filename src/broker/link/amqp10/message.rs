@@ -98,12 +98,24 @@ struct Reading<'a, R> {
     values: Values<'a, R>,
     metadata: Metadata,
     properties: Fields,
-    /// RabbitMQ's annotation, else the subject.
+    /// RabbitMQ's annotation.
     routing_key: Option<&'a [u8]>,
+    subject: Option<&'a [u8]>,
 }
 
 impl MessageReader {
     pub(crate) fn read(&self, tag: u64, message: &Bytes, now: Timestamp) -> Delivery {
+        self.read_stored(tag, message, now, None)
+    }
+
+    /// `stored` is the offset and the stream's name, for a message to which the broker has added neither.
+    pub(super) fn read_stored(
+        &self,
+        tag: u64,
+        message: &Bytes,
+        now: Timestamp,
+        stored: Option<(u64, &RawText)>,
+    ) -> Delivery {
         let limit = message.len().saturating_mul(METADATA_GROWTH).min(MAX_METADATA_BYTES);
         let mut left = limit;
         let reserve = |bytes| {
@@ -126,11 +138,16 @@ impl MessageReader {
             },
             properties: Fields::default(),
             routing_key: None,
+            subject: None,
         };
         let body = reading.sections();
-        let Reading { mut metadata, properties, routing_key, .. } = reading;
+        let Reading { mut metadata, properties, routing_key, subject, .. } = reading;
         metadata.properties = properties.finish();
-        metadata.routing_key = RawText(message.slice_ref(routing_key.unwrap_or_default()));
+        metadata.routing_key = match (routing_key, stored) {
+            (None, Some((_, stream))) => stream.clone(),
+            _ => RawText(message.slice_ref(routing_key.or(subject).unwrap_or_default())),
+        };
+        metadata.offset = stored.map_or(metadata.offset, |(offset, _)| offset);
         let size = message.len() + metadata.footprint();
         Delivery {
             tag,
@@ -231,7 +248,7 @@ impl<'a, R: FnMut(usize) -> Result<(), DecodeError>> Reading<'a, R> {
         for (name, item) in PROPERTIES.into_iter().zip(fields).filter(|(_, item)| !item.is_null()) {
             let (key, message) = (Text::from_static(name), self.values.message);
             if name == "subject" {
-                self.routing_key = self.routing_key.or(item.text());
+                self.subject = item.text();
             }
             if let ("timestamp", Some(time)) = (name, item.signed().and_then(creation_time)) {
                 self.metadata.timestamp = time;

@@ -16,16 +16,19 @@ mod login;
 mod management;
 pub(crate) mod message;
 mod node;
+mod queue_type;
 mod rabbitmq;
 mod receiver;
 mod renewal;
 mod selector;
+pub(crate) mod stored;
 mod terminus;
 mod value;
 mod wire;
 
 pub(crate) use body::encoded_body;
 use destination::Destination;
+pub(super) use queue_type::queue_kind;
 pub(super) use receiver::open;
 
 use crate::{

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     BrokerError,
     broker::dialect::{Dialect, Topics},
+    broker::link::QueueKind,
     broker::{Checked, Subscription},
     config::StreamOffset,
 };
@@ -51,7 +52,8 @@ pub(super) async fn subscribe(
     };
     let is_stream = matches!(kind, NodeKind::Partition);
     let has_locks = dialect.locks_expire && !is_stream;
-    Ok(Attached { delivery_count: answer.delivery_count, is_stream, is_volatile, has_locks })
+    let kind = if is_stream { QueueKind::Stream } else { QueueKind::Other };
+    Ok(Attached { delivery_count: answer.delivery_count, kind, is_volatile, has_locks })
 }
 
 /// Attaches only where that shows something and leaves nothing behind.

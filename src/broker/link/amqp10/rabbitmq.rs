@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::link::amqp091,
+    broker::link::{QueueKind, amqp091},
     broker::topology::node::unbound,
     broker::{Endpoint, Subscription, admin, dialect::RABBITMQ},
     config::{FilterType, MAX_NAME_BYTES, StreamOffset},
@@ -17,10 +17,6 @@ use crate::{
 
 /// Earlier versions have AMQP 1.0 only as a plug-in, with other addresses and no annotations.
 const NATIVE_SINCE: (u32, u32) = (4, 0);
-
-/// From this version on, a link to a stream has [`STREAM_CAPABILITY`], and no other link does.
-const CAPABILITY_SINCE: (u32, u32) = (4, 2);
-const STREAM_CAPABILITY: &str = "AMQP_FILTEX_SQL_V1_0";
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -33,9 +29,9 @@ pub(super) async fn subscribe(
     let version = connection.broker.version;
     suits_rabbitmq(subscription, version)?;
     admin::declare(endpoint, &subscription.topology).await?;
-    let is_known_stream =
-        version < CAPABILITY_SINCE && amqp091::is_stream(endpoint, subscription).await?;
-    attach_to_rabbitmq(connection, subscription, start, is_known_stream).await
+    let kind =
+        amqp091::Finding::find(endpoint, subscription, connection.broker).await?.release().await;
+    attach_to_rabbitmq(connection, subscription, start, kind).await
 }
 
 /// This attaches only to a stream, since a detach deletes an auto-delete queue.
@@ -49,43 +45,38 @@ pub(super) async fn check(
     if needs_stream(subscription).is_none() {
         return Ok(());
     }
-    let is_stream = match amqp091::is_stream(endpoint, subscription).await {
+    let kind = match amqp091::Finding::find(endpoint, subscription, connection.broker).await {
         // The source will declare it.
         Err(error) if error.kind() == BrokerErrorKind::Missing => {
             return needs_stream(subscription)
                 .filter(|_| !subscription.topology.may_be_stream())
                 .map_or(Ok(()), Err);
         }
-        answer => answer?,
+        finding => finding?.release().await,
     };
-    match needs_stream(subscription) {
-        Some(error) if !is_stream => Err(error),
-        _ => attach_to_rabbitmq(connection, subscription, StreamOffset::Next, true).await.map(drop),
-    }
+    attach_to_rabbitmq(connection, subscription, StreamOffset::Next, kind).await.map(drop)
 }
 
 async fn attach_to_rabbitmq(
     connection: &mut Connection,
     subscription: &Subscription,
     start: StreamOffset,
-    is_known_stream: bool,
+    kind: QueueKind,
 ) -> Result<Attached, BrokerError> {
+    // Any queue confirms a stream's filters, and only a stream applies them.
+    if let Some(error) = needs_stream(subscription).filter(|_| kind != QueueKind::Stream) {
+        return Err(error);
+    }
     let topology = &subscription.topology;
     let address = format!("/queues/{}", utf8_percent_encode(&topology.queue, RESERVED));
     let filters = Filters::for_stream(&topology.filters, start);
     let answer = attach(connection, subscription, &address, &filters, NodeKind::Unstated).await?;
-    // Any queue confirms these filters, and only a stream applies them.
-    let is_stream =
-        is_known_stream || answer.capabilities.iter().any(|name| name == STREAM_CAPABILITY);
-    if let Some(error) = needs_stream(subscription).filter(|_| !is_stream) {
-        return Err(error);
-    }
     if let Some(kind) = filters.missing_from(&answer) {
         return Err(not_applied(kind, "RabbitMQ does not take it as SQL, and its log says why"));
     }
     Ok(Attached {
         delivery_count: answer.delivery_count,
-        is_stream,
+        kind,
         is_volatile: false,
         has_locks: false,
     })
@@ -120,5 +111,5 @@ fn needs_stream(subscription: &Subscription) -> Option<BrokerError> {
     if has_selector(&subscription.topology.filters) {
         return Some(not_applied(FilterType::Selector, &cause));
     }
-    subscription.stream.map(|_| amqp091::no_stream(subscription))
+    subscription.stream.as_ref().map(|_| amqp091::no_stream(subscription))
 }

@@ -62,11 +62,11 @@ pub(in crate::broker::link) async fn open(
     // A broker keeps a subscription that is not shared under its client's container id.
     let durable = subscription.topology.durable_subscription.as_ref();
     destination.container_id = durable.filter(|one| !one.shared).map(|one| one.name.clone());
-    let (mut connection, Attached { delivery_count, is_stream, is_volatile, has_locks }) =
+    let (mut connection, Attached { delivery_count, kind, is_volatile, has_locks }) =
         subscribe(&mut destination, options).await?;
     let (is_rabbitmq, broker_product) =
         (connection.broker.is_rabbitmq(), connection.product.as_str().into());
-    let kind = if is_stream { QueueKind::Stream } else { QueueKind::Other };
+    let is_stream = kind == QueueKind::Stream;
     let prefetch = if kind.starts_small(Resizing::Freely) { first_prefetch } else { prefetch };
     connection.wire.pipe.spool_under(&subscription.data_dir);
     let mut credit = Credit::new(prefetch, delivery_count);
@@ -298,6 +298,10 @@ impl Link for Receiver {
             }
             self.connection.wire.pipe.transfer(arrivals.is_some() || reads_ahead).await?;
         }
+    }
+
+    fn can_be_probed(&self) -> bool {
+        !self.connection.broker.dialect.has_partitions
     }
 
     fn settle(&mut self, settlement: Settlement) {

@@ -17,6 +17,7 @@ use crate::{
     BrokerError,
     broker::Subscription,
     broker::dialect::{Dialect, Topics},
+    broker::link::QueueKind,
     config::{Arguments, SubscriptionConfig},
 };
 
@@ -28,7 +29,7 @@ pub(super) const SHARED_SUBSCRIPTIONS: &str = "SHARED-SUBS";
 
 pub(super) struct Attached {
     pub delivery_count: u32,
-    pub is_stream: bool,
+    pub kind: QueueKind,
     /// Whether the messages for this link go when it does, as on a topic with no subscription.
     pub is_volatile: bool,
     /// Whether each delivery has a lock that expires.

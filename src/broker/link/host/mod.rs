@@ -73,8 +73,9 @@ pub(super) async fn open(
         ));
     }
     host.ensure_open()?;
-    let amqp091::QueueFacts { is_rabbitmq, is_stream, ready_messages } =
+    let amqp091::QueueFacts { is_rabbitmq, finding, ready_messages } =
         amqp091::prepare_queue(endpoint, subscription).await?;
+    let is_stream = finding.kind == QueueKind::Stream;
     let (queue, tag) =
         (subscription.topology.queue.clone(), unique_tag(&subscription.consumer_tag));
     let action = format!("consuming from the queue `{queue}`");
@@ -100,13 +101,8 @@ pub(super) async fn open(
         Ok(link)
     });
     let link = Box::new(step(timeout, &action, join(subscribing)).await?);
-    let kind = if is_stream { QueueKind::Stream } else { QueueKind::Other };
-    Ok(Opened {
-        link,
-        kind,
-        resizing: Resizing::Never,
-        ready_messages: ready_messages.filter(|_| !is_stream),
-    })
+    let kind = finding.release().await;
+    Ok(Opened { link, kind, resizing: Resizing::Never, ready_messages })
 }
 
 async fn join<T>(task: JoinHandle<Result<T, BrokerError>>) -> Result<T, BrokerError> {

@@ -1,0 +1,153 @@
+//! Finds out what kind a queue is, without taking a message from it.
+//!
+//! AMQP 0-9-1 has no request for that, and RabbitMQ logs every refusal as an error. So RabbitMQ 4
+//! is asked over AMQP 1.0, and RabbitMQ 3 gives a stream away by never counting its consumers.
+
+use amq_protocol::protocol::{AMQPClass::Queue, queue};
+use serde_json::json;
+
+use super::{
+    connection::Connection,
+    consumer::{consume, qos, stream_arguments},
+    no_stream, protocol_error,
+};
+use crate::{
+    BrokerError, BrokerErrorKind,
+    broker::{Broker, Cause, Endpoint, Subscription, arguments::field_table, link::QueueKind},
+    config::StreamOffset,
+};
+
+const STREAMS_SINCE: (u32, u32) = (3, 9);
+const REFUSALS_SINCE: (u32, u32) = (3, 10);
+const MANAGEMENT_NODE_SINCE: (u32, u32) = (4, 0);
+
+/// A queue's kind. [Release](Self::release) it once the real consumer has subscribed.
+pub(in crate::broker::link) struct Finding {
+    pub kind: QueueKind,
+    /// The connection of a consumer that takes nothing. An auto-delete queue would go with it.
+    placeholder: Option<Connection>,
+}
+
+impl Finding {
+    /// It is an error if the source needs a stream and the queue is none.
+    pub(in crate::broker::link) async fn find(
+        endpoint: &Endpoint,
+        subscription: &Subscription,
+        broker: Broker,
+    ) -> Result<Self, BrokerError> {
+        let needs_stream = subscription.stream.is_some();
+        let finding = match (subscription.topology.known_kind, broker.rabbitmq_version()) {
+            (Some(kind), _) => Ok(kind.into()),
+            (None, None) if needs_stream => Ok(QueueKind::Stream.into()),
+            (None, Some(version)) if version >= MANAGEMENT_NODE_SINCE => {
+                by_asking(endpoint, subscription).await.map(Self::from)
+            }
+            // The placeholder would keep out our own exclusive consumer.
+            (None, Some(version)) if version >= REFUSALS_SINCE && subscription.is_exclusive => {
+                by_refusal(endpoint, subscription).await.map(Self::from)
+            }
+            (None, Some(version)) if version >= STREAMS_SINCE && !subscription.is_exclusive => {
+                by_counting(endpoint, subscription).await
+            }
+            (None, _) => Ok(QueueKind::Other.into()),
+        };
+        let finding = match finding {
+            // It may be the host's own, and only a classic queue can be exclusive.
+            Err(error) if error.cause() == Some(Cause::ExclusiveQueue) => QueueKind::Classic.into(),
+            finding => finding?,
+        };
+        if needs_stream && finding.kind != QueueKind::Stream {
+            finding.release().await;
+            return Err(no_stream(subscription));
+        }
+        Ok(finding)
+    }
+
+    pub(in crate::broker::link) async fn release(self) -> QueueKind {
+        if let Some(connection) = self.placeholder {
+            // If this fails, the connection has gone anyway.
+            let _ = connection.close().await;
+        }
+        self.kind
+    }
+}
+
+impl From<QueueKind> for Finding {
+    fn from(kind: QueueKind) -> Self {
+        Self { kind, placeholder: None }
+    }
+}
+
+async fn by_asking(
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+) -> Result<QueueKind, BrokerError> {
+    #[cfg(feature = "amqp10")]
+    match crate::broker::link::amqp10::queue_kind(endpoint, &subscription.topology.queue).await {
+        Ok(Some(kind)) => return Ok(kind),
+        Ok(None) => {}
+        Err(error) => tracing::debug!("the queue's type cannot be asked over AMQP 1.0: {error}"),
+    }
+    by_refusal(endpoint, subscription).await
+}
+
+/// Only a stream accepts an offset, and the refusal names the type. This is the last resort.
+async fn by_refusal(
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+) -> Result<QueueKind, BrokerError> {
+    let (queue, action) = (&subscription.topology.queue, action(subscription));
+    let probe =
+        consume(queue, &subscription.consumer_tag, stream_arguments(StreamOffset::Next), false);
+    let answer = super::briefly(endpoint, async |connection| {
+        connection.request(&action, qos(1)).await?;
+        connection.request(&action, probe).await
+    });
+    match answer.await {
+        Ok(_) => Ok(QueueKind::Stream),
+        Err(error) => match error.cause() {
+            Some(Cause::ClassicQueue) => Ok(QueueKind::Classic),
+            Some(Cause::NoStream) => Ok(QueueKind::Other),
+            _ => Err(error),
+        },
+    }
+}
+
+async fn by_counting(
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+) -> Result<Finding, BrokerError> {
+    let mut connection = Connection::open(endpoint, 0).await?;
+    match has_counted_consumer(&mut connection, subscription).await {
+        Ok(is_counted) => {
+            let kind = if is_counted { QueueKind::Other } else { QueueKind::Stream };
+            Ok(Finding { kind, placeholder: Some(connection) })
+        }
+        Err(error) if error.kind() == BrokerErrorKind::Unavailable => Err(error),
+        Err(error) => connection.close().await.and(Err(error)),
+    }
+}
+
+/// Subscribes with no credit, which RabbitMQ 3 offers for the sake of its AMQP 1.0 plugin.
+async fn has_counted_consumer(
+    connection: &mut Connection,
+    subscription: &Subscription,
+) -> Result<bool, BrokerError> {
+    let (name, action) = (&subscription.topology.queue, action(subscription));
+    let no_credit = [("x-credit".into(), json!({"credit": 0, "drain": false}))];
+    let arguments = field_table(&no_credit.into_iter().collect());
+    connection.request(&action, qos(1)).await?;
+    connection
+        .request(&action, consume(name, &subscription.consumer_tag, arguments, false))
+        .await?;
+    let passive =
+        queue::Declare { queue: name.as_str().into(), passive: true, ..Default::default() };
+    match connection.request(&action, Queue(queue::AMQPMethod::Declare(passive))).await? {
+        Queue(queue::AMQPMethod::DeclareOk(found)) => Ok(found.consumer_count > 0),
+        _ => Err(protocol_error("a wrong answer")),
+    }
+}
+
+fn action(subscription: &Subscription) -> String {
+    format!("asking whether the queue `{}` is a stream", subscription.topology.queue)
+}

@@ -1,0 +1,221 @@
+//! A member of a group: the broker makes one member active at a time, and keeps its position.
+//!
+//! The position is stored under the group's name as the last confirmed offset, which is what
+//! RabbitMQ's own clients and tools expect. The broker forgets it once retention has passed it, and
+//! it cannot say "before the first message". So a second record, which the broker keeps because it
+//! is far past any real offset, has the next offset to read.
+
+use std::{future::pending, mem, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::time::{Instant, sleep_until};
+
+use super::{
+    connection::Connection,
+    inbox::Inbox,
+    unsettled::Unsettled,
+    wire::{Command, Frame, Incoming},
+};
+use crate::{
+    BrokerError,
+    broker::{
+        Cause,
+        link::LinkOptions,
+        topology::stream_probe::{Pinned, Probe},
+    },
+    config::StreamOffset,
+};
+
+/// After a crash, what was confirmed in about this time is read again.
+const STORE_INTERVAL: Duration = Duration::from_millis(200);
+
+/// What is added to the next offset in the second record.
+const PAST_ANY_OFFSET: u64 = 1 << 62;
+
+pub(super) struct Member {
+    offsets: StoredOffsets,
+    probe: Probe,
+    /// Where to start if the group has no position.
+    start: StreamOffset,
+    role: Role,
+    /// The correlation ids of the broker's requests to change the role.
+    unanswered: Vec<u32>,
+    /// Whether it has ever agreed to stand by.
+    has_yielded: bool,
+    next_store_at: Instant,
+}
+
+enum Role {
+    Standby,
+    /// It is finding out where to start.
+    Activating(BoxFuture<'static, Result<StreamOffset, BrokerError>>),
+    Active,
+    /// It waits for its deliveries to be settled, so that the next member starts after them.
+    SteppingDown,
+}
+
+/// The group's records in one stream.
+#[derive(Clone)]
+struct StoredOffsets {
+    group: String,
+    stream: String,
+}
+
+impl Member {
+    pub(super) fn new(group: &str, options: &LinkOptions<'_>) -> Self {
+        let stream = options.subscription.topology.queue.clone();
+        Self {
+            offsets: StoredOffsets { group: group.into(), stream },
+            probe: Probe::new(options.endpoint, options.subscription),
+            start: options.start,
+            role: Role::Standby,
+            unanswered: Vec::new(),
+            has_yielded: false,
+            next_store_at: Instant::now(),
+        }
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        matches!(self.role, Role::Active)
+    }
+
+    /// Takes the broker's request to become active, or to step down.
+    pub(super) fn handle_update(&mut self, mut update: Incoming) -> Result<(), BrokerError> {
+        let (id, _subscription, is_active) = (update.u32()?, update.u8()?, update.u8()? == 1);
+        self.unanswered.push(id);
+        self.role = match (mem::replace(&mut self.role, Role::Standby), is_active) {
+            (Role::Standby, true) => {
+                let start = self.offsets.clone().find_start(self.probe.clone(), self.start);
+                Role::Activating(start.boxed())
+            }
+            (activating @ Role::Activating(_), true) => activating,
+            (Role::Active | Role::SteppingDown, true) => Role::Active,
+            (Role::Active | Role::SteppingDown, false) => Role::SteppingDown,
+            (Role::Standby | Role::Activating(_), false) => Role::Standby,
+        };
+        Ok(())
+    }
+
+    /// Stores the position if that is due, and answers the broker if that is possible now.
+    pub(super) fn advance(
+        &mut self,
+        connection: &mut Connection,
+        unsettled: &mut Unsettled,
+        inbox: &Inbox,
+    ) {
+        if matches!(self.role, Role::SteppingDown) && unsettled.count() == 0 {
+            self.store(connection, unsettled);
+            // This holds the broker up until the stream's leader has the offset.
+            connection.send(&self.offsets.query(&self.offsets.group));
+            tracing::info!(stream = self.offsets.stream, "another member of the group takes over");
+            self.role = Role::Standby;
+        }
+        if unsettled.has_confirmed() && self.next_store_at <= Instant::now() {
+            self.store(connection, unsettled);
+        }
+        let start = match self.role {
+            Role::Active => inbox.expected().map_or(self.start, StreamOffset::Number),
+            Role::Standby => StreamOffset::Next,
+            Role::Activating(_) | Role::SteppingDown => return,
+        };
+        for id in self.unanswered.drain(..) {
+            connection.send(&Frame::answer(Command::ConsumerUpdate, id).offset(start));
+            self.has_yielded |= matches!(self.role, Role::Standby);
+        }
+    }
+
+    /// Completes when there is something to do, with the start if this member is to become active.
+    /// It is safe to cancel.
+    pub(super) async fn wait(
+        &mut self,
+        has_confirmed: bool,
+    ) -> Result<Option<StreamOffset>, BrokerError> {
+        match &mut self.role {
+            Role::Activating(start) => start.await.map(Some),
+            _ if has_confirmed => Ok(sleep_until(self.next_store_at).map(|()| None).await),
+            _ => pending().await,
+        }
+    }
+
+    pub(super) fn activate(&mut self, start: StreamOffset, inbox: &mut Inbox) {
+        inbox.start_at(start);
+        // If the broker got that answer after it had changed its mind, it is sending from the end.
+        inbox.trusts_gaps = !self.has_yielded;
+        tracing::info!(
+            stream = self.offsets.stream,
+            "this member of the group is active, and reading starts at {start}"
+        );
+        self.role = Role::Active;
+    }
+
+    /// Returns once the broker has the last position.
+    pub(super) async fn leave(
+        mut self,
+        connection: &mut Connection,
+        unsettled: &mut Unsettled,
+    ) -> Result<(), BrokerError> {
+        self.store(connection, unsettled);
+        self.offsets.load(connection, &self.offsets.group).await.map(drop)
+    }
+
+    fn store(&mut self, connection: &mut Connection, unsettled: &mut Unsettled) {
+        if let Some(confirmed) = unsettled.take_confirmed() {
+            connection.send(&self.offsets.store(&self.offsets.group, confirmed));
+            connection.send(&self.offsets.store_next(confirmed + 1));
+            self.next_store_at = Instant::now() + STORE_INTERVAL;
+        }
+    }
+}
+
+impl StoredOffsets {
+    async fn find_start(
+        self,
+        probe: Probe,
+        configured: StreamOffset,
+    ) -> Result<StreamOffset, BrokerError> {
+        let mut connection = Connection::open(probe.endpoint()).await?;
+        let start = async {
+            if let Some(confirmed) = self.load(&mut connection, &self.group).await? {
+                return Ok(StreamOffset::Number(confirmed.saturating_add(1)));
+            }
+            if let Some(next) = self.load(&mut connection, &self.second_name()).await? {
+                return Ok(StreamOffset::Number(next.saturating_sub(PAST_ANY_OFFSET)));
+            }
+            let Some(Pinned { offset: next, .. }) = probe.pin(configured).await? else {
+                return Ok(configured);
+            };
+            connection.send(&self.store_next(next));
+            self.load(&mut connection, &self.second_name()).await?;
+            Ok(StreamOffset::Number(next))
+        };
+        let start = start.await;
+        connection.close_after(start).await
+    }
+
+    async fn load(
+        &self,
+        connection: &mut Connection,
+        name: &str,
+    ) -> Result<Option<u64>, BrokerError> {
+        match connection.request("asking for the group's position", self.query(name)).await {
+            Err(error) if error.cause() == Some(Cause::NoStoredOffset) => Ok(None),
+            answer => answer?.u64().map(Some),
+        }
+    }
+
+    fn query(&self, name: &str) -> Frame {
+        Frame::request(Command::QueryOffset).string(name).string(&self.stream)
+    }
+
+    fn store(&self, name: &str, offset: u64) -> Frame {
+        Frame::notice(Command::StoreOffset).string(name).string(&self.stream).u64(offset)
+    }
+
+    fn store_next(&self, next: u64) -> Frame {
+        self.store(&self.second_name(), PAST_ANY_OFFSET + next)
+    }
+
+    fn second_name(&self) -> String {
+        format!("{}#next", self.group)
+    }
+}

@@ -1,0 +1,202 @@
+//! Subscribes at the right place in a stream: where the position says, if it is for this stream.
+//!
+//! The link is opened first, and the stream is looked at afterwards. So a queue that is no stream
+//! costs nothing here, and a stream cannot be replaced unnoticed between the look and the link.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{
+    Recorder,
+    gaps::GapWatch,
+    identity::{Identity, identify},
+    range::Bounds,
+    recorder::report_other_stream,
+    watched::WatchedLink,
+};
+use crate::{
+    BrokerError, Error,
+    broker::{
+        Subscription,
+        link::{self, LinkOptions, Opened, QueueKind},
+        topology::stream_probe::{Pinned, Probe},
+    },
+    config::{ConfigError, Protocol, StreamOffset},
+    engine::Wiring,
+};
+
+/// Why a link was not opened.
+pub(crate) enum OpenError {
+    /// It ends only this try.
+    Broker(BrokerError),
+    /// It ends the run.
+    Fatal(Error),
+    /// The stream has no message in the range that is to be read.
+    EmptyRange,
+}
+
+/// One consumer's place in its queue, if that is a stream.
+pub(crate) struct Follower {
+    pub recorder: Recorder,
+    wiring: Arc<Wiring>,
+    bounds: Option<Bounds>,
+    gaps: Option<GapWatch>,
+}
+
+impl Follower {
+    pub(crate) fn new(wiring: Arc<Wiring>, subscription: &Subscription) -> Self {
+        Self {
+            recorder: Recorder::new(&wiring.source, subscription),
+            wiring,
+            bounds: None,
+            gaps: None,
+        }
+    }
+
+    /// Opens a link, with the start that is right now in place of the one in `options`.
+    pub(crate) async fn open(&mut self, mut options: LinkOptions<'_>) -> Result<Opened, OpenError> {
+        let LinkOptions { endpoint, subscription, .. } = options;
+        self.prepare(&options).await?;
+        options.start = self.recorder.start();
+        tracing::debug!(broker = %endpoint.url, options.prefetch, ?options.start, "connecting");
+        let began = Timestamp::now();
+        let mut opened = link::open(&options).await?;
+        if opened.kind != QueueKind::Stream {
+            return Ok(opened);
+        }
+        self.require_one_consumer()?;
+        self.recorder.follow().await?;
+        if !opened.link.can_be_probed() {
+            self.recorder.wait_since(began);
+            tracing::info!("the queue is a stream, and reading starts at {}", options.start);
+            return Ok(opened);
+        }
+        let (probe, mut is_unidentified) = (Probe::new(endpoint, subscription), false);
+        if let Some(start) = self.check_start(&probe, options.start).await? {
+            (options.start, is_unidentified) = (start, start == StreamOffset::Last);
+            opened.link.close().await?;
+            opened = link::open(&options).await?;
+        }
+        match subscription.group() {
+            Some(group) => tracing::info!(
+                group,
+                "the queue is a stream, which one member of the group reads at a time"
+            ),
+            None if is_unidentified => {
+                tracing::info!("the queue is a stream, and seems to be empty")
+            }
+            None => {
+                tracing::info!("the queue is a stream, and reading starts at {}", options.start)
+            }
+        }
+        let expected =
+            if let StreamOffset::Number(next) = options.start { Some(next) } else { None };
+        let stats = self.wiring.stats.clone();
+        let gaps = (endpoint.protocol != Protocol::Stream)
+            .then(|| self.gaps.get_or_insert_with(|| GapWatch::start(stats.clone())).gaps.clone());
+        let link = Box::new(WatchedLink {
+            link: opened.link,
+            probe,
+            progress: self.recorder.progress(),
+            stats,
+            gaps,
+            expected,
+            is_unidentified,
+            range_end: self.bounds.as_ref().zip(expected).map(|(bounds, next)| bounds.end(next)),
+        });
+        Ok(Opened { link, ready_messages: None, ..opened })
+    }
+
+    /// Whether a range has been read to its end, and all of it is confirmed.
+    pub(crate) fn is_done(&self) -> bool {
+        let bounds = self.bounds.as_ref().zip(self.recorder.next_offset());
+        bounds.is_some_and(|(bounds, next)| bounds.is_done(next))
+    }
+
+    /// Saves the last position, and reports the last gaps.
+    pub(crate) async fn finish(self) -> Result<(), Error> {
+        let saved = self.recorder.finish().await;
+        if let Some(gaps) = self.gaps {
+            gaps.finish().await;
+        }
+        saved
+    }
+
+    /// Finds out what decides the start.
+    async fn prepare(&mut self, options: &LinkOptions<'_>) -> Result<(), OpenError> {
+        let LinkOptions { endpoint, subscription, .. } = *options;
+        self.recorder.load().await;
+        if let (Some(range), None) = (subscription.range, &self.bounds) {
+            link::check(endpoint, subscription).await?;
+            let bounds = Bounds::find(&Probe::new(endpoint, subscription), range).await?;
+            self.wiring.stats.add_backlog(bounds.as_ref().map_or(0, Bounds::len));
+            let bounds = self.bounds.insert(bounds.ok_or(OpenError::EmptyRange)?);
+            self.recorder.record(*bounds.offsets.start());
+        }
+        // Subscribing would declare a missing stream, and new messages could then pass for old ones.
+        if subscription.topology.declare_queue.is_some() && self.recorder.next_offset() > Some(0) {
+            match link::find_queue(endpoint, subscription).await {
+                Err(error) if error.is_missing_queue() => {
+                    self.recorder.note_missing_stream().await?
+                }
+                found => found?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns another start, if the link must subscribe again. `Last` is to wait for a first message.
+    async fn check_start(
+        &mut self,
+        probe: &Probe,
+        start: StreamOffset,
+    ) -> Result<Option<StreamOffset>, BrokerError> {
+        if !self.recorder.is_stored() {
+            return Ok(None);
+        }
+        let Some(next) = self.recorder.next_offset() else {
+            // Asking for the end again after a lost connection would skip what came in between.
+            if let Some(Pinned { offset, last }) = probe.pin(start).await? {
+                last.into_iter().for_each(|last| self.recorder.remember(last));
+                self.recorder.record(offset);
+            }
+            return Ok(None);
+        };
+        let Some(last_read) = next.checked_sub(1) else { return Ok(None) };
+        Ok(match identify(probe, last_read, self.recorder.last_seen().as_ref()).await? {
+            Identity::Same(seen) => {
+                seen.into_iter().for_each(|seen| self.recorder.remember(seen));
+                None
+            }
+            Identity::Other(evidence) => {
+                report_other_stream(&evidence);
+                self.recorder.start_over();
+                Some(StreamOffset::Number(0))
+            }
+            Identity::Unknown => Some(StreamOffset::Last),
+        })
+    }
+
+    fn require_one_consumer(&self) -> Result<(), Error> {
+        let source = &self.wiring.source;
+        if source.policy.consumers == 1 {
+            return Ok(());
+        }
+        let remedy =
+            "the queue is a stream, and each consumer would read all of it; set `consumers: 1`";
+        Err(ConfigError::new(&format!("sources.{}.consumers", source.name), remedy).into())
+    }
+}
+
+impl From<BrokerError> for OpenError {
+    fn from(error: BrokerError) -> Self {
+        Self::Broker(error)
+    }
+}
+
+impl From<Error> for OpenError {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
