@@ -130,6 +130,35 @@ fn a_protobuf_schema_imports_references_and_built_in_files() {
     assert_eq!(fields(&decoder, framed(b"\0\x0a\x02\x10\x03")), json!({"dueOn": {"month": 3}}));
 }
 
+#[test]
+fn no_nesting_in_a_protobuf_schema_overflows_the_stack() {
+    let protobuf = |text: String| build(json!({"codec": "protobuf"}), &text, &[]);
+    let head = "import 'google/protobuf/descriptor.proto';
+        extend google.protobuf.FieldOptions { optional M m = 5000; }";
+    let braces = format!("(m) = {}{}", "{m".repeat(20_000) + "{", "}".repeat(20_001));
+    for option in [braces, format!("(m){}.n = 1", ".m".repeat(20_000))] {
+        let fields = format!("optional int32 n = 1 [{option}]; optional M m = 2;");
+        let decoder = protobuf(format!("{head} message M {{ {fields} }}")).unwrap();
+        assert_eq!(support::fields(&decoder, framed(b"\0\x08\x07")), json!({"n": 7}));
+    }
+    assert!(protobuf("message M {".repeat(20_000)).is_err());
+}
+
+#[test]
+fn a_chain_of_references_as_long_as_is_allowed_compiles() {
+    let file = |n| {
+        (
+            format!("{n}.proto"),
+            if n < 256 { format!("import '{}.proto';", n + 1) } else { String::new() },
+        )
+    };
+    let files: Vec<_> = (1..=256).map(file).collect();
+    let references: Vec<_> = files.iter().map(|(name, text)| (&**name, &**text)).collect();
+    let text = "import '1.proto'; message M { optional int32 n = 1; }";
+    let decoder = build(json!({"codec": "protobuf"}), text, &references).unwrap();
+    assert_eq!(fields(&decoder, framed(b"\0\x08\x07")), json!({"n": 7}));
+}
+
 /// A registry prints a schema that was registered as a descriptor in this form.
 #[test]
 fn a_map_may_be_spelled_out_as_its_entry_type() {

@@ -5,10 +5,12 @@ mod body_decoder;
 mod catalog;
 mod format;
 mod labels;
+mod reader;
 #[cfg(feature = "schema-registry")]
 mod schema_registry;
 mod selector;
 mod unpack;
+mod unpacked;
 
 use std::{path::Path, sync::Arc};
 
@@ -18,7 +20,8 @@ pub use body_decoder::BodyDecoder;
 pub(crate) use catalog::Catalog;
 use format::Format;
 use selector::Selector;
-pub(crate) use unpack::{Message, Stall, Unpacked, Unpacker};
+pub(crate) use unpack::Unpacker;
+pub(crate) use unpacked::{Message, Stall, Unpacked};
 
 use crate::config::{ConfigError, SourceConfig};
 

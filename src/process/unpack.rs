@@ -1,20 +1,19 @@
-//! From a message's body to its events: inflate, frame, decode.
+//! From a message's body to its events: choose the format, inflate, frame, decode.
 
 use std::{
     collections::{HashMap, VecDeque},
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
 };
 
 use amqp_source_codecs::{
-    decoding::{DecodeError, Decoder, Events, Wait},
-    event::{Event, Metadata},
+    decoding::{DecodeError, Decoder, Events},
+    event::Metadata,
 };
-use amqp_source_framing::{Charset, Frame, FrameError, Framer, Frames, Hold};
+use amqp_source_framing::{Frame, FrameError, Frames, Hold};
 use bytes::Bytes;
 
-use super::{Format, Processor, Selector, labels};
+use super::{Processor, Selector, Stall, Unpacked, labels, reader::Reader};
 use crate::message::Body;
 
 /// Runs messages through a source's framing and codec. Each connection has its own.
@@ -28,46 +27,6 @@ pub(crate) struct Unpacker {
     joined: VecDeque<(usize, Frame)>,
     /// How many times the next message has waited.
     waits: u32,
-}
-
-/// A format, with the state of its framer.
-struct Reader {
-    framer: Box<dyn Framer>,
-    decoder: Arc<dyn Decoder>,
-    max_inflated_bytes: usize,
-    has_whole_bodies: bool,
-    keeps_empty_bodies: bool,
-}
-
-/// Events, and the messages that they came from.
-#[derive(Debug, Default)]
-pub(crate) struct Unpacked {
-    pub events: Vec<Event>,
-    /// In the order of their events.
-    pub messages: Vec<Message>,
-    /// Whether each event keeps its exact frame, for a transform that reads it.
-    pub keeps_frames: bool,
-}
-
-/// Why a message cannot be decoded yet. Nothing of it was kept, so it can be tried again.
-#[derive(Debug)]
-pub(crate) enum Stall {
-    /// It may need more memory than the limit that it was given.
-    OverLimit,
-    /// Its decoder waits for something, such as a schema.
-    Wait(Wait),
-}
-
-/// A message that will make no more events.
-#[derive(Debug)]
-pub(crate) struct Message {
-    pub tag: u64,
-    /// How many events it made.
-    pub events: usize,
-    /// The memory that they keep.
-    pub bytes: usize,
-    /// The held messages that were joined to it.
-    pub followers: Vec<u64>,
 }
 
 impl Unpacker {
@@ -218,87 +177,6 @@ impl Unpacker {
     }
 }
 
-impl Reader {
-    fn new(Format { new_framer, decoder }: &Format, max_inflated_bytes: usize) -> Self {
-        let framer = new_framer();
-        Self {
-            // A framer that joins chunks inflates the whole, once it has it.
-            has_whole_bodies: framer.hold_budget() == 0,
-            keeps_empty_bodies: decoder.keeps_empty_bodies(),
-            framer,
-            decoder: decoder.clone(),
-            max_inflated_bytes,
-        }
-    }
-
-    /// Also returns the charset that each frame is still to be converted from.
-    fn inflate(
-        &self,
-        mut body: Bytes,
-        metadata: &Metadata,
-        limit: Option<usize>,
-    ) -> Result<(Bytes, Option<Charset>), DecodeError> {
-        let limit = self.max_inflated_bytes.min(limit.unwrap_or(usize::MAX));
-        let mut charset = None;
-        if let Some(labels) = labels::of(metadata) {
-            body = without_panic(|| labels.inflate(body, limit).map_err(DecodeError::other))?;
-            charset = labels::charset(&labels, &*self.decoder, metadata);
-        }
-        if self.has_whole_bodies {
-            body = without_panic(|| self.decoder.decompress(body, limit))?;
-        }
-        if let Some(charset) = charset.take_if(|_| self.framer.splits_text()) {
-            body = charset.to_utf8(&body).map_err(DecodeError::other)?;
-        }
-        Ok((body, charset))
-    }
-}
-
-impl Unpacked {
-    /// Adds a message with the events that `decode` makes. If that fails, `body` is undecodable.
-    /// `waits` counts the message's waits, and is zero again once it is added.
-    fn add(
-        &mut self,
-        tag: u64,
-        body: &Bytes,
-        metadata: Arc<Metadata>,
-        limit: Option<usize>,
-        waits: &mut u32,
-        decode: impl FnOnce(&mut Events) -> Result<(), DecodeError>,
-    ) -> Result<(), Stall> {
-        let (before, body_len) = (self.events.len(), body.len());
-        let mut events = Events::new(&mut self.events, metadata, body_len).after_waits(*waits);
-        limit.into_iter().for_each(|limit| events.limit_to(limit));
-        if self.keeps_frames {
-            events.keep_frames();
-        }
-        match without_panic(|| decode(&mut events)) {
-            Ok(()) => {}
-            Err(DecodeError::Wait(wait)) => {
-                self.events.truncate(before);
-                *waits = waits.saturating_add(1);
-                return Err(Stall::Wait(wait));
-            }
-            // A whole body seldom fails, and a try with no limit shows whether the limit was why.
-            Err(_) if limit.is_some() => {
-                self.events.truncate(before);
-                return Err(Stall::OverLimit);
-            }
-            Err(error) => events.give_up(body.clone(), error),
-        }
-        *waits = 0;
-        let bytes = body_len + events.footprint();
-        labels::name_unknown(&mut self.events[before..]);
-        self.messages.push(Message {
-            tag,
-            events: self.events.len() - before,
-            bytes,
-            followers: Vec::new(),
-        });
-        Ok(())
-    }
-}
-
 /// Whether the message has a header that the broker did not add on delivery.
 fn has_producer_headers(metadata: &Metadata) -> bool {
     const BROKERS: [&str; 3] = ["x-acquired-count", "x-delivery-count", "x-stream-offset"];
@@ -308,13 +186,6 @@ fn has_producer_headers(metadata: &Metadata) -> bool {
 fn writing_headers(metadata: &Metadata) -> Arc<Metadata> {
     let layout = metadata.layout.with_headers().unwrap_or(&metadata.layout).clone();
     Metadata { layout, ..metadata.clone() }.into()
-}
-
-/// A message that ended the process would do so again at every redelivery.
-#[inline]
-fn without_panic<T>(decode: impl FnOnce() -> Result<T, DecodeError>) -> Result<T, DecodeError> {
-    catch_unwind(AssertUnwindSafe(decode))
-        .unwrap_or_else(|_| Err(DecodeError::other("the decoder panicked")))
 }
 
 #[inline]

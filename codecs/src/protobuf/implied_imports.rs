@@ -8,24 +8,21 @@ pub(super) fn source(name: &str) -> Option<&'static str> {
         };
     }
     Some(match name {
-        "confluent/meta.proto" => proto3!(
-            "confluent",
-            "import 'google/protobuf/descriptor.proto';
-             message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
-             extend google.protobuf.FileOptions { Meta file_meta = 1088; }
-             extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
-             extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
-             extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
-             extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }"
-        ),
+        // It declares only custom options, which are ignored.
+        "confluent/meta.proto" => proto3!("confluent", ""),
         "confluent/type/decimal.proto" => proto3!(
             "confluent.type",
             "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"
         ),
         "google/type/date.proto" => {
-            proto3!("google.type", "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }")
+            proto3!(
+                "google.type",
+                "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }"
+            )
         }
-        "google/type/decimal.proto" => proto3!("google.type", "message Decimal { string value = 1; }"),
+        "google/type/decimal.proto" => {
+            proto3!("google.type", "message Decimal { string value = 1; }")
+        }
         "google/type/latlng.proto" => {
             proto3!("google.type", "message LatLng { double latitude = 1; double longitude = 2; }")
         }

@@ -4,6 +4,7 @@
 //! The reader is our own because `prost-reflect` builds a tree that copies every string, with no
 //! limit on its memory. The tests compare the two on random messages.
 
+mod custom_options;
 mod descriptors;
 mod implied_imports;
 mod message;

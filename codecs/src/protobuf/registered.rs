@@ -10,7 +10,7 @@ use protox::{
 };
 
 use super::{
-    FORMAT, ProtobufOptions,
+    FORMAT, ProtobufOptions, custom_options,
     descriptors::{add_well_known_types, parse},
     implied_imports,
     message::Reading,
@@ -141,9 +141,12 @@ impl WriterSchema for Schema {
 
 impl FileResolver for Sources {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        match self.0.get(name).map(String::as_str).or_else(|| implied_imports::source(name)) {
-            Some(source) => parse(name, source.trim_start_matches('\u{feff}')),
-            None => GoogleFileResolver::new().open_file(name),
-        }
+        let source = self.0.get(name).map(String::as_str).or_else(|| implied_imports::source(name));
+        let Some(source) = source else {
+            return GoogleFileResolver::new().open_file(name);
+        };
+        let mut file = parse(name, source.trim_start_matches('\u{feff}'))?.into();
+        custom_options::remove(&mut file);
+        Ok(file.into())
     }
 }

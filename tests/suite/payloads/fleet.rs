@@ -89,6 +89,20 @@ fn chunks_are_joined_and_expire_between_messages_of_another_format() {
 }
 
 #[test]
+#[cfg(feature = "vrl")]
+fn a_program_in_any_rule_keeps_undecodable_input_from_the_sinks() {
+    let decoding = json!({"codec": "vrl", "vrl": {"source": ". = object!(parse_json!(.message))"}});
+    let rule = json!({"topic_match": "login", "decoding": decoding});
+    let queue = crate::support::Queue::classic();
+    queue.publish([Message::new("{password").key("login"), Message::new(r#"{"n":1}"#)]);
+    let mut process =
+        crate::support::Process::run(queue.source(with_formats(codec("json"), json!([rule]))));
+    process.wait_for_lines(1);
+    process.stop();
+    assert_eq!((process.line_count(), queue.take_quarantined().len()), (1, 1));
+}
+
+#[test]
 fn auto_follows_the_content_type() {
     let messages = [
         typed(r#"{"a":1}"#, "application/cloudevents+json"),

@@ -10,7 +10,7 @@ use std::{
 use serde_json::json;
 
 use super::{Server, order, orders, settings};
-use crate::support::{Launch, Process, Proxy, Queue, merged, pipeline, wait_for};
+use crate::support::{Launch, Process, Proxy, Queue, merged, pipeline, tls_file, wait_for};
 
 /// A registry that answers 503 until the flag is set.
 fn late_registry() -> (Server, Arc<AtomicBool>) {
@@ -68,6 +68,24 @@ fn a_wrong_login_or_url_drains_nothing_and_shows_no_secret() {
         assert!(!process.log().contains("canary"), "{}", process.log());
         queue.assert_left(2);
     }
+}
+
+#[test]
+fn a_registry_is_asked_over_tls_only_if_its_certificate_is_right() {
+    let server = Server::with_tls(orders);
+    let decode = |server_name: &str| {
+        let mut source =
+            merged(settings("avro", &server.url), json!({"connection_string": "amqp://localhost"}));
+        source["decoding"]["schema_registry"]["tls"] =
+            json!({"ca_file": tls_file("ca.pem"), "server_name": server_name});
+        let launch = Launch::with_pipeline("decode", pipeline(source)).env("NO_PROXY", "*");
+        launch.file("a", order(2)).args(["a"]).start()
+    };
+    let mut process = decode("other.test");
+    process.wait_for_log("invalid peer certificate");
+    process.kill();
+    assert!(server.paths().is_empty());
+    assert_eq!(decode("broker.test").wait_for_events(1)[0]["cents"], 50);
 }
 
 #[test]
