@@ -60,7 +60,8 @@ fn an_inferred_timestamp_outlasts_its_field_and_can_be_removed() {
 #[test]
 fn what_a_program_leaves_alone_keeps_its_value_and_its_place() {
     let own = r#""z":18446744073709551615,"y":{"b":[1.5,null],"a":"\"12345678901234567890123"}"#;
-    let made = one(".new = .z; .y.c = 1", &log(format!(r#"{{{own},"w":-123456789012345678901}}"#)));
+    let made =
+        one(".new = .z; .y.c = 1; . = .", &log(format!(r#"{{{own},"w":-123456789012345678901}}"#)));
     let own = own.replace("\"}", r#"","c":1}"#);
     let changed = r#""w":"-123456789012345678901","new":"18446744073709551615""#;
     assert_eq!(support::line(&made), format!("{{{own},{changed},{METADATA}}}"));
@@ -77,6 +78,68 @@ fn what_a_program_leaves_alone_keeps_its_value_and_its_place() {
     assert_eq!(log.get("bytes"), Some(&values[0].1));
     assert!(log.get("nan").unwrap().as_f64().unwrap().is_nan());
     assert_eq!(log.get("copy"), Some(&vec!["/w==".into(), "NaN".into(), early].into()));
+}
+
+#[test]
+fn json_that_a_program_does_not_name_stays_exact() {
+    let kept = r#""a":1.50,"a":[123456789012345678901, 0.12345678901234567890]"#;
+    let body = format!(r#"{{"pin":1,{kept},"p\u0069n":2,"n":1,"n":2}}"#);
+    let made = one("del(.pin); .n = int!(.n) + 1", &log(body));
+    assert_eq!(support::line(&made), format!(r#"{{{kept},"n":3,{METADATA}}}"#));
+}
+
+#[test]
+fn a_program_gives_the_same_whether_it_gets_some_fields_or_all() {
+    let statements = [
+        "del(.a)",
+        ".a = .b",
+        ".b.c = .routing",
+        ".new = exists(.a.x)",
+        "del(.timestamp)",
+        "del(.time)",
+        ".offset = 5",
+        "del(.routing)",
+        ".t = .timestamp",
+        ".timestamp = t'2020-01-01T00:00:00Z'",
+        "del(.b.c, compact: true)",
+        ".a, .e = to_int(.b)",
+        r#".b = {"y": [.a]}; .b |= {"z": 1}"#,
+    ];
+    let members = [
+        r#""a":{"x":1}"#,
+        r#""b":{"c":2}"#,
+        r#""routing":7"#,
+        r#""time":1700000000"#,
+        r#""z":"\n""#,
+    ];
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..150 {
+        let source = Vec::from_iter((0..3).map(|_| rng.choice(statements).unwrap()));
+        let options = |source| RemapOptions { source: Some(source), ..RemapOptions::default() };
+        let compile = |end| Remap::new(&options(source.join("\n") + end), Path::new(""));
+        let (Ok(some), Ok(all)) = (compile(""), compile("\n. = .")) else { continue };
+        for _ in 0..8 {
+            let body = Vec::from_iter(members.into_iter().filter(|_| rng.bool())).join(",");
+            let event = log(format!("{{{body}}}"));
+            let [some, all] = [&some, &all].map(|remap| {
+                let made = apply(remap, &event).unwrap().remove(0);
+                (
+                    serde_json::from_str::<serde_json::Value>(&support::line(&made)).unwrap(),
+                    made.to_object(),
+                )
+            });
+            assert_eq!(some, all, "{source:?} on {body}");
+        }
+    }
+}
+
+#[test]
+fn a_logs_time_outlasts_the_field_that_it_came_from() {
+    let event = log(r#"{"time":1700000000}"#);
+    assert!(
+        support::line(&one("del(.time)", &event)).contains(r#""timestamp":"2023-11-14T22:13:20Z""#)
+    );
+    assert!(!support::line(&one("del(.timestamp)", &event)).contains("timestamp"));
 }
 
 #[test]

@@ -72,7 +72,9 @@ fn an_array_is_several_events() {
 fn a_failure_or_an_abort_keeps_the_frame() {
     let error = support::error(&program(". = parse_json!(.message)"), "nope");
     assert!(
-        error.contains("at line 1, column 5: parse_json: `value` is not a valid JSON"),
+        error.contains(
+            "at line 1, column 5: parse_json: possible causes: `value` is not a valid JSON"
+        ),
         "{error}"
     );
     let error = support::error(&program(r#".message = 1; abort "not today""#), "x");

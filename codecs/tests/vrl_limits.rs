@@ -57,6 +57,7 @@ fn a_call_whose_result_is_out_of_proportion_is_refused() {
     let long_and_list = format!(r#"{{"s":"{long}","a":[{}""]}}"#, r#""","#.repeat(20_000));
     for (call, body) in [
         ("parse_yaml!(.message)", format!("a: &a {long}\nb: [{}]", "*a,".repeat(15_000))),
+        ("parse_yaml!(.message)", format!("%TAG !e! {long}\n---\n[{}]", "!e!a 1,".repeat(9000))),
         ("parse_json!(.message)", format!("[{}0]", r#"{"":0},"#.repeat(500_000))),
         ("parse_influxdb!(.message)", format!("m,t={long} {}z=1", "f=1,".repeat(10_000))),
         ("flatten!(parse_json!(.message))", long_name.clone()),

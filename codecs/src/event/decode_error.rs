@@ -102,6 +102,7 @@ impl DecodeError {
                 format!("invalid {format} at byte {offset}")
             }
             Self::Content { format, cause: Cow::Owned(_) } => format!("invalid {format}"),
+            Self::WithHint { cause, hint } => format!("{}; {hint}", cause.without_input()),
             other => other.to_string(),
         }
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::Event;
 #[cfg(feature = "vrl")]
-use super::{Data, Metadata, Value};
+use super::{Claims, Data, Metadata, Value};
 
 impl Event {
     /// The exact frame that the event was made from. It is kept only for a transform that
@@ -37,14 +37,21 @@ impl Event {
     }
 
     /// What a program made of this event. None of the notes that are written out carry over.
+    /// A log that is JSON text comes with its claims.
     #[cfg(feature = "vrl")]
     pub(crate) fn remade(
         &self,
-        data: Data,
+        (data, claims): (Data, Option<Claims>),
         metadata: Arc<Metadata>,
         own_metadata: Option<Value>,
     ) -> Self {
-        let mut event = Self { otlp_time: self.decoded().otlp_time, ..Self::new(data, metadata) };
+        let has_time = !metadata.layout.hidden().includes(metadata.layout.timestamp_claim());
+        let mut event = Self {
+            claims,
+            otlp_time: self.decoded().otlp_time,
+            inferred_timestamp: self.inferred_timestamp.filter(|_| has_time),
+            ..Self::new(data, metadata)
+        };
         if let Some(frame) = self.frame() {
             event.set_frame(frame);
         }

@@ -14,13 +14,6 @@ impl Log {
         }
     }
 
-    /// All the fields, with an integer beyond 64 bits as text, where a tree would round it.
-    #[cfg(feature = "vrl")]
-    pub(crate) fn to_exact_fields(&self) -> Object {
-        let exact = self.json().and_then(quote_wide_integers);
-        exact.map_or_else(|| self.to_fields(), |text| Self::from_json(text.into()).to_fields())
-    }
-
     /// An object that has at least those of the log's names that are one of `names` after any
     /// underscores. Its values mean nothing.
     pub(crate) fn fields_named_like(&self, names: &[&str]) -> Object {
@@ -65,7 +58,7 @@ fn members_along(object: &[u8], path: &[Text], is_oversized: bool) -> Object {
 }
 
 /// Gives `on_member` each name, unescaped, and the JSON of its value.
-fn for_each_member<'a>(object: &'a [u8], mut on_member: impl FnMut(&str, &'a [u8])) {
+pub(super) fn for_each_member<'a>(object: &'a [u8], mut on_member: impl FnMut(&str, &'a [u8])) {
     let walk = Validator::new(object).members(|name, value| {
         let quoted = &object[name];
         let name = match str::from_utf8(&quoted[1..quoted.len() - 1]) {
@@ -76,25 +69,6 @@ fn for_each_member<'a>(object: &'a [u8], mut on_member: impl FnMut(&str, &'a [u8
         Ok(())
     });
     debug_assert!(walk.is_ok(), "the decoder has validated this text");
-}
-
-/// Returns `None` if the valid JSON `text` has no integer beyond 64 bits.
-#[cfg(feature = "vrl")]
-fn quote_wide_integers(text: &[u8]) -> Option<Vec<u8>> {
-    const FEWEST_DIGITS: usize = 19;
-    text.split(|byte| !byte.is_ascii_digit()).find(|digits| digits.len() >= FEWEST_DIGITS)?;
-    let (mut quoted, mut in_string, mut escaped) = (Vec::with_capacity(text.len()), false, false);
-    let is_numeric = |byte: &u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
-    for token in text.chunk_by(|a, b| is_numeric(a) && is_numeric(b)) {
-        if !in_string && str::from_utf8(token).is_ok_and(super::is_wide_integer) {
-            quoted.extend([b"\"", token, b"\""].concat());
-        } else {
-            quoted.extend_from_slice(token);
-        }
-        in_string ^= token == b"\"" && !escaped;
-        escaped = token == b"\\" && !escaped;
-    }
-    (quoted.len() > text.len()).then_some(quoted)
 }
 
 fn read(json: &[u8], is_oversized: bool) -> Value {

@@ -4,6 +4,8 @@ mod decode;
 mod encode;
 mod lookup;
 mod repair;
+#[cfg(feature = "vrl")]
+mod splice;
 mod time;
 mod validator;
 mod value;

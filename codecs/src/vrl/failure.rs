@@ -7,7 +7,7 @@ use std::{collections::HashMap, fmt, sync::LazyLock};
 
 use vrl::prelude::{ExpressionError, Note, Span};
 
-use super::{budget::Limit, compile::place};
+use super::{budget::Limit, compile::place, groks};
 
 const TYPES: [&str; 10] = [
     "array",
@@ -64,7 +64,7 @@ impl Failure {
         };
         // Each call that the error passed through has added a label, the innermost first.
         let call = labels.iter().find_map(|label| Some((label, function_at(source, label.span)?)));
-        let Some((label, (_, reasons))) = call else {
+        let Some((label, (name, reasons))) = call else {
             return Self::at(source, Span::default(), "an operator cannot take its values");
         };
         let own = notes.iter().find_map(|note| match note {
@@ -72,8 +72,10 @@ impl Failure {
             _ => None,
         });
         let cause = own.or_else(|| wrong_type(&label.message)).unwrap_or_else(|| match reasons {
+            // Its documentation has only what goes wrong at compile time.
+            _ if name == groks::FUNCTION => "no pattern matches".into(),
             [] => "it cannot take its arguments".into(),
-            reasons => reasons.join(" Or: "),
+            reasons => format!("possible causes: {}", reasons.join(" ")),
         });
         Self::at(source, label.span, cause)
     }

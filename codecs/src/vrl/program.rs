@@ -2,6 +2,7 @@
 
 use std::{
     cell::Cell,
+    collections::BTreeSet,
     fs,
     ops::ControlFlow,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -17,17 +18,21 @@ use std::{
 
 use vrl::{
     compiler::{
-        self, CompileConfig, TargetValue, TimeZone,
+        self, CompileConfig, ProgramInfo, TargetValue, TimeZone,
         runtime::{Runtime, Terminate},
     },
+    path::{OwnedSegment, PathPrefix},
     value::{Secrets, Value},
 };
 
 use super::{BYTE_ORDER_MARK, budget::METER, compile, failure::Failure, metadata::MetadataUse};
-use crate::decoder::{BuildError, DecodeError, deadline::Deadline};
+use crate::{
+    decoder::{BuildError, DecodeError, deadline::Deadline},
+    event::Text,
+};
 
 /// Below this size, even a call that takes the square of its input ends within a second or so.
-const LARGE_INPUT_BYTES: usize = 32 << 10;
+const LARGE_INPUT_BYTES: usize = 8 << 10;
 
 /// The most runs that may still be in a call when their time is up, in the whole process.
 const MAX_ABANDONED: usize = 4;
@@ -49,6 +54,8 @@ pub fn is_program_running() -> bool {
 pub(super) struct Program {
     pub compiled: Arc<compiler::Program>,
     pub metadata: MetadataUse,
+    /// The top-level fields that it reads or sets, unless it uses `.` as a whole.
+    pub names: Option<Arc<[Text]>>,
     source: Arc<str>,
     zone: TimeZone,
 }
@@ -94,6 +101,7 @@ impl Program {
             .unwrap_or_else(|_| Err("VRL's compiler panicked".into()))?;
         let metadata = MetadataUse::of(compiled.info());
         Ok(Self {
+            names: top_level_names(compiled.info()),
             compiled: compiled.into(),
             metadata,
             source: source.into(),
@@ -145,6 +153,17 @@ impl Program {
         };
         Err(DecodeError::other(failure))
     }
+}
+
+fn top_level_names(program: &ProgramInfo) -> Option<Arc<[Text]>> {
+    let paths = program.target_queries.iter().chain(&program.target_assignments);
+    let names = paths.filter(|path| path.prefix == PathPrefix::Event).map(|path| {
+        match path.path.segments.first()? {
+            OwnedSegment::Field(name) => Some(Text::from(name.as_str())),
+            OwnedSegment::Index(_) => None,
+        }
+    });
+    Some(names.collect::<Option<BTreeSet<_>>>()?.into_iter().collect())
 }
 
 /// Runs `work` on a thread of its own, and stops waiting for it at `deadline`. VRL looks at the

@@ -2,6 +2,7 @@
 
 use std::{cell::Cell, fmt};
 
+use memchr::memmem;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::{count, within_copies, within_steps};
@@ -17,6 +18,11 @@ pub(super) fn check(text: &[u8]) -> Result<(), Limit> {
     let text = text.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(text);
     let tokens = count(text, b",:-?[{\n\r");
     within_copies(tokens, EVENT_BYTES)?;
+    // Each `!` may stand for a copy of the prefix that a directive gives it.
+    let directives = text
+        .split(|byte| b"\r\n".contains(byte))
+        .filter(|line| memmem::find(line, b"%TAG").is_some());
+    within_copies(count(text, b"!"), directives.map(<[u8]>::len).sum())?;
     // At each token, the scanner looks at every bracket that is open.
     within_steps(tokens, count(text, b"[{"))?;
     if !text.contains(&b'*') {

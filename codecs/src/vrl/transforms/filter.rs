@@ -96,7 +96,7 @@ impl Transform for Filter {
     fn apply(&self, event: &Event, output: &mut Events) -> Result<(), DecodeError> {
         let is_kept = match &self.0 {
             Test::Signal(signal) => event.signal() == *signal,
-            Test::Program(program) => match Input::of(event)?.run(program, event, output)? {
+            Test::Program(program) => match Input::new(program, event)?.run(output)? {
                 Outcome::Ended { result, .. } => result.as_boolean() == Some(true),
                 Outcome::Aborted(_) => false,
             },

@@ -10,7 +10,7 @@ use vrl::value::{ObjectMap, Value as VrlValue};
 use super::{Input, rebuild};
 use crate::{
     decoder::{BuildError, DecodeError, Events},
-    event::{Claims, Data, Event, Log, Metadata, Value},
+    event::{Claims, Data, Event, Log, Metadata},
     transform::Transform,
     vrl::{
         convert::{FromVrl, events_of, is_unchanged},
@@ -51,8 +51,8 @@ impl Remap {
 
 impl Transform for Remap {
     fn apply(&self, event: &Event, output: &mut Events) -> Result<(), DecodeError> {
-        let input = Input::of(event)?;
-        let Outcome::Ended { target, .. } = input.run(&self.program, event, output)? else {
+        let input = Input::new(&self.program, event)?;
+        let Outcome::Ended { target, .. } = input.run(output)? else {
             return Ok(());
         };
         let own_metadata =
@@ -63,14 +63,18 @@ impl Transform for Remap {
                 other if event.as_log().is_some() => ObjectMap::from([("message".into(), other)]),
                 _ => return Err(DecodeError::other(Failure::NoObject)),
             };
-            let changed = input.take_metadata(&mut members, event);
+            let changed = input.take_metadata(&mut members);
             let fields = FromVrl(output).object(members, Some(&input.fields), 0)?;
-            let data = match event.data() {
-                Data::Log(_) => Log::from(fields).into(),
-                Data::Metric(metric) => {
-                    rebuild::metric(metric, fields).map_err(DecodeError::other)?.into()
+            let data = match (event.data(), input.names) {
+                (Data::Log(log), Some(names)) => {
+                    let (log, claims) = log.with_replaced(names, fields, output)?;
+                    (log.into(), claims)
                 }
-                Data::Trace(trace) => rebuild::trace(trace, fields).into(),
+                (Data::Log(_), None) => (Log::from(fields).into(), None),
+                (Data::Metric(metric), _) => {
+                    (rebuild::metric(metric, fields).map_err(DecodeError::other)?.into(), None)
+                }
+                (Data::Trace(trace), _) => (rebuild::trace(trace, fields).into(), None),
             };
             let metadata = hiding(event.metadata(), changed, output.last());
             output.push_event(event.remade(data, metadata, own_metadata.clone()))?;
@@ -83,22 +87,19 @@ impl Transform for Remap {
     }
 }
 
-impl Input {
+impl Input<'_> {
     /// Takes out of a program's result the metadata that it left alone, which each sink writes in
     /// its own way. Returns the names of the metadata that it changed or removed.
-    fn take_metadata(&self, result: &mut ObjectMap, event: &Event) -> Claims {
-        let (metadata, mut changed) = (event.metadata(), Claims::default());
+    fn take_metadata(&self, result: &mut ObjectMap) -> Claims {
+        let (metadata, mut changed) = (self.event.metadata(), Claims::default());
         for (position, (name, original)) in self.fields.iter().enumerate() {
             let claim = metadata.layout.claim(name.as_bytes());
             if claim == Claims::default() {
                 continue;
             }
-            // A time that was read from another field must outlast that field.
-            let is_derived =
-                || matches!(original, Value::Timestamp(time) if *time != metadata.timestamp);
             if !result.get(name).is_some_and(|value| is_unchanged(value, original)) {
                 changed |= claim;
-            } else if position >= self.own_len && !is_derived() {
+            } else if position >= self.own_len {
                 result.remove(name);
             }
         }
