@@ -184,7 +184,7 @@ fn has_producer_headers(metadata: &Metadata) -> bool {
 }
 
 fn writing_headers(metadata: &Metadata) -> Arc<Metadata> {
-    let layout = metadata.layout.with_headers().unwrap_or(&metadata.layout).clone();
+    let layout = metadata.layout.with_headers().map_or_else(|| metadata.layout.clone(), Arc::new);
     Metadata { layout, ..metadata.clone() }.into()
 }
 

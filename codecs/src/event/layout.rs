@@ -39,8 +39,6 @@ pub struct Layout {
     lengths_by_initial: [u32; 256],
     nested: Claims,
     timestamp_field: TimestampField,
-    /// The same places and `headers`, if the headers have no place here and that name is free.
-    with_headers: Option<Arc<Layout>>,
     /// It is the same for all the messages of a consumer, so it is kept here.
     pub(super) partition: Option<Text>,
 }
@@ -80,26 +78,6 @@ impl Layout {
     pub fn new(
         places: impl IntoIterator<Item = (MetadataField, FieldPath)>,
     ) -> Result<Self, LayoutConflict> {
-        let mut places = Vec::from_iter(places);
-        let mut layout = Self::of(places.clone())?;
-        if places.iter().all(|(field, _)| *field != MetadataField::Headers) {
-            places.push((MetadataField::Headers, "headers".parse().expect("a plain name")));
-            layout.with_headers = Self::of(places).ok().map(Arc::new);
-        }
-        Ok(layout)
-    }
-
-    /// Sets which of a log's fields gives the event its `timestamp`.
-    pub fn with_timestamp_field(self, timestamp_field: TimestampField) -> Self {
-        Self { timestamp_field, ..self }
-    }
-
-    /// The layout for a message whose headers are its content, if that is another one.
-    pub fn with_headers(&self) -> Option<&Arc<Self>> {
-        self.with_headers.as_ref()
-    }
-
-    fn of(places: Vec<(MetadataField, FieldPath)>) -> Result<Self, LayoutConflict> {
         let fixed =
             [("source_type", MetadataField::SourceType), ("timestamp", MetadataField::Timestamp)];
         let mut roots = Vec::from(
@@ -132,9 +110,29 @@ impl Layout {
             lengths_by_initial,
             nested,
             timestamp_field: TimestampField::default(),
-            with_headers: None,
             partition: None,
         })
+    }
+
+    /// Sets which of a log's fields gives the event its `timestamp`.
+    pub fn with_timestamp_field(self, timestamp_field: TimestampField) -> Self {
+        Self { timestamp_field, ..self }
+    }
+
+    /// The layout for a message whose headers are its content: the same, with those under `headers`.
+    /// It is `None` if they already have a place, or that name is taken.
+    pub fn with_headers(&self) -> Option<Self> {
+        const NAME: Text = Text::from_static("headers");
+        if self.roots.iter().any(|root| root.holds(MetadataField::Headers) || root.name == NAME) {
+            return None;
+        }
+        // They go before `source_type` and `timestamp`, which are always the last two.
+        let mut roots = self.roots.to_vec();
+        roots
+            .insert(roots.len() - 2, Place::new(NAME, PlaceContent::Field(MetadataField::Headers)));
+        let mut layout = Self { roots: roots.into(), ..self.clone() };
+        layout.lengths_by_initial[usize::from(NAME.as_bytes()[0])] |= length_bit(NAME.as_bytes());
+        Some(layout)
     }
 
     #[inline]
@@ -158,9 +156,7 @@ impl Layout {
     /// The same layout, for the messages of one partition of a super stream.
     #[must_use]
     pub fn with_partition(&self, name: &str) -> Self {
-        let with_headers =
-            self.with_headers.as_ref().map(|layout| layout.with_partition(name).into());
-        Self { partition: Some(name.into()), with_headers, ..self.clone() }
+        Self { partition: Some(name.into()), ..self.clone() }
     }
 
     /// What a producer's top-level field with this name claims.
