@@ -14,9 +14,9 @@ use crate::{
 /// The numbers of the fields that hold a layer's members.
 type Layer = &'static [u32];
 
-const RESOURCES: Layer = &[1];
-const SCOPES: Layer = &[2];
-const RECORDS: Layer = &[2];
+pub(super) const RESOURCES: Layer = &[1];
+pub(super) const SCOPES: Layer = &[2];
+pub(super) const RECORDS: Layer = &[2];
 /// `gauge`, `sum`, `histogram`, `exponential_histogram` and `summary`.
 pub(super) const METRIC_DATA: Layer = &[5, 7, 9, 10, 11];
 const DATA_POINTS: Layer = &[1];

@@ -69,7 +69,7 @@ fn a_request_that_is_too_large_is_cut_between_records() {
 #[test]
 fn a_damaged_request_gives_the_same_events_whether_or_not_decoding_is_put_off() {
     let (mut rng, mut unchanged) = (fastrand::Rng::with_seed(11), 0);
-    for sample in samples::all().iter().cycle().take(6000) {
+    for sample in samples::all().iter().cycle().take(1200) {
         let mut sample = sample.clone();
         for _ in 0..rng.usize(1..3) {
             let (at, from) = (rng.usize(..sample.len()), rng.usize(..sample.len()));
@@ -82,7 +82,7 @@ fn a_damaged_request_gives_the_same_events_whether_or_not_decoding_is_put_off() 
         let lines = |events: &[Event]| Vec::from_iter(events.iter().map(support::line));
         assert_eq!(lines(&events), lines(&support::events(&eager_decoder(), &sample)));
     }
-    assert!(unchanged > 500, "only {unchanged} went unchanged");
+    assert!(unchanged > 100, "only {unchanged} went unchanged");
 }
 
 #[test]

@@ -9,7 +9,9 @@ use super::{
     RecordOptions,
     common::{attribute, pair},
 };
-use crate::event::{Claims, Event, Metadata, MetadataField, Place, PlaceContent, Text, Value};
+use crate::event::{
+    Claims, Event, Metadata, MetadataField, Object, Place, PlaceContent, Text, Value,
+};
 
 const RABBITMQ: &str = "rabbitmq";
 
@@ -58,15 +60,25 @@ impl<'a> Added<'a> {
         }
     }
 
+    pub(super) fn fixed_resource(&self) -> &Object {
+        &self.options.resource
+    }
+
     /// The metadata for a log record or a span.
-    pub(super) fn extend_record(&mut self, event: &Event, attributes: &mut Vec<KeyValue>) {
+    pub(super) fn for_record(&mut self, event: &Event) -> impl Iterator<Item = &KeyValue> {
         let wants_conventional = self.wants_conventional(event);
-        if wants_conventional {
-            add_missing(&self.of_message(event.metadata()).conventional, attributes);
-        }
-        if wants_conventional || !event.is_from_otlp() {
-            add_missing(&self.of_message(event.metadata()).requested, attributes);
-        }
+        let (conventional, requested): (&[_], &[_]) = if wants_conventional || !event.is_from_otlp()
+        {
+            let message = self.of_message(event.metadata());
+            (if wants_conventional { &message.conventional } else { &[] }, &message.requested)
+        } else {
+            (&[], &[])
+        };
+        conventional.iter().chain(requested)
+    }
+
+    pub(super) fn extend_record(&mut self, event: &Event, attributes: &mut Vec<KeyValue>) {
+        add_missing(self.for_record(event), attributes);
     }
 
     fn wants_conventional(&self, event: &Event) -> bool {
@@ -115,18 +127,27 @@ impl MessageAttributes {
     }
 }
 
-/// Adds the event's notes as text. A name that is taken gets an underscore in front.
 pub(super) fn add_notes(notes: Vec<(Text, Value)>, attributes: &mut Vec<KeyValue>) {
-    for (name, value) in notes {
-        let mut name = name.to_string();
-        while has(attributes, &name) {
-            name.insert(0, '_');
-        }
-        attributes.push(pair(&name, Any::StringValue(value.to_text().as_str().into())));
-    }
+    let named = named_notes(notes, |name| has(attributes, name));
+    attributes.extend(named);
 }
 
-fn add_missing(added: &[KeyValue], attributes: &mut Vec<KeyValue>) {
+/// The event's notes as text. A name that is taken gets an underscore in front.
+pub(super) fn named_notes(
+    notes: Vec<(Text, Value)>,
+    is_taken: impl Fn(&str) -> bool,
+) -> Vec<KeyValue> {
+    let named = notes.into_iter().map(|(name, value)| {
+        let mut name = name.to_string();
+        while is_taken(&name) {
+            name.insert(0, '_');
+        }
+        pair(&name, Any::StringValue(value.to_text().as_str().into()))
+    });
+    named.collect()
+}
+
+fn add_missing<'a>(added: impl IntoIterator<Item = &'a KeyValue>, attributes: &mut Vec<KeyValue>) {
     let own = attributes.len();
     for attribute in added {
         if !has(&attributes[..own], &attribute.key) {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, hash_map::Entry};
 
 use opentelemetry_proto::tonic::{
-    common::v1::{EntityRef, InstrumentationScope, KeyValue},
+    common::v1::{EntityRef, InstrumentationScope},
     resource::v1::Resource,
 };
 use prost::Message;
@@ -69,18 +69,6 @@ impl<R> Groups<R> {
         let id = self.find_scope(resource, scope(&origin.scope), schema_url, room)?;
         self.last = Some((origin.clone(), id));
         Ok(id)
-    }
-
-    /// The scope with no name, in the resource that has just these attributes.
-    pub(super) fn plain_scope(
-        &mut self,
-        attributes: Vec<KeyValue>,
-        added: &Added,
-        room: &mut Room,
-    ) -> Result<ScopeId, LeftOut> {
-        let resource = Resource { attributes, ..Resource::default() };
-        let resource = self.find_resource(resource, String::new(), added, room)?;
-        self.find_scope(resource, InstrumentationScope::default(), String::new(), room)
     }
 
     pub(super) fn records(&mut self, id: ScopeId) -> &mut Vec<R> {

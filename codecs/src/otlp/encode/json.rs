@@ -1,15 +1,16 @@
-//! The text of a JSON log as attributes.
+//! The text of a JSON log as fields.
 //!
 //! It does not go through the event's own values, which round a long number and keep only the last
 //! value of a repeated name. The decoder has checked the text, so this only finds its parts.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use opentelemetry_proto::tonic::common::v1::{
-    AnyValue, ArrayValue, KeyValue, KeyValueList, any_value::Value as Any,
+    AnyValue, ArrayValue, KeyValueList, any_value::Value as Any,
 };
 
-use crate::scan::plain_prefix;
+use super::field::{Field, FieldValue};
+use crate::scan::Specials;
 
 /// Two bytes of JSON can make a value of a hundred in memory, so their number has a limit.
 const MAX_VALUES: usize = 250_000;
@@ -21,90 +22,91 @@ const USUAL_FIELDS: usize = 16;
 const SURE_DIGITS: usize = f64::DIGITS as usize;
 
 /// The members of the object `text`, or `None` if it has too many values.
-pub(super) fn members(text: &str) -> Option<Vec<KeyValue>> {
-    let mut reader = JsonReader { rest: text, values_left: MAX_VALUES };
+pub(super) fn members(text: &str) -> Option<Vec<Field<'_>>> {
+    let mut reader =
+        JsonReader { text, at: 0, specials: Specials::default(), values_left: MAX_VALUES };
     reader.token()?;
     reader.object(Vec::with_capacity(USUAL_FIELDS))
 }
 
 struct JsonReader<'a> {
-    rest: &'a str,
+    text: &'a str,
+    at: usize,
+    specials: Specials,
     values_left: usize,
 }
 
-impl JsonReader<'_> {
+impl<'a> JsonReader<'a> {
     /// Steps over white space and separators, and looks at what follows.
     #[inline(always)]
     fn token(&mut self) -> Option<u8> {
-        let is_token = |byte: u8| byte > b' ' && byte != b',' && byte != b':';
-        self.skip(self.rest.bytes().position(is_token)?)?;
-        self.rest.bytes().next()
-    }
-
-    #[inline(always)]
-    fn skip(&mut self, bytes: usize) -> Option<()> {
-        self.rest = self.rest.get(bytes..)?;
-        Some(())
-    }
-
-    fn object(&mut self, mut members: Vec<KeyValue>) -> Option<Vec<KeyValue>> {
-        self.skip(1)?;
-        while self.token()? != b'}' {
-            let (key, value) = (self.string()?, self.value()?);
-            members.push(KeyValue { key, value: Some(value), ..KeyValue::default() });
+        loop {
+            match *self.text.as_bytes().get(self.at)? {
+                ..=b' ' | b',' | b':' => self.at += 1,
+                token => return Some(token),
+            }
         }
-        self.skip(1)?;
+    }
+
+    fn object(&mut self, mut members: Vec<Field<'a>>) -> Option<Vec<Field<'a>>> {
+        self.at += 1;
+        while self.token()? != b'}' {
+            members.push(Field::new(self.string()?, self.value()?));
+        }
+        self.at += 1;
         Some(if may_repeat(&members) { gather_repeats(members) } else { members })
     }
 
     fn array(&mut self) -> Option<Vec<AnyValue>> {
         let mut values = Vec::new();
-        self.skip(1)?;
+        self.at += 1;
         while self.token()? != b']' {
-            values.push(self.value()?);
+            values.push(self.value()?.into());
         }
-        self.skip(1)?;
+        self.at += 1;
         Some(values)
     }
 
     #[inline(always)]
-    fn value(&mut self) -> Option<AnyValue> {
+    fn value(&mut self) -> Option<FieldValue<'a>> {
         self.values_left = self.values_left.checked_sub(1)?;
         let value = match self.token()? {
-            b'"' => Any::StringValue(self.string()?),
-            b'{' => Any::KvlistValue(KeyValueList { values: self.object(Vec::new())? }),
-            b'[' => Any::ArrayValue(ArrayValue { values: self.array()? }),
-            b't' => self.skip("true".len()).map(|()| Any::BoolValue(true))?,
-            b'f' => self.skip("false".len()).map(|()| Any::BoolValue(false))?,
-            b'n' => return self.skip("null".len()).map(|()| AnyValue::default()),
-            _ => {
-                let ends = |byte: u8| byte <= b' ' || matches!(byte, b',' | b']' | b'}');
-                let literal;
-                (literal, self.rest) =
-                    self.rest.split_at_checked(self.rest.bytes().position(ends)?)?;
-                number(literal)
+            b'"' => return self.string().map(FieldValue::Text),
+            b'{' => {
+                let members = self.object(Vec::new())?.into_iter();
+                Any::KvlistValue(KeyValueList { values: members.map(Into::into).collect() })
             }
+            b'[' => Any::ArrayValue(ArrayValue { values: self.array()? }),
+            _ => match self.literal()? {
+                "null" => return Some(FieldValue::Other(AnyValue::default())),
+                "true" => Any::BoolValue(true),
+                "false" => Any::BoolValue(false),
+                digits => number(digits),
+            },
         };
-        Some(AnyValue { value: Some(value) })
+        Some(value.into())
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Option<String> {
-        let (bytes, mut end, mut has_escapes) = (self.rest.as_bytes(), 1, false);
-        loop {
-            end += plain_prefix(bytes.get(end..)?);
-            if *bytes.get(end)? == b'"' {
-                break;
-            }
-            (end, has_escapes) = (end + 2, true);
+    fn literal(&mut self) -> Option<&'a str> {
+        let rest = self.text.get(self.at..)?;
+        let length = rest.bytes().position(|byte| matches!(byte, 0..=b' ' | b',' | b']' | b'}'))?;
+        self.at += length;
+        rest.get(..length)
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Option<Cow<'a, str>> {
+        let (bytes, start, mut has_escapes) = (self.text.as_bytes(), self.at, false);
+        let mut end = self.specials.next(bytes, start + 1);
+        while *bytes.get(end)? != b'"' {
+            (end, has_escapes) = (self.specials.next(bytes, end + 2), true);
         }
-        let quoted;
-        (quoted, self.rest) = self.rest.split_at_checked(end + 1)?;
+        self.at = end + 1;
         if has_escapes {
-            serde_json::from_str(quoted).ok()
-        } else {
-            quoted.get(1..end).map(Into::into)
+            return serde_json::from_str(self.text.get(start..self.at)?).ok().map(Cow::Owned);
         }
+        self.text.get(start + 1..end).map(Cow::Borrowed)
     }
 }
 
@@ -138,35 +140,35 @@ fn significant_digits(number: &str) -> String {
 }
 
 /// Rules out a repeated name in most objects, without hashing every name in full.
-fn may_repeat(members: &[KeyValue]) -> bool {
+fn may_repeat(members: &[Field]) -> bool {
     const FEW: usize = 64;
     let mut seen = 0_u128;
     members.len() > FEW
-        || members.iter().enumerate().any(|(index, KeyValue { key, .. })| {
+        || members.iter().enumerate().any(|(index, Field { name: key, .. })| {
             let ends = key.bytes().next().zip(key.bytes().last()).unwrap_or_default();
             let bit = 1 << ((key.len() * 29 + usize::from(ends.0) * 7 + usize::from(ends.1)) % 128);
             let is_suspect = seen & bit != 0;
             seen |= bit;
-            is_suspect && members[..index].iter().any(|earlier| earlier.key == *key)
+            is_suspect && members[..index].iter().any(|earlier| earlier.name == *key)
         })
 }
 
 /// OTLP allows a key only once, so the values of a repeated name become an array.
-fn gather_repeats(members: Vec<KeyValue>) -> Vec<KeyValue> {
-    let (mut positions, mut gathered) = (HashMap::new(), Vec::<(String, Vec<AnyValue>)>::new());
-    for KeyValue { key, value, .. } in members {
-        let position = *positions.entry(key).or_insert_with_key(|key| {
-            gathered.push((key.clone(), Vec::with_capacity(1)));
-            gathered.len() - 1
-        });
-        gathered[position].1.extend(value);
+fn gather_repeats(members: Vec<Field>) -> Vec<Field> {
+    let (mut positions, mut gathered) = (HashMap::new(), Vec::<(Field, Vec<AnyValue>)>::new());
+    for member in members {
+        let position = *positions.entry(member.name.clone()).or_insert(gathered.len());
+        match gathered.get_mut(position) {
+            Some((_, later_values)) => later_values.push(member.value.into()),
+            None => gathered.push((member, Vec::new())),
+        }
     }
-    let member = |(key, mut values): (String, Vec<AnyValue>)| {
-        let value = match values.len() {
-            1 => values.pop(),
-            _ => Some(AnyValue { value: Some(Any::ArrayValue(ArrayValue { values })) }),
-        };
-        KeyValue { key, value, ..KeyValue::default() }
-    };
-    gathered.into_iter().map(member).collect()
+    let members = gathered.into_iter().map(|(first, mut values)| {
+        if values.is_empty() {
+            return first;
+        }
+        values.insert(0, first.value.into());
+        Field::new(first.name, Any::ArrayValue(ArrayValue { values }))
+    });
+    members.collect()
 }

@@ -1,24 +1,19 @@
 use opentelemetry_proto::tonic::{
     collector::logs::v1::ExportLogsServiceRequest,
-    common::v1::{KeyValue, any_value::Value as Any},
     logs::v1::{LogRecord, ResourceLogs, ScopeLogs},
 };
 use prost::Message;
 
 use super::{
     added::{Added, add_notes},
-    common::{any_value, attributes, nanos, pair},
+    common::{any_value, attributes, nanos},
     groups::{Groups, ScopeGroup},
-    infer::infer,
-    json,
     room::{LeftOut, Room},
     unclaimed::UnclaimedFields,
 };
-use crate::event::{
-    Data, Event, Fields, Log, Metric, MetricValue, Origin, OtlpTime, TimestampField, Value,
-};
+use crate::event::{Data, Event, Fields, Log, Metric, MetricValue, Origin, OtlpTime, Value};
 
-/// Log records, grouped by resource and scope.
+/// Log records that came from OTLP, grouped by resource and scope.
 #[derive(Debug, Default)]
 pub(super) struct Logs(Groups<LogRecord>);
 
@@ -27,31 +22,14 @@ impl Logs {
         &mut self,
         event: &Event,
         log: &Log,
+        source: OtlpTime,
         added: &mut Added,
         room: &mut Room,
     ) -> Result<(), LeftOut> {
-        let mut notes = event.note_fields();
-        let (mut record, scope) = if let Some(source) = event.otlp_time() {
-            let (record, origin) = restore(log, source);
-            (record, self.0.scope(&origin, added, room)?)
-        } else {
-            let fields = match binary_body(event, log) {
-                Some(body) => {
-                    notes.retain(|(_, note)| !matches!(note, Value::Bytes(_)));
-                    vec![pair("message", Any::BytesValue(body.into()))]
-                }
-                None => own_fields(event, log),
-            };
-            let (mut record, resource) = infer(fields, event.metadata().timestamp);
-            if let TimestampField::Named(_) = event.metadata().layout.timestamp_field()
-                && let Some(time) = event.inferred_timestamp().and_then(nanos)
-            {
-                record.time_unix_nano = time;
-            }
-            (record, self.0.plain_scope(resource, added, room)?)
-        };
+        let (mut record, origin) = restore(log, source);
+        let scope = self.0.scope(&origin, added, room)?;
         added.extend_record(event, &mut record.attributes);
-        add_notes(notes, &mut record.attributes);
+        add_notes(event.note_fields(), &mut record.attributes);
         room.take(record.encoded_len())?;
         self.0.records(scope).push(record);
         Ok(())
@@ -91,29 +69,6 @@ pub(super) fn from_text_reading(metric: &Metric) -> Option<Data> {
     fields.put_set("tags", metric.attributes.clone());
     fields.put_some("timestamp", metric.timestamp);
     Some(Log::from(fields.finish()).into())
-}
-
-fn own_fields(event: &Event, log: &Log) -> Vec<KeyValue> {
-    match event.as_json().and_then(|(text, _)| simdutf8::basic::from_utf8(text).ok()) {
-        // A log with too many values is sent whole, as its text.
-        Some(text) => json::members(text)
-            .unwrap_or_else(|| vec![pair("message", Any::StringValue(text.into()))]),
-        None => attributes(&log.to_fields()),
-    }
-}
-
-/// The exact frame, if the log is nothing but that frame made into text.
-fn binary_body<'a>(event: &'a Event, log: &Log) -> Option<&'a [u8]> {
-    let frame = event.raw().filter(|_| event.as_json().is_none())?;
-    let [(name, Value::Text(text))] = log.fields().entries() else {
-        return None;
-    };
-    let unmarked = |text: &str| text.trim_start_matches('\u{feff}').len();
-    let repaired = String::from_utf8_lossy(frame);
-    (name == "message"
-        && repaired.ends_with(text.as_str())
-        && unmarked(&repaired) == unmarked(text))
-    .then_some(frame)
 }
 
 /// Takes back the fields that the `otlp` codec made.

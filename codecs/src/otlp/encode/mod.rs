@@ -2,12 +2,14 @@
 
 mod added;
 mod common;
+mod field;
 mod groups;
 mod infer;
 mod json;
 mod loggers;
 mod logs;
 mod metrics;
+mod plain_logs;
 mod request;
 mod room;
 mod severity;

@@ -9,6 +9,7 @@ use super::{
     added::Added,
     logs::{self, Logs},
     metrics::Metrics,
+    plain_logs::PlainLogs,
     room::{LeftOut, Room},
     traces::Spans,
 };
@@ -41,6 +42,7 @@ pub fn encode_request<'a>(
     let mut builder = Builder {
         added: Added::new(options),
         room: Room::new(max_bytes),
+        plain_logs: PlainLogs::default(),
         draft: Draft::default(),
         drafted_from: 0,
         request: EncodedRequest::default(),
@@ -56,6 +58,7 @@ pub fn encode_request<'a>(
         }
     }
     builder.write_draft();
+    builder.plain_logs.write(&mut builder.request.body);
     builder.request
 }
 
@@ -78,6 +81,7 @@ fn run_of<'a>(
 struct Builder<'a> {
     added: Added<'a>,
     room: Room,
+    plain_logs: PlainLogs,
     draft: Draft,
     /// How much room was used when the draft was begun.
     drafted_from: usize,
@@ -95,10 +99,13 @@ struct Draft {
 impl Builder<'_> {
     /// Returns whether there was room.
     fn add(&mut self, event: &Event) -> bool {
-        let Self { added, room, draft, request, .. } = self;
+        let Self { added, room, plain_logs, draft, request, .. } = self;
         let reading = event.as_metric().and_then(logs::from_text_reading);
         let result = match reading.as_ref().unwrap_or(event.data()) {
-            Data::Log(log) => draft.logs.add(event, log, added, room),
+            Data::Log(log) => match event.otlp_time() {
+                Some(source) => draft.logs.add(event, log, source, added, room),
+                None => plain_logs.add(event, log, added, room),
+            },
             Data::Metric(metric) => draft.metrics.add(event, metric, added, room),
             Data::Trace(trace) => draft.spans.add(event, trace, added, room),
         };
