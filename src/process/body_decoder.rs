@@ -14,13 +14,15 @@ use crate::message::Body;
 /// If a decoder has to wait, as for a schema registry, the call blocks until it can go on.
 pub struct BodyDecoder {
     unpacker: Unpacker,
-    layout: Arc<Layout>,
+    /// Empty but for the layout. `Metadata::default` would build another layout for each message.
+    blank: Metadata,
     messages: u64,
 }
 
 impl BodyDecoder {
     pub(crate) fn new(processor: &Processor, layout: Arc<Layout>) -> Self {
-        Self { unpacker: Unpacker::new(processor), layout, messages: 0 }
+        let blank = Metadata { layout, ..Metadata::default() };
+        Self { unpacker: Unpacker::new(processor), blank, messages: 0 }
     }
 
     /// The events of one more message, with this `content_encoding` if any.
@@ -28,7 +30,7 @@ impl BodyDecoder {
         let properties = content_encoding.map(|label| ("content_encoding", label));
         self.decode_message(
             body,
-            Metadata { properties: properties.into_iter().collect(), ..Metadata::default() },
+            Metadata { properties: properties.into_iter().collect(), ..self.blank.clone() },
         )
     }
 
@@ -36,7 +38,8 @@ impl BodyDecoder {
     /// The offset, time and layout are set here.
     pub fn decode_message(&mut self, body: Bytes, metadata: Metadata) -> Vec<Event> {
         self.messages += 1;
-        let (offset, timestamp, layout) = (self.messages, Timestamp::now(), self.layout.clone());
+        let (offset, timestamp, layout) =
+            (self.messages, Timestamp::now(), self.blank.layout.clone());
         let metadata = Arc::new(Metadata { offset, timestamp, layout, ..metadata });
         let (body, mut out) = (Body::Bytes(body), Unpacked::default());
         until_done(|| {
