@@ -51,6 +51,7 @@ impl FromStr for Address {
         let Some((kind, parts)) = text.split_once("://") else {
             return match part(text, "queue")? {
                 queue if queue.is_empty() => fault("the address is empty"),
+                _ if is_wildcard(text) => Err(wildcard_as_queue(["EXCHANGE", text].into_iter())),
                 _ if text.contains('/') => {
                     fault("`://` is missing, or a slash in a queue's name is not written `%2F`")
                 }
@@ -67,6 +68,9 @@ impl FromStr for Address {
             return fault("the exchange type must be `direct`, `topic`, `fanout` or `headers`");
         };
         let mut parts = parts.split('/');
+        if parts.clone().skip(2).any(is_wildcard) {
+            return Err(wildcard_as_queue(parts));
+        }
         let mut next = |name| part(parts.next().unwrap_or_default(), name);
         let (exchange, routing_key, queue) =
             (next("exchange")?, next("routing key")?, next("queue")?);
@@ -85,6 +89,21 @@ impl FromStr for Address {
             })
         }
     }
+}
+
+/// `+` is MQTT's form of `*`. A queue that really has such a name is written `%23`, `%2A` or `%2B`.
+fn is_wildcard(part: &str) -> bool {
+    matches!(part.trim(), "#" | "*" | "+")
+}
+
+/// `parts` are the exchange, and then the words of a topic that was typed with slashes.
+fn wildcard_as_queue<'a>(parts: impl Iterator<Item = &'a str>) -> AddressError {
+    let mut parts = parts.map(str::trim).map(|part| if part == "+" { "*" } else { part });
+    let exchange = parts.next().unwrap_or_default();
+    let pattern = parts.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(".");
+    AddressError(format!(
+        "a wildcard stands in the queue's place; a pattern has dots between its words, so write `topic://{exchange}/{pattern}`"
+    ))
 }
 
 fn part(text: &str, name: &str) -> Result<String, AddressError> {
@@ -117,6 +136,7 @@ mod tests {
             ("direct://a%2Fb/c%2fd/100%", Direct, "a/b", "c/d", Some("100%")),
             ("fanout://all", Fanout, "all", "", None),
             ("headers://flights//mine", Headers, "flights", "", Some("mine")),
+            ("direct://e/k/%23", Direct, "e", "k", Some("#")),
             (" jobs ", Direct, "amq.direct", "jobs", Some("jobs")),
         ] {
             let want = Address {
@@ -126,6 +146,19 @@ mod tests {
                 queue: queue.map(Into::into),
             };
             assert_eq!(text.parse(), Ok(want));
+        }
+    }
+
+    #[test]
+    fn a_wildcard_in_the_queues_place_shows_the_pattern_that_was_meant() {
+        for (text, meant) in [
+            ("topic://amq.topic/sensors/#", "`topic://amq.topic/sensors.#`"),
+            ("topic://logs/app/ * ", "`topic://logs/app.*`"),
+            ("topic://amq.topic/site/+/temp", "`topic://amq.topic/site.*.temp`"),
+            ("#", "`topic://EXCHANGE/#`"),
+        ] {
+            let error = text.parse::<Address>().unwrap_err().to_string();
+            assert!(error.contains(meant), "{error}");
         }
     }
 

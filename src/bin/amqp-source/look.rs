@@ -6,7 +6,7 @@ use amqp_source::{
     Monitor, Pipeline, Source,
     config::{
         Address, Binding, ByteSize, ConfigError, Decoding, ExchangeType, Framing, HeaderMatch,
-        QueueConfig, SourceConfig,
+        OnUndecodable, QueueConfig, SourceConfig,
     },
     sink::Sink,
 };
@@ -95,6 +95,8 @@ impl Args {
             bindings: vec![binding],
             decoding: section("decoding", "codec", codec)?.decoding,
             framing: section("framing", "method", framing)?.framing,
+            // Behind a program, the default would leave a quarantine at the broker.
+            on_undecodable: OnUndecodable::Emit,
             ..SourceConfig::default()
         };
         config.declare.queue = Some(temporary_queue());

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use amqp_source::event::{Event, Value};
+use amqp_source::event::{Event, Text, Value};
 use unicode_width::UnicodeWidthChar;
 
 /// An event's own content: its `message`, then its other fields as `name=value`.
@@ -10,9 +10,13 @@ use unicode_width::UnicodeWidthChar;
 pub fn describe(event: &Event) -> String {
     let mut fields = event.data().fields();
     let message = fields.remove("message");
-    let mut text =
-        message.map(|message| message.to_text().trim_end().to_owned()).unwrap_or_default();
-    for (name, value) in fields.into_entries().into_iter().chain(event.note_fields()) {
+    let text = message.map(|message| message.to_text().trim_end().to_owned()).unwrap_or_default();
+    with_fields(text, fields.into_entries().into_iter().chain(event.note_fields()))
+}
+
+/// `text`, followed by each field as `name=value`.
+pub fn with_fields(mut text: String, fields: impl IntoIterator<Item = (Text, Value)>) -> String {
+    for (name, value) in fields {
         let (gap, name) = (if text.is_empty() { "" } else { " " }, name.as_str());
         let _ = match &value {
             Value::Text(word) if !word.is_empty() && !word.contains([' ', '"']) => {

@@ -57,9 +57,12 @@ impl Document {
         Ok(Self { file: None, root: parse::parse(text)? })
     }
 
-    /// Replaces `${NAME}` in every value with the environment's.
+    /// Replaces `${NAME}` in every value with the environment's, and `${file:PATH}` with the file's text.
     pub(crate) fn with_variables(mut self) -> Result<Self, ConfigError> {
-        match variables::replace(&mut self.root, &|name| std::env::var(name).ok()) {
+        let (folder, environment) =
+            (self.folder().to_owned(), |name: &str| std::env::var(name).ok());
+        let lookup = variables::Lookup { environment: &environment, folder: &folder };
+        match variables::replace(&mut self.root, lookup) {
             Ok(()) => Ok(self),
             Err(error) => Err(self.locate(error)),
         }
@@ -143,6 +146,10 @@ fn read(file: &Path) -> Result<String, ConfigError> {
         let remedy = "TOML is not supported by amqp-source; write the same keys in YAML or JSON";
         return Err(ConfigError::new("", remedy));
     }
+    read_text(file)
+}
+
+fn read_text(file: &Path) -> Result<String, ConfigError> {
     let mut bytes = Vec::new();
     File::open(file)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))

@@ -1,8 +1,17 @@
-//! `${NAME}` in values, and `~/` in paths. They are replaced after parsing, so a variable cannot add keys.
+//! `${NAME}` and `${file:PATH}` in values, and `~/` in paths. They are replaced after parsing, so
+//! a variable cannot add keys.
 
-use super::{ConfigError, Kind, Node};
+use std::path::Path;
 
-type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+use super::{ConfigError, Kind, Node, read_text};
+
+/// Where the values come from.
+#[derive(Clone, Copy)]
+pub(super) struct Lookup<'a> {
+    pub environment: &'a dyn Fn(&str) -> Option<String>,
+    /// Where the relative path of a file starts.
+    pub folder: &'a Path,
+}
 
 pub(super) fn replace(node: &mut Node, lookup: Lookup<'_>) -> Result<(), ConfigError> {
     match &mut node.kind {
@@ -45,7 +54,10 @@ fn expand(mut text: &str, lookup: Lookup<'_>) -> Result<String, ConfigError> {
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once('$') {
         expanded.push_str(before);
-        if let Some(reference) = after.strip_prefix('{') {
+        if let Some((path, rest)) = split_file_reference(after) {
+            expanded.push_str(&read_secret(path, lookup)?);
+            text = rest;
+        } else if let Some(reference) = after.strip_prefix('{') {
             let (reference, rest) = reference.split_once('}').ok_or_else(malformed)?;
             expanded.push_str(&resolve(reference, lookup)?);
             text = rest;
@@ -57,6 +69,34 @@ fn expand(mut text: &str, lookup: Lookup<'_>) -> Result<String, ConfigError> {
     Ok(expanded + text)
 }
 
+/// Splits `{file:PATH}` from what follows it. The path may have variables of its own.
+fn split_file_reference(text: &str) -> Option<(&str, &str)> {
+    // `${file:-default}` and `${file:?}` are the environment variable `file`.
+    let text = text.strip_prefix("{file:").filter(|path| !path.starts_with(['-', '?']))?;
+    let mut closing = text.match_indices('}').enumerate();
+    let (_, (end, _)) =
+        closing.find(|(closed, (end, _))| text[..*end].matches("${").count() == *closed)?;
+    Some((&text[..end], &text[end + 1..]))
+}
+
+/// The file's text, without the byte-order mark and the last line ending that editors add.
+fn read_secret(path: &str, lookup: Lookup<'_>) -> Result<String, ConfigError> {
+    if path.contains("${file:") {
+        return Err(ConfigError::new("", "a `${file:PATH}` cannot stand inside another"));
+    }
+    let mut path = expand(path.trim(), lookup)?;
+    if path.starts_with("~/") {
+        path.replace_range(..1, &resolve("HOME", lookup)?);
+    }
+    let path = lookup.folder.join(path);
+    let fault = |cause: &str| ConfigError::new("", format_args!("{}: {cause}", path.display()));
+    let text = read_text(&path).map_err(|error| fault(&error.to_string()))?;
+    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+        "" => Err(fault("the file is empty; write the value in it")),
+        secret => Ok(secret.into()),
+    }
+}
+
 /// As in a shell: `-` gives a default, `?` insists, and a `:` before either takes empty as unset.
 fn resolve(reference: &str, lookup: Lookup<'_>) -> Result<String, ConfigError> {
     let name_end = reference.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.');
@@ -65,7 +105,8 @@ fn resolve(reference: &str, lookup: Lookup<'_>) -> Result<String, ConfigError> {
     if name.is_empty() || !(rest.is_empty() || operation.starts_with(['-', '?'])) {
         return Err(malformed());
     }
-    let value = lookup(name).filter(|value| !(value.is_empty() && rest.starts_with(':')));
+    let value =
+        (lookup.environment)(name).filter(|value| !(value.is_empty() && rest.starts_with(':')));
     value.or_else(|| operation.strip_prefix('-').map(String::from)).ok_or_else(|| {
         let remedy = format!("set it, or give a default as in `${{{name}:-default}}`");
         ConfigError::new("", format_args!("the environment variable {name} is not set; {remedy}"))
@@ -75,7 +116,7 @@ fn resolve(reference: &str, lookup: Lookup<'_>) -> Result<String, ConfigError> {
 fn malformed() -> ConfigError {
     ConfigError::new(
         "",
-        "write a variable as `${NAME}` or `${NAME:-default}`, and a plain `$` as `$$`",
+        "write a variable as `${NAME}`, `${NAME:-default}` or `${file:PATH}`, and a plain `$` as `$$`",
     )
 }
 
@@ -84,10 +125,39 @@ mod tests {
     use super::*;
 
     fn expanded(text: &str) -> Result<String, ConfigError> {
-        let variables = [("SET", "a${EMPTY}"), ("EMPTY", "")];
-        expand(text, &|name| {
+        let folder = tempfile::tempdir().unwrap();
+        let files: [(_, &[u8]); 3] = [
+            ("secret", b"\xef\xbb\xbf ${SET} \r\n\r\n"),
+            ("blank", b"\n"),
+            ("binary", b"hush\xff"),
+        ];
+        for (name, content) in files {
+            std::fs::write(folder.path().join(name), content).unwrap();
+        }
+        let variables =
+            [("SET", "a${EMPTY}"), ("EMPTY", ""), ("HOME", folder.path().to_str().unwrap())];
+        let environment = |name: &str| {
             variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
-        })
+        };
+        expand(text, Lookup { environment: &environment, folder: folder.path() })
+    }
+
+    #[test]
+    fn a_file_gives_its_text_without_what_an_editor_adds() {
+        for path in ["secret", "~/secret", "${HOME}/${UNSET:-secret}"] {
+            assert_eq!(expanded(&format!("<${{file:{path}}}}}>")).unwrap(), "< ${SET} }>");
+        }
+        assert_eq!(expanded("${file:-default} $${file:x}").unwrap(), "default ${file:x}");
+    }
+
+    #[test]
+    fn a_file_that_gives_no_text_is_named_and_not_quoted() {
+        for (name, cause) in [("gone", "cannot read"), ("blank", "is empty"), ("binary", "UTF-8")] {
+            let error = expanded(&format!("${{file:{name}}}")).unwrap_err().to_string();
+            assert!(error.contains(name) && error.contains(cause), "{error}");
+            assert!(!error.contains("hush"));
+        }
+        assert!(expanded("${file:secret").is_err() && expanded("${file:${file:secret}}").is_err());
     }
 
     #[test]

@@ -42,7 +42,8 @@ pub enum Target {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileOptions {
-    /// The file. It and its folders are created if they are missing.
+    /// The file. It and its folders are created if they are missing. Patterns such as `%Y-%m-%d`
+    /// stand for the time of writing, in UTC.
     pub path: PathBuf,
     /// How events are written.
     #[serde(default)]

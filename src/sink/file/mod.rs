@@ -1,11 +1,13 @@
 //! The `file` sink.
 
 pub(super) mod lines;
+mod path;
 mod writer;
 
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
+use path::FilePath;
 use tokio::{
     sync::{Mutex, watch},
     task::{JoinError, JoinSet, spawn_blocking},
@@ -45,8 +47,7 @@ impl Reopener {
 impl File {
     /// A sink whose relative path starts at `folder`. The file is opened when the run starts.
     pub fn new(options: FileOptions, folder: &Path) -> Result<Self, ConfigError> {
-        check_path(&options.path.to_string_lossy())?;
-        let writer = Writer::new(folder.join(options.path), options.encoding.codec);
+        let writer = Writer::new(FilePath::new(&options.path, folder)?, options.encoding.codec);
         let writer = SharedWriter(Arc::new(Mutex::new(writer)));
         Ok(Self { writer, reopen_requests: None, listener: JoinSet::new() })
     }
@@ -98,20 +99,4 @@ impl SharedWriter {
         let mut writer = self.0.clone().lock_owned().await;
         spawn_blocking(move || work(&mut writer)).await
     }
-}
-
-fn check_path(path: &str) -> Result<(), ConfigError> {
-    let is_time_format = |after_percent: &str| {
-        let letter = after_percent.trim_start_matches(['-', '_', '0', ':']);
-        letter.starts_with(|c: char| c.is_ascii_alphabetic() || c == '+')
-    };
-    let fault = if path.contains("{{") || path.split('%').skip(1).any(is_time_format) {
-        "Vector's templates, such as `{{ field }}` and `%Y`, are not supported by amqp-source; \
-         name one file, split events with `routes`, and rotate it with SIGHUP"
-    } else if path.trim().is_empty() || path.ends_with(std::path::is_separator) {
-        "expected the name of a file, such as `out/events.jsonl`"
-    } else {
-        return Ok(());
-    };
-    Err(ConfigError::new("path", fault))
 }

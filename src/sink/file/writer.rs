@@ -7,8 +7,9 @@ use std::{
 };
 
 use amqp_source_codecs::encoding::{Encoder, Encoding};
+use jiff::Timestamp;
 
-use super::lines::LineFile;
+use super::{lines::LineFile, path::FilePath};
 use crate::sink::{Batch, Receipt};
 
 /// Lines are written once this much is encoded, so the buffer stays small and in the cache.
@@ -16,6 +17,8 @@ const WRITE_BYTES: usize = 128 << 10;
 
 #[derive(Debug)]
 pub(super) struct Writer {
+    configured_path: FilePath,
+    /// What that stood for when it was last needed.
     path: PathBuf,
     encoder: Encoder,
     buffer: Vec<u8>,
@@ -26,18 +29,26 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(path: PathBuf, encoding: Encoding) -> Self {
-        let encoder = Encoder::new(encoding);
-        Self { path, encoder, buffer: Vec::new(), file: None, unsynced: Vec::new() }
+    pub(super) fn new(configured_path: FilePath, encoding: Encoding) -> Self {
+        Self {
+            configured_path,
+            path: PathBuf::new(),
+            encoder: Encoder::new(encoding),
+            buffer: Vec::new(),
+            file: None,
+            unsynced: Vec::new(),
+        }
     }
 
     pub(super) fn open(&mut self) -> Result<(), String> {
+        self.follow_clock();
         self.file = Some(LineFile::open(&self.path).map_err(|error| self.cannot("open", &error))?);
         Ok(())
     }
 
     /// Opens the file if there is one, and creates and changes nothing.
     pub(super) fn check(&mut self) -> Result<String, String> {
+        self.follow_clock();
         let path = self.path.display();
         // Opening a named pipe would wait for its reader.
         match fs::metadata(&self.path) {
@@ -62,6 +73,7 @@ impl Writer {
     }
 
     pub(super) fn write(&mut self, batch: &Batch, receipt: Receipt) {
+        self.follow_clock();
         match self.append(batch) {
             Ok(()) => self.unsynced.push(receipt),
             Err(error) => {
@@ -85,6 +97,17 @@ impl Writer {
                 let reason = self.cannot("sync", &error);
                 self.unsynced.drain(..).for_each(|receipt| receipt.retry(&reason));
             }
+        }
+    }
+
+    /// Syncs and closes the file if the path now names another.
+    fn follow_clock(&mut self) {
+        // The pattern was checked when the sink was built.
+        if let Ok(path) = self.configured_path.at(Timestamp::now())
+            && path != self.path
+        {
+            self.sync();
+            (self.path, self.file) = (path, None);
         }
     }
 

@@ -44,6 +44,29 @@ fn the_count_is_exact_and_nothing_is_taken_from_a_queue() {
 }
 
 #[test]
+#[cfg(feature = "vrl")]
+fn a_filter_picks_the_events_that_count() {
+    let logs = Exchange::new("fanout");
+    let mut tail = logs.look("tail", "", &["--filter", "int!(.n) > 1", "-n", "2"]);
+    logs.publish("", &[], r#"[{"n":1},{"n":2},{"n":"text"},{"n":0},{"n":3},{"n":4}]"#);
+    assert_eq!(column(&mut tail, "n"), [2, 3]);
+    assert!(tail.log().contains("--filter failed"));
+    assert!(logs.client.status("amqp-source.tail.quarantine").is_none());
+    fails(command(["tail", "topic://e/#", "--filter", ".n"]), 2, "true or false");
+}
+
+#[test]
+fn only_the_chosen_fields_are_printed() {
+    let logs = Exchange::new("fanout");
+    let mut tail = logs.look("tail", "", &["--fields", "user.id, headers.region,n", "-n", "3"]);
+    logs.publish("", &["-H", "region=eu"], r#"{"n":1,"user":{"id":7,"name":"ann"}}"#);
+    logs.publish("", &[], "{\"n\":2,\"other\":true}\n{");
+    assert!(tail.wait().success());
+    assert_eq!(tail.lines()[..2], [r#"{"user.id":7,"headers.region":"eu","n":1}"#, r#"{"n":2}"#]);
+    assert!(tail.events()[2]["decode_error"].is_string());
+}
+
+#[test]
 fn a_whole_section_gives_options() {
     let orders = Exchange::new("direct");
     let framing = "{method: character_delimited, character_delimited: {delimiter: ';'}}";

@@ -43,6 +43,20 @@ fn it_groups_by_a_field_and_keeps_the_latest_event_of_each_key() {
 }
 
 #[test]
+fn it_shows_undecodable_input_as_such() {
+    let logs = Exchange::new("topic");
+    let [by_key, by_field] =
+        [["--codec", "json"], ["--group-by", "level"]].map(|options| top(&logs, &options, 24, 140));
+    logs.publish("app", &[], "{}\n{\nplain text");
+    for row in ["3 events 2 undecodable", "(undecodable) app 2", "app 1"] {
+        by_key.wait_for(row);
+    }
+    for row in ["(undecodable) 2", "(none) 1"] {
+        by_field.wait_for(row);
+    }
+}
+
+#[test]
 fn it_fits_the_terminal_and_follows_its_size() {
     let logs = Exchange::new("topic");
     let terminal = top(&logs, &[], 10, 80);

@@ -177,14 +177,9 @@ fn a_bad_schema_is_refused_at_its_key() {
 }
 
 #[test]
-fn a_file_sinks_path_names_one_file() {
-    for path in ["/logs/{{ app }}.log", "logs/%Y-%m-%d.log", "%-d.log"] {
-        assert_sink_refused(
-            "file",
-            &format!("path: {}", json!(path)),
-            "path",
-            "Vector's templates",
-        );
+fn a_file_sinks_path_names_a_file_and_no_field() {
+    for (path, cause) in [("/logs/{{ app }}.log", "Vector's templates"), ("%J.log", "`%%`")] {
+        assert_sink_refused("file", &format!("path: {}", json!(path)), "path", cause);
     }
     assert_sink_refused("file", "path: logs/", "path", "the name of a file");
     assert!(load(with_sink("type: file\npath: 100%/a%20b.log")).is_ok());

@@ -1,6 +1,7 @@
 use std::{fs, path::Path};
 
 use amqp_source::{Pipeline, Registry};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -26,6 +27,32 @@ fn events_are_appended_in_order_in_folders_that_are_created() {
     wait_for_numbers(&file, 2500);
     process.stop();
     assert_eq!(wait_for_numbers(&file, 0), Vec::from_iter(0..2500));
+    queue.assert_left(0);
+}
+
+#[test]
+fn a_time_pattern_names_the_file_by_the_time_of_writing() {
+    let queue = Queue::classic();
+    let mut process = Launch::run(to_file(&queue, json!({"path": "out/%s"}))).start();
+    let folder = process.folder.path().join("out");
+    let written = || {
+        let files = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
+        let mut files: Vec<_> = files.filter(|file| !lines(file).is_empty()).collect();
+        files.sort();
+        files
+    };
+    queue.wait_for_consumers(1);
+    for n in 0..2 {
+        let began = Timestamp::now().as_second();
+        queue.publish_numbered(n..n + 1);
+        wait_for("a new file", || written().len() > n as usize);
+        let file = written().pop().unwrap();
+        let second: i64 = file.file_name().unwrap().to_str().unwrap().parse().unwrap();
+        assert!((began..=Timestamp::now().as_second()).contains(&second));
+        assert_eq!(wait_for_numbers(&file, 1), [n]);
+        wait_for("the next second", || Timestamp::now().as_second() > second);
+    }
+    process.stop();
     queue.assert_left(0);
 }
 

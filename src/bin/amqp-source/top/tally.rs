@@ -19,10 +19,13 @@ const MAX_EVENT_BYTES: usize = 1024;
 pub const HISTORY: usize = 60;
 
 const MISSING: &str = "(none)";
+const UNDECODABLE: &str = "(undecodable)";
 const OTHERS: &str = "(others)";
 
 pub struct Tally {
     pub total: Row,
+    /// The part of the total that could not be decoded.
+    pub undecodable: Row,
     pub groups: Table,
     pub latest: Option<Table>,
     interval_start: Instant,
@@ -51,12 +54,19 @@ impl Tally {
     pub fn new(group_by: Option<FieldPath>, key: Option<FieldPath>, now: Instant) -> Self {
         let table = |field| Table { field, rows: HashMap::new(), others: Row::default() };
         let (groups, latest) = (table(group_by), key.map(Some).map(table));
-        Self { total: Row::default(), groups, latest, interval_start: now }
+        Self {
+            total: Row::default(),
+            undecodable: Row::default(),
+            groups,
+            latest,
+            interval_start: now,
+        }
     }
 
     pub fn add(&mut self, events: &[Event]) {
         self.total.in_this_interval += events.len() as u64;
         for event in events {
+            self.undecodable.in_this_interval += u64::from(event.decode_error().is_some());
             let name = self.groups.name(event);
             self.groups.row(&name).in_this_interval += 1;
         }
@@ -77,6 +87,7 @@ impl Tally {
         let elapsed = now - mem::replace(&mut self.interval_start, now);
         let seconds = elapsed.as_secs_f32().max(f32::EPSILON);
         self.total.end_interval(seconds);
+        self.undecodable.end_interval(seconds);
         for table in [&mut self.groups].into_iter().chain(&mut self.latest) {
             table.make_room();
             table.rows.values_mut().for_each(|row| row.end_interval(seconds));
@@ -100,9 +111,15 @@ impl Table {
     }
 
     fn name(&self, event: &Event) -> Text {
-        match &self.field {
-            None => event.metadata().routing_key.to_str_lossy().into_owned().into(),
-            Some(field) => event.field(field).map_or(MISSING.into(), |value| value.to_text()),
+        let key = || event.metadata().routing_key.to_str_lossy();
+        match (&self.field, event.decode_error()) {
+            (None, None) => key().into_owned().into(),
+            // The mark goes first, since a long name is cut.
+            (None, Some(_)) => format!("{UNDECODABLE} {}", key()).into(),
+            (Some(field), None) => {
+                event.field(field).map_or(MISSING.into(), |value| value.to_text())
+            }
+            (Some(_), Some(_)) => UNDECODABLE.into(),
         }
     }
 

@@ -23,7 +23,12 @@ pub fn lines(
     let Address { kind, exchange, routing_key, .. } = address;
     let address = format!("{}://{exchange}/{routing_key}", kind.name());
     let (count, rate) = (tally.total.count, compact(tally.total.rate()));
-    let title = format!("{}  {count} events  {rate}/s  {state}", address.trim_end_matches('/'));
+    let undecodable = match tally.undecodable.count {
+        0 => String::new(),
+        count => format!("{count} undecodable  "),
+    };
+    let address = address.trim_end_matches('/');
+    let title = format!("{address}  {count} events  {undecodable}{rate}/s  {state}");
     let mut lines = vec![escape_controls(&title, &[])];
 
     let (groups, latest) = (busiest_first(&tally.groups), tally.latest.as_ref().map(Table::rows));
@@ -47,6 +52,7 @@ pub fn json(tally: &Tally) -> String {
     let mut line = json!({
         "timestamp": Timestamp::now(),
         "count": tally.total.count,
+        "undecodable": tally.undecodable.count,
         "rate": rate(&tally.total),
         "groups": Value::from_iter(busiest_first(&tally.groups).into_iter().map(group)),
     });
