@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 const NAME_CHARS: usize = 40;
 
 /// The configured `data_dir`. By default it is the user's state folder.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct DataDir(Option<PathBuf>);
 
 impl DataDir {

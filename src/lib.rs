@@ -30,6 +30,7 @@
 //! | buffer, retry or refuse events | [`sink`] |
 //! | change or drop events on their way | [`Pipeline::with_transform`], [`transform`] |
 //! | run several sources and sinks, or a pipeline file | [`Pipeline`] |
+//! | see lag, state and errors, or start, stop and reload sources | [`Monitor`], [`Control`] |
 //! | add a framer, codec or sink that YAML can name | [`Registry`] |
 //! | list or replay what could not be delivered | [`Source::quarantine`], [`Pipeline::replay_quarantine`] |
 //! | keep stream positions yourself | [`position::PositionStore`] |
@@ -70,11 +71,11 @@ pub use bytes::Bytes;
 pub use engine::{
     position,
     quarantine::{QuarantineReader, QuarantinedMessage, Replayed},
-    stats::{Monitor, Snapshot},
+    stats::{LastError, Monitor, SinkStatus, Snapshot, SourceState, SourceStatus, Status},
 };
 pub use error::Error;
 pub use lapin;
-pub use pipeline::{Pipeline, Registry};
+pub use pipeline::{Control, ControlError, Pipeline, Registry};
 pub use process::BodyDecoder;
 pub use source::Source;
 pub use topic::TopicPattern;

@@ -186,7 +186,13 @@ impl Source {
         BodyDecoder::new(&self.parts.processor, self.parts.connector.subscription.layout.clone())
     }
 
-    fn topology(&self) -> &Topology {
+    /// Whether some URL of each names the same node and virtual host.
+    pub(crate) fn shares_broker_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.parts.connector.endpoints, &other.parts.connector.endpoints);
+        ours.iter().any(|our| theirs.iter().any(|their| our.url.is_same_place(&their.url)))
+    }
+
+    pub(crate) fn topology(&self) -> &Topology {
         &self.parts.connector.subscription.topology
     }
 }

@@ -62,7 +62,7 @@ pub struct QueueConfig {
 }
 
 /// Which of an exchange's messages reach the queue.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Binding {
     /// The exchange's name.

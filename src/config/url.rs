@@ -116,6 +116,13 @@ pub enum UrlError {
 }
 
 impl BrokerUrl {
+    /// Whether both name one virtual host on one host. The ports may differ only along with TLS.
+    pub(crate) fn is_same_place(&self, other: &Self) -> bool {
+        self.host.eq_ignore_ascii_case(&other.host)
+            && self.virtual_host == other.virtual_host
+            && (self.port == other.port || self.tls != other.tls)
+    }
+
     /// The user and password for PLAIN.
     pub(crate) fn login(&self) -> (&str, &str) {
         let password = self.password.as_ref().map_or("guest", Secret::reveal);

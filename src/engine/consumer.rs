@@ -2,10 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::{Instant, sleep};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
+use tracing::Instrument;
 
 use super::{
     Wiring,
+    lag::LagWatch,
     position::{Follower, OpenError},
     session::{Ending, Session},
     window::Window,
@@ -24,6 +29,9 @@ use crate::{
 
 pub(super) const MAX_RECONNECT_BACKOFF: Duration = Duration::from_secs(5);
 
+/// How long a stop waits for the lag's connection to close in order.
+const LAG_CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
+
 /// What a consumer left behind when it stopped.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Stopped {
@@ -40,6 +48,8 @@ pub(super) struct Consumer {
     /// The index of the URL to try first.
     next_endpoint: usize,
     has_consumed: bool,
+    index: usize,
+    lag_watch: JoinSet<()>,
 }
 
 impl Consumer {
@@ -57,6 +67,8 @@ impl Consumer {
             backoff: Backoff::new(MAX_RECONNECT_BACKOFF),
             next_endpoint: index,
             has_consumed: false,
+            index,
+            lag_watch: JoinSet::new(),
             wiring,
         }
     }
@@ -65,6 +77,8 @@ impl Consumer {
     pub(super) async fn run(mut self) -> Result<Stopped, Error> {
         let result = self.consume().await;
         let stored = self.follower.finish().await;
+        let _ = timeout(LAG_CLOSE_TIMEOUT, self.lag_watch.join_next()).await;
+        self.lag_watch.shutdown().await;
         result.and_then(|stopped| stored.map(|()| stopped))
     }
 
@@ -91,6 +105,7 @@ impl Consumer {
                 }
                 Ending::Lost { error, made_progress } => {
                     tracing::warn!("connecting again: {error}");
+                    self.wiring.stats.note_error(&error);
                     self.wiring.stats.reconnects.add(1);
                     if made_progress || started.elapsed() > MAX_RECONNECT_BACKOFF {
                         self.backoff.reset();
@@ -115,7 +130,9 @@ impl Consumer {
                 let endpoint = &endpoints[self.next_endpoint % endpoints.len()];
                 match self.subscribe(endpoint, hold_budget).await {
                     Ok(opened) => {
-                        failures.into_iter().for_each(|(endpoint, error)| report(endpoint, &error));
+                        failures
+                            .into_iter()
+                            .for_each(|(endpoint, error)| report(&wiring, endpoint, &error));
                         tracing::info!(broker = %endpoint.url, queue = self.subscription.topology.queue, "consuming");
                         return Ok(Some(opened));
                     }
@@ -131,13 +148,14 @@ impl Consumer {
             }
             for (endpoint, error) in failures {
                 let ends_range = self.subscription.range.is_some() && error.is_missing_queue();
-                if ends_range || error.is_final() || error.is_permanent() && !self.has_consumed {
+                let has_worked = self.has_consumed || wiring.has_run_before;
+                if ends_range || error.is_final() || error.is_permanent() && !has_worked {
                     return Err(Error::broker(&wiring.source.name, endpoint, error));
                 }
                 if error.is_missing_queue() {
                     self.follower.recorder.note_missing_stream().await?;
                 }
-                report(endpoint, &error);
+                report(&wiring, endpoint, &error);
             }
             sleep(self.backoff.next()).await;
         }
@@ -161,11 +179,34 @@ impl Consumer {
         if let Some(ready) = opened.ready_messages.filter(|_| !self.has_consumed) {
             self.wiring.stats.note_backlog(ready);
         }
+        self.watch_lag(endpoint, &opened);
         Ok(opened)
+    }
+
+    /// One consumer of each queue or partition measures the lag, at the node that it reads from.
+    fn watch_lag(&mut self, endpoint: &Endpoint, opened: &Opened) {
+        let subscription = self.subscription.clone();
+        if subscription.range.is_some() || self.index > 0 && subscription.super_stream.is_none() {
+            return;
+        }
+        let (wiring, endpoint) = (self.wiring.clone(), endpoint.clone());
+        let watch = LagWatch { wiring, endpoint, subscription, part: self.index };
+        self.lag_watch = JoinSet::new();
+        match opened.kind {
+            QueueKind::Stream if opened.link.can_be_probed() => {
+                let next_offset = self.follower.recorder.watch_next_offset();
+                self.lag_watch.spawn(watch.follow_stream(next_offset).in_current_span());
+            }
+            QueueKind::Classic | QueueKind::Other if !watch.subscription.topology.is_raw_node => {
+                self.lag_watch.spawn(watch.follow_queue().in_current_span());
+            }
+            _ => {}
+        }
     }
 }
 
-pub(super) fn report(endpoint: &Endpoint, error: &BrokerError) {
+pub(super) fn report(wiring: &Wiring, endpoint: &Endpoint, error: &BrokerError) {
+    wiring.stats.note_error(format_args!("{}: {error}", endpoint.url));
     match error.kind() {
         BrokerErrorKind::Missing => {
             tracing::warn!(broker = %endpoint.url, "waiting for what is missing: {error}")

@@ -11,6 +11,7 @@ use super::{
     ledger::{Fate, Ledger},
     quarantine::Blame,
     routing::{Output, Taken},
+    stats::Pause,
     triage::{Outcome, Triage},
 };
 use crate::{
@@ -26,6 +27,8 @@ const MAX_BATCH_EVENTS: usize = 4096;
 pub(super) struct Dispatcher {
     wiring: Arc<Wiring>,
     lanes: Vec<Lane>,
+    /// For each lane, whether its sink's latest answer caused a pause.
+    pauses: Vec<Option<Pause>>,
     next_rank: u64,
     retries: bool,
     /// Whether some event was given up on, so that its message goes back to the broker.
@@ -43,6 +46,7 @@ impl Dispatcher {
         };
         Self {
             lanes: wiring.sinks.iter().enumerate().map(lane).collect(),
+            pauses: wiring.sinks.iter().map(|_| None).collect(),
             wiring,
             next_rank: 0,
             retries: true,
@@ -98,8 +102,14 @@ impl Dispatcher {
         let (lane, stats) = (&mut self.lanes[parcel.lane], &self.wiring.stats);
         lane.handle_answer(&parcel, &verdict);
         let (sink, events) = (&*lane.sink.name, parcel.events.len());
+        let (sink_stats, pause) =
+            (&self.wiring.sink_stats[parcel.lane], &mut self.pauses[parcel.lane]);
+        if !matches!(verdict, Verdict::Retry { .. } | Verdict::Untried) {
+            *pause = None;
+        }
         match verdict {
             Verdict::Stored => {
+                sink_stats.events.add(events);
                 if lane.triage.accepted(&parcel, now) {
                     tracing::warn!(
                         sink,
@@ -118,6 +128,7 @@ impl Dispatcher {
             | Verdict::AllRefused { reason }
                 if !lane.sink.acknowledges =>
             {
+                sink_stats.note_error(&reason);
                 tracing::warn!(
                     sink,
                     events,
@@ -127,8 +138,13 @@ impl Dispatcher {
             Verdict::Retry { .. } if lane.sink.has_failed() => self.has_abandoned = true,
             Verdict::Retry { reason, at_least } => {
                 stats.retries.add(1);
+                sink_stats.retries.add(1);
+                sink_stats.note_error(&reason);
                 let was_probe = parcel.history.is_probe;
-                match lane.triage.failed(parcel, at_least, now) {
+                let outcome = lane.triage.failed(parcel, at_least, now);
+                *pause =
+                    matches!(outcome, Outcome::Paused(_)).then(|| Pause::new(stats, sink_stats));
+                match outcome {
                     Outcome::Paused(wait) if !was_probe => {
                         tracing::warn!(sink, "paused, and trying again in {wait:.1?}: {reason}");
                         self.needs_later_messages |= lane.triage.is_probing();
@@ -207,6 +223,8 @@ impl Dispatcher {
         let wiring = self.wiring.clone();
         let (sink, offset) = (&wiring.sinks[parcel.lane].name, parcel.events[0].metadata().offset);
         wiring.stats.refused.add(parcel.events.len());
+        wiring.sink_stats[parcel.lane].refused.add(parcel.events.len());
+        wiring.sink_stats[parcel.lane].note_error(&reason);
         tracing::warn!(sink = &**sink, offset, events = parcel.events.len(), "refused: {reason}");
 
         let takers =

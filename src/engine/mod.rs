@@ -3,6 +3,7 @@
 mod consumer;
 mod dispatcher;
 mod intake;
+mod lag;
 mod lane;
 mod ledger;
 mod partitions;
@@ -53,7 +54,9 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
         result = result.and(ended.map(drop));
     }
     wiring.quarantine.close().await;
-    private_queue::remove(&wiring.source.connector, is_settled).await;
+    if !wiring.hands_over_queue() {
+        private_queue::remove(&wiring.source.connector, is_settled).await;
+    }
     result
 }
 

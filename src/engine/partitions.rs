@@ -28,13 +28,13 @@ pub(super) async fn subscriptions(wiring: &Wiring) -> Result<Vec<Subscription>, 
                     return Ok(names.iter().map(|name| subscription.for_partition(name)).collect());
                 }
                 Err(error)
-                    if error.is_permanent()
+                    if error.is_permanent() && !wiring.has_run_before
                         || subscription.range.is_some()
                             && error.kind() == BrokerErrorKind::Missing =>
                 {
                     return Err(Error::broker(&wiring.source.name, endpoint, error));
                 }
-                Err(error) => report(endpoint, &error),
+                Err(error) => report(wiring, endpoint, &error),
             }
         }
         sleep(backoff.next()).await;

@@ -214,7 +214,7 @@ impl<'a> Session<'a> {
         received: Result<Subscribed, BrokerError>,
     ) {
         let stats = &self.wiring.stats;
-        stats.messages.add(arrivals.len());
+        stats.note_messages(arrivals.len());
         stats.bytes.add(arrivals.iter().map(|delivery| delivery.body.bytes().len()).sum());
         stats
             .redeliveries
@@ -223,6 +223,7 @@ impl<'a> Session<'a> {
         match received {
             Ok(subscribed) => self.subscribed = subscribed,
             Err(error) => {
+                self.wiring.stats.note_error(&error);
                 if let Some(sink) = self.dispatcher.awaited_sink() {
                     tracing::warn!(
                         "the connection is lost, and is made again once sink `{sink}` has answered: {error}"

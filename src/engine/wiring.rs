@@ -2,7 +2,10 @@
 
 use std::{
     fmt,
-    sync::{Arc, Once},
+    sync::{
+        Arc, Once,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -13,7 +16,7 @@ use super::{
     position::PositionStore,
     quarantine::Quarantine,
     routing::{Route, Router},
-    stats::Stats,
+    stats::{Monitor, SinkStats, Stats},
 };
 use crate::{
     broker::Connector,
@@ -32,13 +35,20 @@ pub(crate) struct Wiring {
     /// The sinks that take any of the source's outputs, in the router's order.
     pub sinks: Vec<SinkHandle>,
     pub stats: Arc<Stats>,
-    /// Stops the whole pipeline.
+    /// In the order of `sinks`.
+    pub sink_stats: Vec<Arc<SinkStats>>,
+    pub monitor: Monitor,
+    /// Whether the source's settings are known to work, so that a refusal is only an outage.
+    pub has_run_before: bool,
+    /// Stops this source.
     pub stop: CancellationToken,
     /// Stops this source's consumers. It follows `stop`, but only once a private queue is worked off.
     pub stop_consuming: CancellationToken,
     pub quarantine: Quarantine,
     /// Whether the messages come from the quarantine, and not from the source's queue.
     pub is_replay: bool,
+    hands_over_queue: AtomicBool,
+    borrows_queue: AtomicBool,
     large_message_turn: Arc<Semaphore>,
     first_rejection: Once,
 }
@@ -83,6 +93,11 @@ impl Wiring {
         let is_worked_off = !is_replay && source.connector.subscription.topology.is_worked_off();
         Self {
             stats: Arc::new(Stats::new(&source.name, source.policy.consumers)),
+            sink_stats: sinks.iter().map(|sink| Arc::new(SinkStats::new(&sink.name))).collect(),
+            monitor: Monitor::default(),
+            has_run_before: false,
+            hands_over_queue: AtomicBool::new(false),
+            borrows_queue: AtomicBool::new(false),
             stop_consuming: if is_worked_off {
                 CancellationToken::new()
             } else {
@@ -99,10 +114,38 @@ impl Wiring {
         }
     }
 
-    /// Stops the pipeline after a failure, with no working off.
-    pub(super) fn abort(&self) {
+    /// Shows the source and its sinks in `monitor`, and counts on from any of the same names.
+    pub(crate) fn report_to(&mut self, monitor: &Monitor) {
+        self.stats = monitor.watch_source(self.stats.clone());
+        for stats in &mut self.sink_stats {
+            *stats = monitor.watch_sink(stats.clone());
+        }
+        self.monitor = monitor.clone();
+    }
+
+    /// A private queue that is handed over stays bound, and is neither worked off nor deleted.
+    pub(crate) fn stop_for_reload(&self, hands_over_queue: bool) {
+        self.hands_over_queue.store(hands_over_queue, Relaxed);
+        if hands_over_queue {
+            self.stop_consuming.cancel();
+        }
         self.stop.cancel();
+    }
+
+    /// Until a reload has succeeded, a failure leaves the private queue for the old source.
+    pub(crate) fn set_borrows_queue(&self, borrows_queue: bool) {
+        self.borrows_queue.store(borrows_queue, Relaxed);
+    }
+
+    pub(super) fn hands_over_queue(&self) -> bool {
+        self.hands_over_queue.load(Relaxed)
+    }
+
+    /// Stops the source after a failure, with no working off.
+    pub(super) fn abort(&self) {
+        self.hands_over_queue.fetch_or(self.borrows_queue.load(Relaxed), Relaxed);
         self.stop_consuming.cancel();
+        self.stop.cancel();
     }
 
     /// The memory that a message may take without [waiting its turn](Self::turn_for_large_message).

@@ -54,6 +54,14 @@ pub(super) fn resolve(pipeline: &Pipeline) -> Result<Vec<Outlets>, ConfigError> 
     sources.iter().zip(outputs).map(resolve).collect()
 }
 
+/// Joins one source to a pipeline that [`resolve`] has checked, with or without that source.
+pub(super) fn resolve_one(pipeline: &Pipeline, source: &Source) -> Result<Outlets, ConfigError> {
+    let transform_names = pipeline.transforms.iter().map(|transform| transform.name.as_str());
+    check_names("sources", transform_names.chain([source.name()]))?;
+    let outputs = Output::of_source(source.name(), &source.parts.routes);
+    resolve_source(source, outputs, &in_order(&pipeline.transforms)?, &pipeline.sinks)
+}
+
 fn resolve_source(
     source: &Source,
     mut outputs: Vec<(String, Output)>,

@@ -1,12 +1,16 @@
 //! Sources, transforms and sinks, joined by their `inputs`.
 
+mod control;
 mod inputs;
 mod load;
 mod registry;
 mod run;
+mod shared_queues;
+mod sinks;
 
 use std::sync::Arc;
 
+pub use control::{Control, ControlError};
 pub use registry::Registry;
 
 use crate::{
@@ -25,6 +29,7 @@ pub struct Pipeline {
     sinks: Vec<SinkEntry>,
     status: Option<StatusConfig>,
     monitor: Monitor,
+    requests: control::Requests,
 }
 
 struct TransformEntry {
@@ -116,8 +121,15 @@ impl Pipeline {
         self.monitor.clone()
     }
 
-    /// Checks that every input exists, and that every event would reach a sink.
+    /// A handle that starts and stops sources, or reloads the pipeline, during the run.
+    pub fn control(&self) -> Control {
+        self.requests.control.clone()
+    }
+
+    /// Checks that every input exists, and that every event would reach a sink. It warns of sources
+    /// that share a queue and differ in their codecs.
     pub fn validate(&self) -> Result<(), ConfigError> {
+        shared_queues::warn_of_different_codecs(&self.sources);
         inputs::resolve(self).map(drop)
     }
 

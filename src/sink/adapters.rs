@@ -7,8 +7,9 @@ use std::{
 use async_trait::async_trait;
 use futures_core::Stream;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use super::{Batch, Receipt, Sink, SinkError};
+use super::{Batch, Receipt, Sink, SinkError, worker::Closed};
 
 /// A sink that calls `store` for each batch in turn. `Ok` means that the batch is stored.
 ///
@@ -64,21 +65,41 @@ where
 
 /// A sink, and the stream that its batches come out of, each with its receipt.
 ///
-/// The stream ends with the run, and dropping it fails the run. It carries no call to
-/// [`flush`](Sink::flush), so a host that keeps receipts must answer them on a timer of its own.
+/// The stream ends with the run, and [closing](Batches::close) or dropping it stops the run
+/// cleanly. It carries no call to [`flush`](Sink::flush), so a host that keeps receipts must answer
+/// them on a timer of its own.
 pub fn stream() -> (impl Sink, Batches) {
-    let (sender, receiver) = mpsc::channel(1);
-    (ToStream(sender), Batches(receiver))
+    let ((sender, receiver), closed) = (mpsc::channel(1), CancellationToken::new());
+    (ToStream { sender, closed: closed.clone() }, Batches { receiver: Some(receiver), closed })
 }
 
 /// The receiving end of [`stream`].
 #[derive(Debug)]
-pub struct Batches(mpsc::Receiver<(Batch, Receipt)>);
+pub struct Batches {
+    receiver: Option<mpsc::Receiver<(Batch, Receipt)>>,
+    closed: CancellationToken,
+}
 
 impl Batches {
     /// The next batch, or `None` once the run is over. It is safe to cancel.
     pub async fn recv(&mut self) -> Option<(Batch, Receipt)> {
-        self.0.recv().await
+        self.receiver.as_mut()?.recv().await
+    }
+
+    /// Takes no more batches, and stops the whole run. The run waits for the receipts that the host
+    /// still has, and the broker keeps what was not confirmed.
+    ///
+    /// A host that stops reading calls this, since a run waits for every batch that it has offered.
+    pub fn close(&mut self) {
+        // This goes first, so that the batches which are dropped do not count as failures.
+        self.closed.cancel();
+        self.receiver = None;
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 
@@ -86,15 +107,22 @@ impl Stream for Batches {
     type Item = (Batch, Receipt);
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.0.poll_recv(cx)
+        self.receiver.as_mut().map_or(Poll::Ready(None), |receiver| receiver.poll_recv(cx))
     }
 }
 
-struct ToStream(mpsc::Sender<(Batch, Receipt)>);
+struct ToStream {
+    sender: mpsc::Sender<(Batch, Receipt)>,
+    closed: CancellationToken,
+}
 
 #[async_trait]
 impl Sink for ToStream {
     async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError> {
-        self.0.send((batch, receipt)).await.map_err(|_| "the stream of batches was dropped".into())
+        self.sender.send((batch, receipt)).await.map_err(|_| Closed.into())
+    }
+
+    fn close_signal(&self) -> Option<CancellationToken> {
+        Some(self.closed.clone())
     }
 }

@@ -33,6 +33,7 @@ pub use otlp::Otlp;
 pub(crate) use parcel::{History, Parcel, Reply, ReturnPath, Verdict};
 pub use receipt::Receipt;
 pub use stdout::Stdout;
+use tokio_util::sync::CancellationToken;
 
 pub use crate::escape::escape_controls;
 
@@ -71,6 +72,12 @@ pub trait Sink: Send + 'static {
     async fn check(&mut self) -> Result<Option<String>, SinkError> {
         Ok(None)
     }
+
+    /// Lets [`stream`] stop a run that has no batch to send it.
+    #[doc(hidden)]
+    fn close_signal(&self) -> Option<CancellationToken> {
+        None
+    }
 }
 
 #[async_trait]
@@ -89,5 +96,9 @@ impl Sink for Box<dyn Sink> {
 
     async fn check(&mut self) -> Result<Option<String>, SinkError> {
         self.as_mut().check().await
+    }
+
+    fn close_signal(&self) -> Option<CancellationToken> {
+        self.as_ref().close_signal()
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio_util::sync::CancellationToken;
 
 use super::{Receipt, Reply, Sink, SinkError};
 
@@ -13,7 +14,13 @@ pub(crate) struct SinkHandle {
     /// Whether messages wait for this sink's receipts.
     pub acknowledges: bool,
     commands: UnboundedSender<(Command, Done)>,
+    closed: Option<CancellationToken>,
 }
+
+/// The error with which a sink ends the run cleanly.
+#[derive(Debug, thiserror::Error)]
+#[error("the stream of batches is closed")]
+pub(super) struct Closed;
 
 #[derive(Debug)]
 pub(crate) enum Command {
@@ -29,14 +36,23 @@ struct Done {
 }
 
 impl SinkHandle {
-    /// The handle, and the work to spawn. It ends when every handle is gone, or the sink fails.
+    /// The handle, and the work to spawn. It ends when every handle is gone, or the sink
+    /// fails or is closed.
     pub(crate) fn new<S: Sink>(
         name: &str,
         acknowledges: bool,
         sink: S,
     ) -> (Self, impl Future<Output = Result<(), SinkError>> + use<S>) {
         let (commands, receiver) = mpsc::unbounded_channel();
-        (Self { name: name.into(), acknowledges, commands }, serve(sink, receiver))
+        let closed = sink.close_signal();
+        let handle = Self { name: name.into(), acknowledges, commands, closed: closed.clone() };
+        let work = async move {
+            match closed.unwrap_or_default().run_until_cancelled(serve(sink, receiver)).await {
+                Some(Err(error)) if !error.is::<Closed>() => Err(error),
+                _ => Ok(()),
+            }
+        };
+        (handle, work)
     }
 
     /// `replies` gets [`Reply::Ready`] for `lane` when the command is over.
@@ -45,8 +61,10 @@ impl SinkHandle {
         let _ = self.commands.send((command, Done { lane, replies: replies.clone() }));
     }
 
+    /// Whether the sink takes no more commands, because it has failed or is closed.
     pub(crate) fn has_failed(&self) -> bool {
         self.commands.is_closed()
+            || self.closed.as_ref().is_some_and(CancellationToken::is_cancelled)
     }
 }
 

@@ -9,6 +9,7 @@ mod config;
 mod contract;
 mod faults;
 mod losses;
+mod operating;
 mod payloads;
 mod publisher;
 mod routing;

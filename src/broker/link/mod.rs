@@ -280,6 +280,19 @@ pub(crate) async fn partitions(
     Err(BrokerError::refused("this build has no stream protocol"))
 }
 
+/// The next offset that the source's group has to read, if the broker has one.
+#[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "it is never called"))]
+pub(crate) async fn group_position(
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+) -> Result<Option<u64>, BrokerError> {
+    #[cfg(feature = "amqp10")]
+    if let Some(group) = subscription.group() {
+        return stream::group_position(endpoint, group, &subscription.topology.queue).await;
+    }
+    Ok(None)
+}
+
 /// AMQP 1.0 has no topology, but RabbitMQ also speaks 0-9-1 on the same port.
 #[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "only AMQP 1.0 asks"))]
 pub(super) async fn has_topology(endpoint: &Endpoint) -> Result<bool, BrokerError> {

@@ -136,6 +136,19 @@ impl Topology {
         config
     }
 
+    /// Reads a private queue that an earlier source made, in place of a new one.
+    pub(crate) fn adopt_private_queue(&mut self, name: &str) {
+        if self.node == self.queue {
+            self.node = name.into();
+        }
+        self.queue = name.into();
+    }
+
+    /// Whether the node may be a topic, for which a broker keeps nothing while no link is attached.
+    pub(crate) fn may_be_transient_subscription(&self) -> bool {
+        self.is_raw_node && !self.is_queue_node && self.durable_subscription.is_none()
+    }
+
     /// Whether a stop waits for the consumers to empty the queue.
     pub(crate) fn is_worked_off(&self) -> bool {
         self.is_private && !self.is_disposable

@@ -51,6 +51,29 @@ pub(crate) async fn renew(endpoint: &Endpoint, topology: &Topology) -> Result<()
     Ok(())
 }
 
+/// Takes the bindings that only `old` has off a queue that is handed over. The new ones are made
+/// first, so that a message which fits both is not missed.
+pub(crate) async fn rebind(old: &Topology, connector: &Connector) {
+    let (new, mut obsolete) = (&connector.subscription.topology, old.clone());
+    obsolete.bindings.retain(|binding| !new.bindings.contains(binding));
+    if obsolete.bindings.is_empty() {
+        return;
+    }
+    let rebind = async {
+        let mut admin = first_reachable(connector).await?;
+        // The source declares all this again, and reports what is wrong with it.
+        let declared = admin.declare(new).await;
+        if !declared.is_err_and(|error| error.is_permanent()) {
+            admin.unbind(&obsolete).await?;
+        }
+        admin.close().await;
+        Ok::<_, BrokerError>(())
+    };
+    if let Err(error) = rebind.await {
+        tracing::warn!(queue = new.queue, "the private queue keeps its old bindings too: {error}");
+    }
+}
+
 /// Stops new messages from reaching the queue, and waits while the consumers take the rest.
 pub(crate) async fn work_off(connector: &Connector) {
     let topology = &connector.subscription.topology;

@@ -33,6 +33,13 @@ pub(super) struct Progress {
 }
 
 impl Progress {
+    fn next_offset(&self) -> Option<u64> {
+        match self.position {
+            Some(Position::NextOffset(offset)) => Some(offset),
+            _ => None,
+        }
+    }
+
     /// Nothing has been read of a new stream.
     pub(super) fn start() -> Self {
         Self { position: Some(Position::NextOffset(0)), last_seen: None }
@@ -153,10 +160,13 @@ impl Recorder {
 
     /// The offset to resume at, if it is known as a number.
     pub(super) fn next_offset(&self) -> Option<u64> {
-        match self.progress.borrow().position {
-            Some(Position::NextOffset(offset)) => Some(offset),
-            _ => None,
-        }
+        self.progress.borrow().next_offset()
+    }
+
+    /// Gives [`next_offset`](Self::next_offset) to another task.
+    pub(crate) fn watch_next_offset(&self) -> impl Fn() -> Option<u64> + Send + Sync + use<> {
+        let progress = self.progress.subscribe();
+        move || progress.borrow().next_offset()
     }
 
     pub(super) fn last_seen(&self) -> Option<SeenMessage> {

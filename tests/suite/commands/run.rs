@@ -42,6 +42,10 @@ fn the_metrics_count_what_happened_and_are_all_in_the_manual() {
         r#"amqp_source_undecodable_total{source="in"} 1"#,
         r#"amqp_source_in_flight_messages{source="in"} 0"#,
         r#"amqp_source_consumers{source="in"} 1"#,
+        r#"amqp_source_ready{source="in"} 1"#,
+        r#"amqp_source_lag_messages{source="in"} 0"#,
+        r#"amqp_source_sink_events_total{sink="out"} 4"#,
+        r#"amqp_source_sink_paused{sink="out"} 0"#,
         "# TYPE amqp_source_confirm_seconds histogram",
     ] {
         wait_for(sample, || metrics().lines().any(|line| line == sample));
@@ -50,6 +54,53 @@ fn the_metrics_count_what_happened_and_are_all_in_the_manual() {
     for line in metrics().lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
         let (name, kind) = line.split_once(' ').unwrap();
         assert!(manual.contains(&format!("| `{name}` | {kind} |")), "the manual lacks {line}");
+    }
+    let words = include_str!("../../../deploy/alerts.yaml").split([' ', '(', '[']);
+    for name in words.filter(|word| word.starts_with("amqp_source_")) {
+        assert!(metrics().contains(&format!("# TYPE {name} ")), "an alert needs {name}");
+    }
+}
+
+#[test]
+fn a_dead_sink_shows_on_the_status_port() {
+    let queue = Queue::classic();
+    let sinks = json!({"out": {"type": "file", "inputs": ["in"], "path": "logs/out"}});
+    let settings = json!({"status": {"listen": "127.0.0.1:0"}, "sinks": sinks});
+    let process = Launch::run(merged(pipeline(queue.source(json!({}))), settings)).start();
+    process.wait_for_log("consuming");
+    let (address, folder) = (logged(&process.log(), "address"), process.folder.path().join("logs"));
+    fs::remove_dir_all(&folder).unwrap();
+    fs::write(&folder, "in the way").unwrap();
+    queue.publish_numbered(0..5000);
+    for sample in [
+        r#"amqp_source_lag_messages{source="in"} 5000"#,
+        r#"amqp_source_sink_paused{sink="out"} 1"#,
+    ] {
+        wait_for(sample, || request(&address, "GET /metrics").1.lines().any(|line| line == sample));
+    }
+    let status: Value = serde_json::from_str(&request(&address, "GET /status").1).unwrap();
+    let (source, sink) = (&status["sources"][0], &status["sinks"][0]);
+    assert_eq!((&source["state"], &sink["is_paused"]), (&json!("paused"), &json!(true)));
+    assert!(source["lag_messages"].is_u64() && source["last_message_age_seconds"].is_f64());
+    assert!(sink["last_error"]["message"].as_str().unwrap().contains("logs/out"));
+}
+
+#[test]
+fn two_codecs_on_one_queue_get_a_warning() {
+    for (second, is_warned) in [
+        (json!({}), true),
+        (json!({"decoding": {"codec": "bytes"}}), false),
+        (json!({"queue": "other"}), false),
+        (json!({"connection_string": "amqp://localhost/other"}), false),
+        (json!({"stream": {"offset": "first"}}), false),
+    ] {
+        let first = json!({"type": "amqp", "connection_string": "amqp://localhost", "queue": "q"});
+        let second = merged(merged(first.clone(), json!({"decoding": {"codec": "json"}})), second);
+        let sinks = json!({"out": {"type": "stdout", "inputs": ["*"]}});
+        let pipeline = json!({"sources": {"a": first, "b": second}, "sinks": sinks});
+        let mut process = Launch::with_pipeline("validate", pipeline).start();
+        assert!(process.wait().success());
+        assert_eq!(process.log().contains("`formats`"), is_warned, "{second}");
     }
 }
 
@@ -61,6 +112,8 @@ fn ready_means_consuming() {
     let code = |line| request(&address, line).0;
     let lines = ["GET /healthz", "GET /readyz", "HEAD /healthz?x", "GET /", "POST /metrics"];
     assert_eq!(lines.map(code), [200, 503, 200, 404, 405]);
+    let reason = "source `in` is connecting; its last error: amqp://";
+    wait_for("the reason", || request(&address, "GET /readyz").1.starts_with(reason));
     proxy.forward();
     wait_for("readiness", || code("GET /readyz") == 200);
     proxy.refuse();

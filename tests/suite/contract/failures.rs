@@ -16,7 +16,7 @@ for_each_link!(
     an_event_that_the_sink_of_refused_events_refuses_is_quarantined,
     a_sink_error_leaves_what_was_not_confirmed,
     a_sink_panic_leaves_what_was_not_confirmed,
-    dropping_the_stream_of_batches_fails_the_run,
+    dropping_the_stream_of_batches_is_a_clean_stop,
     a_sink_that_cannot_start_leaves_the_queue_untouched,
     a_stop_leaves_the_messages_of_a_failing_sink,
     a_panic_in_a_hosts_decoder_costs_only_its_message,
@@ -29,7 +29,7 @@ over_the_stream_protocol!(
     an_event_that_the_sink_of_refused_events_refuses_is_quarantined,
     a_sink_error_leaves_what_was_not_confirmed,
     a_sink_panic_leaves_what_was_not_confirmed,
-    dropping_the_stream_of_batches_fails_the_run,
+    dropping_the_stream_of_batches_is_a_clean_stop,
     a_stop_leaves_the_messages_of_a_failing_sink,
     a_panic_in_a_hosts_decoder_costs_only_its_message,
 );
@@ -138,10 +138,10 @@ fn a_sink_panic_leaves_what_was_not_confirmed(protocol: Protocol) {
     assert_eq!(fail_midway(protocol, || panic!("a bug")), "sink `out` failed: it panicked: a bug");
 }
 
-fn dropping_the_stream_of_batches_fails_the_run(protocol: Protocol) {
+fn dropping_the_stream_of_batches_is_a_clean_stop(protocol: Protocol) {
     let (queue, (sink, _)) = (filled_queue(protocol), sink::stream());
-    let error = Host::run(protocol.build(&queue, json!({})), sink).failure();
-    assert_eq!(error.to_string(), "sink `out` failed: the stream of batches was dropped");
+    let run = protocol.build(&queue, json!({})).run(sink, std::future::pending::<()>());
+    crate::support::block_on(run).unwrap();
     queue.assert_left(COUNT as u32);
 }
 

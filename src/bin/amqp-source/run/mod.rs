@@ -1,17 +1,20 @@
 mod progress;
 mod range;
+mod reload;
 mod status;
 
 use std::{
     future::pending,
     path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use amqp_source::{Pipeline, Registry, sink::Reopener};
+use amqp_source::{Pipeline, Registry};
+use reload::Reloader;
 use tokio::{
     select,
-    signal::unix::{Signal, SignalKind, signal},
+    signal::unix::{SignalKind, signal},
 };
 
 use crate::{log, shutdown};
@@ -23,7 +26,7 @@ Examples:
   amqp-source run -c pipeline.yaml --from 2h --to 1h > that-hour.json
   amqp-source run -c pipeline.yaml --log-format json";
 
-/// Runs a pipeline until SIGINT or SIGTERM
+/// Runs a pipeline until SIGINT or SIGTERM, and reloads its file on SIGHUP
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -38,7 +41,9 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let registry = Registry::default();
+    // The handler outlasts this runtime, so a SIGHUP during the first load does not end the process.
+    shutdown::block_on(1, async { Ok(signal(SignalKind::hangup()).map(drop)?) })?;
+    let registry = Arc::new(Registry::default());
     let range = args.range.range()?;
     let mut pipeline = Pipeline::load(&args.config, &registry)?;
     if let Some(range) = range {
@@ -48,13 +53,16 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         pipeline.sources().iter().map(|source| usize::from(source.config().consumers)).sum();
     shutdown::block_on(consumers, async {
         let (signalled, monitor) = (shutdown::signalled()?, pipeline.monitor());
-        // With no file to rotate, closing the terminal still ends the run.
-        if registry.reopener().has_sinks() {
-            tokio::spawn(reopen_on(signal(SignalKind::hangup())?, registry.reopener()));
-        }
+        let reloader = Reloader {
+            file: range.is_none().then(|| args.config.clone()),
+            registry,
+            control: pipeline.control(),
+            status_address: pipeline.status().map(|status| status.listen),
+        };
         if let Some(status) = pipeline.status() {
             status::start(status.listen, monitor.clone()).await?;
         }
+        tokio::spawn(reloader.serve(signal(SignalKind::hangup())?));
         if log::wants_status_line() {
             let is_drain = args.exit_when_idle.is_some() || range.is_some();
             tokio::spawn(progress::show(monitor.clone(), is_drain));
@@ -77,11 +85,4 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         }
         Ok(result?)
     })
-}
-
-async fn reopen_on(mut signal: Signal, files: Reopener) {
-    while signal.recv().await.is_some() {
-        tracing::info!("SIGHUP: the file sinks open their paths again");
-        files.reopen();
-    }
 }

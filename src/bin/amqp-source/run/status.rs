@@ -1,8 +1,8 @@
-//! `/metrics`, `/healthz` and `/readyz` over HTTP.
+//! `/status`, `/metrics`, `/healthz` and `/readyz` over HTTP.
 
 use std::{collections::VecDeque, convert::Infallible, net::SocketAddr, time::Duration};
 
-use amqp_source::Monitor;
+use amqp_source::{Monitor, SourceStatus, sink::escape_controls};
 use anyhow::Context;
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -41,7 +41,8 @@ pub async fn start(address: SocketAddr, monitor: Monitor) -> anyhow::Result<()> 
         .with_context(|| format!("status.listen: cannot listen on {address}"))?;
     let metrics = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
     let address = listener.local_addr()?;
-    tracing::info!(%address, "serving /metrics, /healthz and /readyz");
+    tracing::info!(%address, "serving /status, /metrics, /healthz and /readyz");
+    monitor.measure_lag();
     tokio::spawn(keep_up(metrics.clone()));
     tokio::spawn(Status { metrics, monitor }.listen(listener));
     Ok(())
@@ -91,20 +92,39 @@ impl Status {
 
     fn answer(&self, request: &Request<Incoming>) -> Response<String> {
         let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+        let mut media_type = "text/plain; version=0.0.4; charset=utf-8";
         let (status, body) = match request.uri().path() {
             _ if !is_read => (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into()),
             "/metrics" => (StatusCode::OK, self.metrics.render()),
             "/healthz" => (StatusCode::OK, "ok\n".into()),
-            "/readyz" if self.monitor.snapshot().is_ready => (StatusCode::OK, "ready\n".into()),
-            "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not consuming\n".into()),
-            _ => (StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz\n".into()),
+            "/readyz" => readiness(&self.monitor.status()),
+            "/status" => {
+                media_type = "application/json";
+                let json = format!("{:#}\n", serde_json::json!(self.monitor.status()));
+                (StatusCode::OK, escape_controls(&json, &['\n']))
+            }
+            _ => (StatusCode::NOT_FOUND, "try /status, /metrics, /healthz or /readyz\n".into()),
         };
         tracing::debug!(path = request.uri().path(), status = status.as_u16(), "status request");
         let mut response = Response::new(body);
         *response.status_mut() = status;
-        let text = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
-        response.headers_mut().insert(CONTENT_TYPE, text);
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
         response
+    }
+}
+
+/// If the pipeline is not ready, the answer has a line for each source that is the cause.
+fn readiness(status: &amqp_source::Status) -> (StatusCode, String) {
+    let reason = |SourceStatus { name, state, last_error, .. }: &SourceStatus| {
+        let error = last_error.as_ref().map(|error| format!("; its last error: {}", error.message));
+        let line = format!("source `{name}` is {state}{}", error.unwrap_or_default());
+        escape_controls(&line, &[]) + "\n"
+    };
+    let causes = status.sources.iter().filter(|source| !source.totals.is_ready);
+    match causes.map(reason).collect::<String>() {
+        _ if status.is_ready => (StatusCode::OK, "ready\n".into()),
+        none if none.is_empty() => (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into()),
+        reasons => (StatusCode::SERVICE_UNAVAILABLE, reasons),
     }
 }

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     BrokerError,
     broker::{
-        Cause,
+        Cause, Endpoint,
         link::LinkOptions,
         topology::stream_probe::{Pinned, Probe},
     },
@@ -167,6 +167,18 @@ impl Member {
     }
 }
 
+/// The next offset that the group has to read, if the broker has one.
+pub(crate) async fn position(
+    endpoint: &Endpoint,
+    group: &str,
+    stream: &str,
+) -> Result<Option<u64>, BrokerError> {
+    let offsets = StoredOffsets { group: group.into(), stream: stream.into() };
+    let mut connection = Connection::open(endpoint).await?;
+    let next = offsets.load_next(&mut connection).await;
+    connection.close_after(next).await
+}
+
 impl StoredOffsets {
     async fn find_start(
         self,
@@ -175,11 +187,8 @@ impl StoredOffsets {
     ) -> Result<StreamOffset, BrokerError> {
         let mut connection = Connection::open(probe.endpoint()).await?;
         let start = async {
-            if let Some(confirmed) = self.load(&mut connection, &self.group).await? {
-                return Ok(StreamOffset::Number(confirmed.saturating_add(1)));
-            }
-            if let Some(next) = self.load(&mut connection, &self.second_name()).await? {
-                return Ok(StreamOffset::Number(next.saturating_sub(PAST_ANY_OFFSET)));
+            if let Some(next) = self.load_next(&mut connection).await? {
+                return Ok(StreamOffset::Number(next));
             }
             let Some(Pinned { offset: next, .. }) = probe.pin(configured).await? else {
                 return Ok(configured);
@@ -190,6 +199,14 @@ impl StoredOffsets {
         };
         let start = start.await;
         connection.close_after(start).await
+    }
+
+    async fn load_next(&self, connection: &mut Connection) -> Result<Option<u64>, BrokerError> {
+        if let Some(confirmed) = self.load(connection, &self.group).await? {
+            return Ok(Some(confirmed.saturating_add(1)));
+        }
+        let second = self.load(connection, &self.second_name()).await?;
+        Ok(second.map(|next| next.saturating_sub(PAST_ANY_OFFSET)))
     }
 
     async fn load(

@@ -16,6 +16,7 @@ mod wire;
 
 use connection::Connection;
 pub(super) use consumer::open;
+pub(super) use group::position as group_position;
 use wire::{Command, Frame};
 
 use crate::{

@@ -1,0 +1,119 @@
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{Phase, SinkStats, Snapshot, Stats, Status, lock};
+
+/// Watches a pipeline from outside: before, during and after its run, and across reloads.
+#[derive(Clone, Debug, Default)]
+pub struct Monitor {
+    watched: Arc<Mutex<Watched>>,
+    /// It is cancelled once somebody wants to know the lag.
+    lag_demand: CancellationToken,
+}
+
+#[derive(Debug, Default)]
+struct Watched {
+    has_started: bool,
+    sources: BTreeMap<String, Arc<Stats>>,
+    /// The sources that a reload has removed, which still count in the totals.
+    former_sources: BTreeMap<String, Arc<Stats>>,
+    sinks: BTreeMap<String, Arc<SinkStats>>,
+}
+
+impl Monitor {
+    /// The numbers now, summed over the sources.
+    pub fn snapshot(&self) -> Snapshot {
+        let watched = lock(&self.watched);
+        if !watched.has_started {
+            return Snapshot::default();
+        }
+        let sources = watched.sources.values().chain(watched.former_sources.values());
+        Snapshot::of(&Vec::from_iter(sources.map(Arc::as_ref)))
+    }
+
+    /// Each source and sink now. The first call also starts to [measure the lag](Self::measure_lag).
+    pub fn status(&self) -> Status {
+        self.measure_lag();
+        let watched = lock(&self.watched);
+        let sources: Vec<_> = watched.sources.values().map(|stats| stats.status()).collect();
+        Status {
+            is_ready: watched.has_started && sources.iter().all(|source| source.totals.is_ready),
+            sources,
+            sinks: watched.sinks.values().map(|stats| stats.status()).collect(),
+        }
+    }
+
+    /// Has each source ask its broker for the lag every few seconds, from now on. That takes a
+    /// second connection, so it waits for this call. A host that reads only the metrics makes it.
+    pub fn measure_lag(&self) {
+        self.lag_demand.cancel();
+    }
+
+    /// Completes once every consumer has been subscribed for `quiet`, with nothing arriving and
+    /// nothing unsettled. As the `shutdown` of a run, it makes a one-off drain.
+    pub async fn idle_for(self, quiet: Duration) {
+        let interval = (quiet / 10).clamp(Duration::from_millis(10), Duration::from_secs(1));
+        let (mut last, mut since) = (self.snapshot(), Instant::now());
+        loop {
+            sleep(interval).await;
+            let now = self.snapshot();
+            if now != last || !now.is_ready || now.in_flight > 0 {
+                (last, since) = (now, Instant::now());
+            } else if since.elapsed() >= quiet {
+                return;
+            }
+        }
+    }
+
+    pub(crate) async fn lag_is_wanted(&self) {
+        self.lag_demand.cancelled().await;
+    }
+
+    /// Returns the numbers to count in: those of an earlier source of this name, or else `new`.
+    pub(crate) fn watch_source(&self, new: Arc<Stats>) -> Arc<Stats> {
+        let mut watched = lock(&self.watched);
+        let earlier =
+            watched.sources.remove(&new.name).or_else(|| watched.former_sources.remove(&new.name));
+        let stats = earlier.inspect(|earlier| earlier.restart(new.consumers())).unwrap_or(new);
+        stats.refresh_gauges();
+        watched.sources.insert(stats.name.clone(), stats.clone());
+        stats
+    }
+
+    /// Like [`watch_source`](Self::watch_source).
+    pub(crate) fn watch_sink(&self, new: Arc<SinkStats>) -> Arc<SinkStats> {
+        lock(&self.watched).sinks.entry(new.name.clone()).or_insert(new).clone()
+    }
+
+    pub(crate) fn set_phase(&self, source: &str, phase: Phase) {
+        if let Some(stats) = lock(&self.watched).sources.get(source) {
+            stats.set_phase(phase);
+        }
+    }
+
+    /// The pipeline has started these sources and sinks, and no longer has any other.
+    pub(crate) fn note_start(&self, sources: &[&str], sinks: &[&str]) {
+        let watched = &mut *lock(&self.watched);
+        for (name, stats) in watched.sources.extract_if(.., |name, _| !sources.contains(&&**name)) {
+            stats.set_phase(Phase::Withdrawn);
+            stats.refresh_gauges();
+            watched.former_sources.insert(name, stats);
+        }
+        watched.sinks.retain(|name, _| sinks.contains(&&**name));
+        watched.has_started = true;
+    }
+
+    /// Keeps the gauges that change with time up to date. This never returns.
+    pub(crate) async fn refresh_gauges<T>(&self) -> T {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            lock(&self.watched).sources.values().for_each(|stats| stats.refresh_gauges());
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Runs the sinks and the sources as tasks, changes them on request, and stops them when one fails.
+
+mod reload;
+
+use std::{collections::HashMap, future::pending, mem, pin::pin, sync::Arc, time::Duration};
+
+use reload::Trial;
+use tokio::{select, task::JoinSet, time::sleep};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{
+    ControlError, Pipeline,
+    control::{Reply, Request, Requests},
+    inputs::{self, Outlets},
+    sinks::Sinks,
+};
+use crate::{
+    Error, Monitor, Source,
+    engine::{Wiring, propagate, stats::Phase},
+};
+
+/// How often a reload looks whether its new sources have subscribed.
+const TRIAL_POLL: Duration = Duration::from_millis(20);
+
+/// Runs `work` for each source, and returns what it gave for each. It ends when they all have.
+pub(super) async fn run<T, W>(
+    mut pipeline: Pipeline,
+    is_replay: bool,
+    work: fn(Arc<Wiring>) -> W,
+    shutdown: impl Future,
+) -> Result<Vec<T>, Error>
+where
+    T: Send + 'static,
+    W: Future<Output = Result<T, Error>> + Send + 'static,
+{
+    let (requests, monitor) = (mem::take(&mut pipeline.requests), pipeline.monitor());
+    let (mut shutdown, stop) = (pin!(shutdown), CancellationToken::new());
+    let stage = select! {
+        started = Stage::start(pipeline) => started?,
+        _ = &mut shutdown => return Ok(Vec::new()),
+    };
+    let runner = Runner {
+        stage,
+        trial: None,
+        tasks: JoinSet::new(),
+        running: HashMap::new(),
+        outputs: Vec::new(),
+        has_come_to_end: false,
+        monitor: monitor.clone(),
+        stop: stop.clone(),
+        is_replay,
+        work,
+    };
+    let pass_on_shutdown = async {
+        stop.run_until_cancelled(shutdown).await;
+        stop.cancel();
+        pending().await
+    };
+    select! {
+        biased;
+        never = pass_on_shutdown => never,
+        result = runner.run(requests) => result,
+        never = monitor.refresh_gauges() => never,
+    }
+}
+
+/// A pipeline whose sinks have started. A reload goes from one of these to the next.
+struct Stage {
+    pipeline: Pipeline,
+    sinks: Sinks,
+}
+
+impl Stage {
+    async fn start(mut pipeline: Pipeline) -> Result<Self, Error> {
+        inputs::resolve(&pipeline)?;
+        // Requests to a pipeline that only replaces another are answered with `NotRunning`.
+        pipeline.requests = Requests::default();
+        Ok(Self { sinks: Sinks::start(&mut pipeline.sinks).await?, pipeline })
+    }
+}
+
+struct Runner<T, W> {
+    stage: Stage,
+    trial: Option<Trial>,
+    /// Each gives its source's name with the result.
+    tasks: JoinSet<(String, Result<T, Error>)>,
+    running: HashMap<String, Running>,
+    outputs: Vec<T>,
+    /// Whether a source has ended by itself, at the end of a range or a quarantine. The run then
+    /// ends with the last source.
+    has_come_to_end: bool,
+    monitor: Monitor,
+    /// Stops the whole pipeline.
+    stop: CancellationToken,
+    is_replay: bool,
+    work: fn(Arc<Wiring>) -> W,
+}
+
+struct Running {
+    wiring: Arc<Wiring>,
+    origin: Origin,
+    /// Those who have asked for this source to stop.
+    stop_replies: Vec<Reply>,
+}
+
+/// Why a source was started, which decides what its failure means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    /// Its failure is the pipeline's.
+    Pipeline,
+    /// A reload was taken back. The source has worked before, so a refusal is only an outage.
+    Rollback,
+    /// It fails alone.
+    Host,
+}
+
+impl<T, W> Runner<T, W>
+where
+    T: Send + 'static,
+    W: Future<Output = Result<T, Error>> + Send + 'static,
+{
+    async fn run(mut self, mut requests: Requests) -> Result<Vec<T>, Error> {
+        self.start_sources(Origin::Pipeline)?;
+        let (stop, mut result) = (self.stop.clone(), Ok(()));
+        while !stop.is_cancelled() {
+            let step = select! {
+                biased;
+                () = stop.cancelled() => Ok(()),
+                Some(ended) = self.stage.sinks.next_ended() => ended.map(|()| stop.cancel()),
+                Some(ended) = self.tasks.join_next() => self.handle_end(ended.unwrap_or_else(propagate)),
+                Some((request, reply)) = requests.receiver.recv() => self.handle(request, reply).await,
+                () = sleep(TRIAL_POLL), if self.trial.is_some() => {
+                    self.end_trial_if_ready().await;
+                    Ok(())
+                }
+            };
+            if let Err(error) = step {
+                result = self.roll_back(error).await;
+            }
+            let is_done = self.has_come_to_end && self.running.is_empty() && self.trial.is_none();
+            if is_done || result.is_err() {
+                stop.cancel();
+            }
+        }
+        drop(requests);
+        self.running.values().for_each(|source| source.wiring.stats.set_phase(Phase::Stopping));
+        while !self.tasks.is_empty() {
+            result = result.and(select! {
+                biased;
+                Some(ended) = self.stage.sinks.next_ended() => ended,
+                Some(ended) = self.tasks.join_next() => self.handle_end(ended.unwrap_or_else(propagate)),
+            });
+        }
+        if let Some(trial) = self.trial.take() {
+            trial.finish_old_sinks().await;
+        }
+        result.and(self.stage.sinks.finish().await).map(|()| self.outputs)
+    }
+
+    async fn handle(&mut self, request: Request, reply: Reply) -> Result<(), Error> {
+        match request {
+            Request::Start(source) => drop(reply.send(self.add_source(*source))),
+            Request::Stop(name) => self.stop_source(name, reply),
+            Request::Reload(pipeline) => return self.reload(*pipeline, reply).await,
+        }
+        Ok(())
+    }
+
+    /// Returns the source's error if that is the pipeline's too.
+    fn handle_end(&mut self, (name, result): (String, Result<T, Error>)) -> Result<(), Error> {
+        let Some(Running { wiring, origin, stop_replies }) = self.running.remove(&name) else {
+            return Ok(());
+        };
+        let mut result = result.map(|output| self.outputs.push(output));
+        if let Err(error) = &result {
+            wiring.stats.note_error(error);
+        }
+        if !stop_replies.is_empty() {
+            wiring.stats.set_phase(Phase::Withdrawn);
+            for reply in stop_replies {
+                let _ = reply.send(mem::replace(&mut result, Ok(())).map_err(ControlError::Failed));
+            }
+            return Ok(());
+        }
+        wiring.stats.set_phase(if result.is_ok() { Phase::Ended } else { Phase::Failed });
+        if origin == Origin::Host {
+            if let Err(error) = result {
+                tracing::error!("a source has failed, and the others go on: {error}");
+            }
+            return Ok(());
+        }
+        self.has_come_to_end = true;
+        result
+    }
+
+    fn start_sources(&mut self, origin: Origin) -> Result<(), Error> {
+        self.has_come_to_end = false;
+        for source in self.stage.pipeline.sources.clone() {
+            let outlets = inputs::resolve_one(&self.stage.pipeline, &source)?;
+            self.spawn(source, outlets, origin);
+        }
+        let Pipeline { sources, sinks, .. } = &self.stage.pipeline;
+        let sinks = Vec::from_iter(sinks.iter().map(|sink| sink.name.as_str()));
+        self.monitor.note_start(&Vec::from_iter(sources.iter().map(Source::name)), &sinks);
+        Ok(())
+    }
+
+    fn add_source(&mut self, source: Source) -> Result<(), ControlError> {
+        if self.running.contains_key(source.name()) {
+            return Err(ControlError::AlreadyRunning(source.name().into()));
+        }
+        let pipeline = &mut self.stage.pipeline;
+        let outlets = inputs::resolve_one(pipeline, &source).map_err(Error::Config)?;
+        pipeline.sources.retain(|earlier| earlier.name() != source.name());
+        pipeline.sources.push(source.clone());
+        self.spawn(source, outlets, Origin::Host);
+        Ok(())
+    }
+
+    fn stop_source(&mut self, name: String, reply: Reply) {
+        let sources = &mut self.stage.pipeline.sources;
+        let is_known = sources.extract_if(.., |source| source.name() == name).count() > 0;
+        match self.running.get_mut(&name) {
+            Some(Running { wiring, stop_replies, .. }) => {
+                wiring.stats.set_phase(Phase::Stopping);
+                wiring.stop.cancel();
+                stop_replies.push(reply);
+            }
+            None if is_known => {
+                self.monitor.set_phase(&name, Phase::Withdrawn);
+                let _ = reply.send(Ok(()));
+            }
+            None => drop(reply.send(Err(ControlError::UnknownSource(name)))),
+        }
+    }
+
+    fn spawn(&mut self, source: Source, outlets: Outlets, origin: Origin) {
+        let borrows_queue = self.trial.as_ref().is_some_and(|trial| trial.lends(source.queue()));
+        let mut parts = source.parts;
+        parts.policy = outlets.policy;
+        let (name, handles) = (parts.name.clone(), &self.stage.sinks.handles);
+        let sinks = outlets.sinks.iter().map(|&index| handles[index].clone()).collect();
+        let stop = self.stop.child_token();
+        let mut wiring = Wiring::new(parts, outlets.router, sinks, stop, self.is_replay);
+        wiring.report_to(&self.monitor);
+        wiring.set_borrows_queue(borrows_queue);
+        wiring.has_run_before = origin == Origin::Rollback;
+        let (wiring, span) = (Arc::new(wiring), tracing::error_span!("source", name));
+        let work = (self.work)(wiring.clone()).instrument(span);
+        self.running.insert(name.clone(), Running { wiring, origin, stop_replies: Vec::new() });
+        self.tasks.spawn(async { (name, work.await) });
+    }
+}
