@@ -1,5 +1,6 @@
 //! What differs between brokers, chosen from what a broker says of itself. `docs/brokers.md` says
 //! which of it was seen on a running broker, and which was only read.
+#![cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "much of it is for AMQP 1.0"))]
 
 use crate::config::FilterType::{self, *};
 
@@ -12,7 +13,6 @@ pub(crate) struct Broker {
 }
 
 #[derive(Debug)]
-#[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "some fields are for AMQP 1.0"))]
 pub(crate) struct Dialect {
     pub name: &'static str,
     /// Text in its product name, the name of one of its properties, or a SASL mechanism of its own.

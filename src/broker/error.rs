@@ -16,13 +16,14 @@ const IN_EXCLUSIVE_USE: [&str; 2] = ["in exclusive use", "as it already has a"];
 pub struct BrokerError {
     kind: BrokerErrorKind,
     cause: Option<Cause>,
+    #[cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "only AMQP 1.0 redirects"))]
     redirect: Option<Box<Redirect>>,
     message: String,
 }
 
 /// Where an AMQP 1.0 broker sends a client.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 redirects"))]
+#[cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "only AMQP 1.0 redirects"))]
 pub(super) struct Redirect {
     pub host: String,
     pub port: Option<u16>,

@@ -93,7 +93,7 @@ pub struct SourceConfig {
     pub on_undecodable: OnUndecodable,
     /// What becomes of an event that a sink refuses for good, if no sink takes `.refused`. Default: `quarantine`.
     pub on_refused: OnRefused,
-    /// The deliveries after which the broker drops a message. One that has spent most of them is quarantined. Default: the declared `x-delivery-limit`, else 20.
+    /// The deliveries after which the broker drops a message. One that has spent most of them is quarantined. Default: the declared `x-delivery-limit`, else the broker's default, which is 20 on RabbitMQ.
     pub delivery_limit: Option<u32>,
     /// Deprecated and ignored. Set it on the pipeline or on a sink.
     pub acknowledgements: Option<Acknowledgements>,

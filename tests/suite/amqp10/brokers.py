@@ -55,6 +55,7 @@ class Unknown(Peer):
     def on_connection_opening(self, event: Any) -> None:
         connection = event.connection
         report(hostname=connection.remote_hostname, container=connection.remote_container)
+        report(desired=[str(name) for name in connection.remote_desired_capabilities or []])
         connection.properties = {symbol(key): value for key, value in self.properties.items()}
         connection.offered_capabilities = [symbol(name) for name in self.capabilities] or None
 

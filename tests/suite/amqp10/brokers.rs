@@ -66,6 +66,7 @@ fn a_subscription_has_the_same_names_at_each_run_and_is_never_closed() {
     }
     for (report, want) in [
         ("container", json!("s")),
+        ("desired", json!(["sole-connection-for-container"])),
         ("name", json!("s")),
         ("asked_for", json!(["topic"])),
         ("durable", json!(true)),

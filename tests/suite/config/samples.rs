@@ -84,6 +84,7 @@ fn sample_folder() -> TempDir {
     for file in examples.chain(["ca.pem", "client.pem", "client.key", "client.p12"].map(tls_file)) {
         std::os::unix::fs::symlink(&file, folder.path().join(file.file_name().unwrap())).unwrap();
     }
+    fs::write(folder.path().join("token"), "secret").unwrap();
     folder
 }
 

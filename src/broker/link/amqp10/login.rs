@@ -220,7 +220,11 @@ fn our_open(destination: &Destination, hostname: &str) -> Open {
         outgoing_locales: None,
         incoming_locales: None,
         offered_capabilities: None,
-        desired_capabilities: None,
+        // Otherwise two processes with one subscription would keep stealing each other's link.
+        desired_capabilities: destination
+            .container_id
+            .is_some()
+            .then(|| vec![Symbol::from("sole-connection-for-container")].into()),
         properties: Some(
             properties
                 .map(|(key, text)| (Symbol::from(key), Value::from(text)))
