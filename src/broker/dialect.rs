@@ -51,13 +51,15 @@ pub(crate) enum Topics {
     NoSubscriptions(&'static str),
 }
 
-/// The AMQP 1.0 outcome that keeps a message from coming back.
+/// How to reject a message so that it does not come back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rejection {
+    /// The outcome `rejected`, or over AMQP 0-9-1 `basic.reject`.
     Rejected,
     /// `rejected` with this error condition. Without it the message is delivered again.
     RejectedWith(&'static str),
-    /// `modified` with `undeliverable-here`, since `rejected` delivers the message again at once.
+    /// `modified` with `undeliverable-here`, or over AMQP 0-9-1 `basic.nack`. After a plain
+    /// rejection the message is delivered again at once.
     UndeliverableHere,
 }
 

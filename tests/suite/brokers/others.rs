@@ -68,3 +68,14 @@ fn a_deleted_queue_is_noticed_though_the_broker_sends_no_cancel() {
         process.stop();
     }
 }
+
+#[test]
+fn a_rejection_is_a_nack_where_a_plain_one_would_bring_the_message_back() {
+    let broker = broker_j();
+    let settings =
+        json!({"queue": "bad", "decoding": {"codec": "json"}, "on_undecodable": "reject"});
+    let mut process = Process::run(broker.source(settings));
+    let is_nack = |request: &AMQPClass| matches!(request, AMQPClass::Basic(basic::AMQPMethod::Nack(nack)) if !nack.requeue);
+    wait_for("a nack", || broker.requests().iter().any(is_nack));
+    process.stop();
+}

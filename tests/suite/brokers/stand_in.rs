@@ -8,11 +8,12 @@ use std::{
 };
 
 use amq_protocol::{
-    frame::{AMQPFrame, gen_frame, parse_frame},
+    frame::{AMQPContentHeader, AMQPFrame, gen_frame, parse_frame},
     protocol::{
         AMQPClass::{self, Basic, Channel, Connection, Queue},
         basic, channel, connection, queue,
     },
+    types::AMQPValue,
 };
 use serde_json::{Value, json};
 
@@ -83,6 +84,7 @@ fn serve(mut client: TcpStream, properties: &Value, habits: &Habits) -> io::Resu
         locales: "en_US".into(),
     };
     send(&mut client, 0, Connection(connection::AMQPMethod::Start(start)))?;
+    let mut is_paused = false;
     loop {
         let mut frame = vec![0; 7];
         client.read_exact(&mut frame)?;
@@ -91,13 +93,53 @@ fn serve(mut client: TcpStream, properties: &Value, habits: &Habits) -> io::Resu
         if let Ok((_, AMQPFrame::Method(channel, request))) = parse_frame(&*frame)
             && let Some(answer) = habits(&request).or_else(|| ordinary_answer(&request))
         {
+            let gets_messages =
+                matches!(answer, Basic(basic::AMQPMethod::ConsumeOk(_))) && !is_paused;
+            is_paused |= matches!(request, Channel(channel::AMQPMethod::Flow(_)));
             send(&mut client, if matches!(answer, Connection(_)) { 0 } else { channel }, answer)?;
+            if let Basic(basic::AMQPMethod::Consume(consume)) = &request
+                && gets_messages
+            {
+                deliver(&mut client, channel, consume)?;
+            }
         }
     }
 }
 
+/// The queue `bad` has one message, which is not JSON. The queue `log` is a stream with the
+/// offsets 1 to 5.
+fn deliver(client: &mut TcpStream, channel: u16, consume: &basic::Consume) -> io::Result<()> {
+    let start = consume.arguments.inner().get("x-stream-offset");
+    let offsets = match (consume.queue.as_str(), start) {
+        ("bad", _) => 1..2,
+        ("log", Some(AMQPValue::LongLongInt(offset))) => *offset.max(&1)..6,
+        ("log", Some(AMQPValue::LongString(name))) if name.to_string() != "next" => 1..6,
+        _ => 0..0,
+    };
+    for (offset, delivery_tag) in offsets.zip(1..) {
+        let consumer_tag = consume.consumer_tag.clone();
+        let method = basic::Deliver { consumer_tag, delivery_tag, ..Default::default() };
+        send(client, channel, Basic(basic::AMQPMethod::Deliver(method)))?;
+        let body = if consume.queue.as_str() == "bad" {
+            "{".into()
+        } else {
+            json!({"n": offset}).to_string()
+        };
+        let headers = table(&json!({"x-stream-offset": offset}));
+        let properties = basic::AMQPProperties::default().with_headers(headers);
+        let header = AMQPContentHeader { class_id: 60, body_size: body.len() as u64, properties };
+        write(client, &AMQPFrame::Header(channel, header))?;
+        write(client, &AMQPFrame::Body(channel, body.into()))?;
+    }
+    Ok(())
+}
+
 fn send(client: &mut TcpStream, channel: u16, method: AMQPClass) -> io::Result<()> {
-    let frame = gen_frame(&AMQPFrame::Method(channel, method))(Vec::new().into()).unwrap();
+    write(client, &AMQPFrame::Method(channel, method))
+}
+
+fn write(client: &mut TcpStream, frame: &AMQPFrame) -> io::Result<()> {
+    let frame = gen_frame(frame)(Vec::new().into()).unwrap();
     client.write_all(&frame.into_inner().0)
 }
 

@@ -26,7 +26,7 @@ use crate::{
     broker::link::{
         Delivery, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement, Subscribed,
     },
-    broker::{Cause, admin, arguments::field_table},
+    broker::{Cause, admin, arguments::field_table, dialect::Rejection},
     config::{MAX_NAME_BYTES, StreamOffset},
 };
 
@@ -227,10 +227,14 @@ impl Link for Consumer {
 
     fn settle(&mut self, settlement: Settlement) {
         let ack = |delivery_tag, multiple| AMQPMethod::Ack(basic::Ack { delivery_tag, multiple });
+        let rejection = self.connection.broker.dialect.rejection;
         self.connection.send(Basic(match settlement {
             Settlement::Accept(tag) => ack(tag, false),
             Settlement::AcceptThrough(tag) => ack(tag, true),
             Settlement::Reject(tag) if self.kind == QueueKind::Stream => ack(tag, false),
+            Settlement::Reject(tag) if rejection == Rejection::UndeliverableHere => {
+                AMQPMethod::Nack(basic::Nack { delivery_tag: tag, multiple: false, requeue: false })
+            }
             Settlement::Reject(tag) => {
                 AMQPMethod::Reject(basic::Reject { delivery_tag: tag, requeue: false })
             }
