@@ -2,7 +2,10 @@
 //! which of it was seen on a running broker, and which was only read.
 #![cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "much of it is for AMQP 1.0"))]
 
-use crate::config::FilterType::{self, *};
+use crate::config::{
+    FilterType::{self, *},
+    StreamOffset,
+};
 
 /// The broker at the other end of a connection.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +23,10 @@ pub(crate) struct Dialect {
     /// By default it drops or dead-letters a message after this many deliveries. Where it has no
     /// such limit, this still ends a loop of restarts.
     pub delivery_limit: u64,
+    /// Whether any queue takes `x-stream-offset`, and only a stream refuses a bad value for it.
+    pub only_streams_check_offsets: bool,
+    /// Where its streams are read from with no position and no `stream` section.
+    pub default_start: StreamOffset,
     /// Whether an open connection can be given a new OAuth 2 token.
     pub takes_new_tokens: bool,
     /// Whether it refuses a declaration with RabbitMQ's queue arguments.
@@ -68,6 +75,8 @@ const UNKNOWN: Dialect = Dialect {
     name: "this broker",
     sign: "",
     delivery_limit: 10,
+    only_streams_check_offsets: false,
+    default_start: StreamOffset::Next,
     takes_new_tokens: false,
     refuses_unknown_arguments: false,
     attaches_to_anything: false,
@@ -95,6 +104,8 @@ const KNOWN: &[Dialect] = &[
         name: "LavinMQ",
         sign: "LavinMQ",
         delivery_limit: 20,
+        only_streams_check_offsets: true,
+        default_start: StreamOffset::First,
         takes_new_tokens: true,
         ..UNKNOWN
     },
@@ -140,6 +151,7 @@ const KNOWN: &[Dialect] = &[
         rejection: Rejection::RejectedWith("com.microsoft:dead-letter"),
         locks_expire: true,
         has_partitions: true,
+        default_start: StreamOffset::First,
         ..UNKNOWN
     },
 ];

@@ -10,6 +10,9 @@ use crate::tls;
 /// The reply code is that of a missing permission.
 const IN_EXCLUSIVE_USE: [&str; 2] = ["in exclusive use", "as it already has a"];
 
+/// How RabbitMQ, LavinMQ and Qpid Broker-J name a queue that they lack.
+const NO_QUEUE: [&str; 3] = ["no queue '", "Queue '", "Queue: '"];
+
 /// A failure in talking to a broker.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -52,7 +55,7 @@ pub enum BrokerErrorKind {
 /// The causes that a caller acts on, where the kind does not say enough.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
-    /// RabbitMQ lacks the queue, as opposed to an exchange or a cluster's node.
+    /// The broker lacks the queue, as opposed to an exchange or a cluster's node.
     MissingQueue,
     /// The queue is another connection's exclusive one.
     ExclusiveQueue,
@@ -143,7 +146,9 @@ impl BrokerError {
         use BrokerErrorKind::{Conflict, InUse, Missing, Refused, Unavailable};
         let cause = match kind {
             _ if reason.contains("does not have a running replica") => Some(Cause::NoReplica),
-            Missing if reason.contains("no queue '") => Some(Cause::MissingQueue),
+            Missing if NO_QUEUE.iter().any(|words| reason.contains(words)) => {
+                Some(Cause::MissingQueue)
+            }
             InUse if reason.starts_with("RESOURCE_LOCKED") => Some(Cause::ExclusiveQueue),
             Refused if reason.starts_with("NOT_ALLOWED") => Some(Cause::NotAllowed),
             Conflict if reason.contains("arg 'type'") => Some(Cause::OtherExchangeType),
@@ -223,7 +228,7 @@ impl BrokerError {
         self.cause == Some(Cause::HostChannelClosed)
     }
 
-    /// Whether RabbitMQ says that the queue is missing, and not an exchange or a cluster's node.
+    /// Whether the broker says that the queue is missing, and not an exchange or a cluster's node.
     pub(crate) fn is_missing_queue(&self) -> bool {
         self.cause == Some(Cause::MissingQueue)
     }

@@ -58,6 +58,11 @@ pub(crate) trait Link: Send {
         RABBITMQ.delivery_limit
     }
 
+    /// Where this broker's streams are read from, with no position and no `stream` section.
+    fn default_start(&self) -> StreamOffset {
+        RABBITMQ.default_start
+    }
+
     /// Whether its stream can be looked at with a [`Probe`](super::topology::stream_probe::Probe).
     /// An event hub's partition has no last chunk, and allows only a few readers.
     fn can_be_probed(&self) -> bool {

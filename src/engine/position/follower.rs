@@ -67,6 +67,14 @@ impl Follower {
         }
         self.require_one_consumer()?;
         self.recorder.follow().await?;
+        if subscription.stream.is_none() {
+            self.recorder.configured = opened.link.default_start();
+            if options.start != self.recorder.start() {
+                options.start = self.recorder.start();
+                opened.link.close().await?;
+                opened = link::open(&options).await?;
+            }
+        }
         if !opened.link.can_be_probed() {
             self.recorder.wait_since(began);
             tracing::info!("the queue is a stream, and reading starts at {}", options.start);

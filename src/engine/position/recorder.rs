@@ -16,7 +16,7 @@ pub(crate) struct Recorder {
     /// There is none for a range, nor for a group, whose position the broker keeps.
     store: Option<Arc<dyn PositionStore>>,
     key: StreamKey,
-    configured: StreamOffset,
+    pub(super) configured: StreamOffset,
     progress: watch::Sender<Progress>,
     /// Whether the queue was missing, so that all that it holds came after the source started.
     was_missing: bool,

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{peer::Peer, *};
-use crate::support::{Host, Process, Stored, Withheld, source, wait_for};
+use crate::support::{Host, Process, Stored, Withheld, merged, number, source, wait_for};
 
 #[test]
 fn every_lock_is_renewed_while_the_sink_is_stalled_and_the_source_is_full() {
@@ -62,8 +62,7 @@ fn a_partition_is_read_from_its_start_and_then_from_the_stored_position() {
     let source = peer.source(json!({"node": "hub/ConsumerGroups/$Default/Partitions/0"}));
     let mut next = 100;
     for _ in 0..2 {
-        let pipeline =
-            crate::support::merged(pipeline(source.clone()), json!({"data_dir": data_dir.path()}));
+        let pipeline = merged(pipeline(source.clone()), json!({"data_dir": data_dir.path()}));
         let mut process = Launch::run(pipeline).start();
         process.wait_for_lines(10);
         process.stop();
@@ -74,5 +73,17 @@ fn a_partition_is_read_from_its_start_and_then_from_the_stored_position() {
         assert!(!process.log().contains("WARN"));
         next += events.len();
     }
-    assert_eq!(peer.reports("start")[0], "amqp.annotation.x-opt-offset > '-1'");
+    assert_eq!(peer.reports("start")[1], "amqp.annotation.x-opt-offset > '-1'");
+}
+
+#[test]
+fn a_crash_before_the_first_confirmation_skips_none_of_a_partition() {
+    let (peer, data_dir) = (Peer::playing("EventHubs"), tempfile::tempdir().unwrap());
+    let settings = peer.source(json!({"node": "hub/consumergroups/g/partitions/0"}));
+    for _ in 0..2 {
+        let sink = Withheld::default();
+        let _crashes =
+            Host::run(source(settings.clone()).with_data_dir(data_dir.path()), sink.clone());
+        assert_eq!(number(&sink.take(1)[0].events()[0]), 100);
+    }
 }

@@ -30,6 +30,14 @@ fn a_standby_takes_over_when_the_exclusive_consumer_leaves() {
     assert_eq!(standby.line_count(), 10);
 }
 
+#[test]
+fn exclusive_is_refused_where_the_broker_would_ignore_it() {
+    let queue = Queue::quorum();
+    let declare = json!({"queue": {"arguments": {"x-queue-type": "quorum"}}});
+    let source = queue.source(json!({"exclusive": true, "declare": declare}));
+    assert!(Process::run(source).failure().contains("x-single-active-consumer"));
+}
+
 fn another_connections_exclusive_queue_is_waited_for(protocol: Protocol) {
     let (queue, owner) = (Queue::classic(), Client::connect());
     queue.delete();

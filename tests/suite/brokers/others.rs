@@ -5,11 +5,14 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use amq_protocol::protocol::{AMQPClass, basic, queue};
+use amq_protocol::{
+    protocol::{AMQPClass, basic, queue},
+    types::AMQPValue,
+};
 use serde_json::{Value, json};
 
 use super::stand_in::{StandIn, close_channel, close_connection, found_queue};
-use crate::support::{Process, wait_for};
+use crate::support::{Launch, Process, merged, pipeline, wait_for};
 
 fn broker_j_properties() -> Value {
     json!({"qpid.instance_name": "broker"})
@@ -78,4 +81,46 @@ fn a_rejection_is_a_nack_where_a_plain_one_would_bring_the_message_back() {
     let is_nack = |request: &AMQPClass| matches!(request, AMQPClass::Basic(basic::AMQPMethod::Nack(nack)) if !nack.requeue);
     wait_for("a nack", || broker.requests().iter().any(is_nack));
     process.stop();
+}
+
+fn start_of(consume: &basic::Consume) -> Option<&AMQPValue> {
+    consume.arguments.inner().get("x-stream-offset")
+}
+
+fn lavinmq() -> StandIn {
+    let properties =
+        json!({"product": "LavinMQ", "capabilities": {"consumer_cancel_notify": true}});
+    StandIn::start(properties, |request| {
+        let AMQPClass::Basic(basic::AMQPMethod::Consume(consume)) = request else { return None };
+        let is_bad = consume.queue.as_str() == "log" && start_of(consume)?.as_bool().is_some();
+        is_bad.then(|| close_channel(406, "x-stream-offset must be an integer"))
+    })
+}
+
+#[test]
+fn a_lavinmq_stream_is_read_from_our_own_position_and_never_from_the_brokers() {
+    let (broker, data_dir) = (lavinmq(), tempfile::tempdir().unwrap());
+    let source = broker.source(json!({"queue": "log", "decoding": {"codec": "json"}}));
+    let run = || {
+        Launch::run(merged(pipeline(source.clone()), json!({"data_dir": data_dir.path()}))).start()
+    };
+    let mut first = run();
+    first.wait_for_numbers(1..6);
+    first.stop();
+    let mut second = run();
+    second.wait_for_log("starts at offset 6");
+    second.stop();
+    assert_eq!(second.line_count(), 0);
+    assert!(consumers(&broker).iter().all(|consume| start_of(consume).is_some()));
+}
+
+#[test]
+fn a_lavinmq_queue_is_not_taken_for_a_stream() {
+    let broker = lavinmq();
+    let mut process = Process::run(broker.source(json!({"queue": "bad", "consumers": 2})));
+    process.wait_for_lines(2);
+    process.stop();
+    assert!(!process.log().contains("stream"));
+    let needs_stream = broker.source(json!({"queue": "bad", "stream": {}}));
+    assert!(Process::run(needs_stream).failure().contains("is no stream"));
 }

@@ -251,6 +251,10 @@ impl Link for Consumer {
         self.cancel(old_tag);
     }
 
+    fn default_start(&self) -> StreamOffset {
+        self.connection.broker.dialect.default_start
+    }
+
     fn delivery_limit(&self) -> u64 {
         self.connection.broker.dialect.delivery_limit
     }

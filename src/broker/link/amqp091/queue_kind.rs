@@ -3,7 +3,10 @@
 //! AMQP 0-9-1 has no request for that, and RabbitMQ logs every refusal as an error. So RabbitMQ 4
 //! is asked over AMQP 1.0, and RabbitMQ 3 gives a stream away by never counting its consumers.
 
-use amq_protocol::protocol::{AMQPClass::Queue, queue};
+use amq_protocol::protocol::{
+    AMQPClass::{Channel, Queue},
+    channel, queue,
+};
 use serde_json::json;
 
 use super::{
@@ -38,6 +41,11 @@ impl Finding {
         let needs_stream = subscription.stream.is_some();
         let finding = match (subscription.topology.known_kind, broker.rabbitmq_version()) {
             (Some(kind), _) => Ok(kind.into()),
+            (None, None)
+                if broker.dialect.only_streams_check_offsets && !subscription.is_exclusive =>
+            {
+                by_bad_offset(endpoint, subscription).await
+            }
             (None, None) if needs_stream => Ok(QueueKind::Stream.into()),
             (None, Some(version)) if version >= MANAGEMENT_NODE_SINCE => {
                 by_asking(endpoint, subscription).await.map(Self::from)
@@ -59,6 +67,17 @@ impl Finding {
         if needs_stream && finding.kind != QueueKind::Stream {
             finding.release().await;
             return Err(no_stream(subscription));
+        }
+        let is_known =
+            subscription.topology.known_kind.is_some() || broker.version >= REFUSALS_SINCE;
+        if subscription.is_exclusive
+            && broker.is_rabbitmq()
+            && is_known
+            && finding.kind != QueueKind::Classic
+        {
+            return Err(BrokerError::refused(
+                "RabbitMQ ignores `exclusive` on a quorum queue or a stream; remove it, and declare the queue with `x-single-active-consumer`",
+            ));
         }
         Ok(finding)
     }
@@ -111,6 +130,29 @@ async fn by_refusal(
             _ => Err(error),
         },
     }
+}
+
+/// The channel is paused first, so that a queue that accepts the consumer sends it nothing.
+async fn by_bad_offset(
+    endpoint: &Endpoint,
+    subscription: &Subscription,
+) -> Result<Finding, BrokerError> {
+    let (queue, action) = (&subscription.topology.queue, action(subscription));
+    let bad_offset =
+        field_table(&[(super::STREAM_OFFSET.into(), false.into())].into_iter().collect());
+    let mut connection = Connection::open(endpoint, 0).await?;
+    connection
+        .request(&action, Channel(channel::AMQPMethod::Flow(channel::Flow { active: false })))
+        .await?;
+    connection.request(&action, qos(1)).await?;
+    let probe = consume(queue, &subscription.consumer_tag, bad_offset, false);
+    let found = match connection.request(&action, probe).await {
+        Ok(_) => return Ok(Finding { kind: QueueKind::Other, placeholder: Some(connection) }),
+        Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
+        Err(error) if error.kind() == BrokerErrorKind::Conflict => Ok(QueueKind::Stream.into()),
+        Err(error) => Err(error),
+    };
+    connection.close().await.and(found)
 }
 
 async fn by_counting(

@@ -26,7 +26,7 @@ pub(super) async fn subscribe(
     let mut address = destination.address.as_ref().unwrap_or(&topology.node).clone();
     let kind = node_kind(dialect, &address, subscription)?;
     let filters = match kind {
-        NodeKind::Partition => Filters::for_partition(partition_start(subscription, start))?,
+        NodeKind::Partition => Filters::for_partition(start)?,
         _ => Filters::registered(&topology.filters),
     };
     let has_prefix = address.starts_with(TOPIC_PREFIX);
@@ -109,12 +109,4 @@ fn no_sharing(dialect: &Dialect) -> BrokerError {
 fn is_partition(address: &str) -> bool {
     let address = address.to_ascii_lowercase();
     matches!(Vec::from_iter(address.rsplit('/'))[..], [_, "partitions", _, "consumergroups", ..])
-}
-
-/// With no stored position and no `stream` section, all that the hub has kept is read.
-fn partition_start(subscription: &Subscription, start: StreamOffset) -> StreamOffset {
-    match start {
-        StreamOffset::Next if subscription.stream.is_none() => StreamOffset::First,
-        start => start,
-    }
 }

@@ -31,6 +31,7 @@ use crate::{
         pipe::bytes_left_in_buffers,
     },
     broker::{dialect::Rejection, transport::step},
+    config::StreamOffset,
 };
 
 /// A link with locks reads even when the consumer has no room, since it cannot renew a lock that
@@ -328,6 +329,10 @@ impl Link for Receiver {
 
     fn keeps_unsettled(&self) -> bool {
         !self.has_had_settled && !self.is_volatile
+    }
+
+    fn default_start(&self) -> StreamOffset {
+        self.connection.broker.dialect.default_start
     }
 
     fn delivery_limit(&self) -> u64 {
