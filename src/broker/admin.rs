@@ -88,8 +88,8 @@ impl Admin {
         if let Some(queue) = &topology.declare_queue
             && (!queue.only_if_missing || is_missing(self.find_queue(&topology.queue).await)?)
         {
-            let config = match self.client.broker().dialect.refuses_unknown_arguments {
-                true if topology.is_private => &topology.portable_private_queue(&queue.config),
+            let config = match self.client.broker().dialect.has_qpid_arguments {
+                true if topology.is_private => &topology.private_queue_on_qpid(&queue.config),
                 _ => &queue.config,
             };
             self.declare_queue(&topology.queue, config).await?;
@@ -185,8 +185,8 @@ impl Admin {
     async fn find_exchange(&mut self, name: &str) -> Result<(), BrokerError> {
         self.reopen().await?;
         let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
-        // The broker ignores the type and the arguments of a passive declaration.
-        let (kind, arguments) = Default::default();
+        // Qpid Broker-J compares the type even in a passive declaration, unless it is empty.
+        let (kind, arguments) = (ExchangeKind::Custom(String::new()), FieldTable::default());
         let request = self.channel.exchange_declare(name.into(), kind, passive, arguments);
         self.client.request(&format!("looking for the exchange `{name}`"), request).await
     }

@@ -29,8 +29,8 @@ pub(crate) struct Dialect {
     pub default_start: StreamOffset,
     /// Whether an open connection can be given a new OAuth 2 token.
     pub takes_new_tokens: bool,
-    /// Whether it refuses a declaration with RabbitMQ's queue arguments.
-    pub refuses_unknown_arguments: bool,
+    /// Whether it has Qpid's queue arguments, and refuses a declaration with RabbitMQ's.
+    pub has_qpid_arguments: bool,
     /// Whether an attach succeeds for an address that did not exist, and perhaps creates it.
     pub attaches_to_anything: bool,
     /// The filters that it may apply. Its attach must still confirm each one.
@@ -78,7 +78,7 @@ const UNKNOWN: Dialect = Dialect {
     only_streams_check_offsets: false,
     default_start: StreamOffset::Next,
     takes_new_tokens: false,
-    refuses_unknown_arguments: false,
+    has_qpid_arguments: false,
     attaches_to_anything: false,
     filters: &[DirectBinding, TopicBinding, HeadersBinding, NoLocal, Selector, XQuery],
     topics: Topics::ByCapability,
@@ -130,7 +130,7 @@ const KNOWN: &[Dialect] = &[
         name: "Qpid Broker-J",
         sign: "qpid.instance_name",
         delivery_limit: 20,
-        refuses_unknown_arguments: true,
+        has_qpid_arguments: true,
         rejection: Rejection::UndeliverableHere,
         ..UNKNOWN
     },

@@ -127,11 +127,20 @@ impl Topology {
         self.is_private.then_some(Duration::from_millis(millis))
     }
 
-    /// The private queue's declaration for a broker that refuses RabbitMQ's arguments. The queue
-    /// cannot expire there, so one that may be lost goes with its consumer.
-    pub(crate) fn portable_private_queue(&self, config: &QueueConfig) -> QueueConfig {
+    /// The private queue's declaration in Qpid's terms. The queue cannot expire there, so one
+    /// that may be lost goes with its consumer.
+    pub(crate) fn private_queue_on_qpid(&self, config: &QueueConfig) -> QueueConfig {
         let mut config = config.clone();
-        config.arguments.retain(|name, _| !matches!(name.as_str(), "x-queue-type" | "x-expires"));
+        let arguments = &mut config.arguments;
+        arguments.retain(|name, _| !matches!(name.as_str(), "x-queue-type" | "x-expires"));
+        for (ours, qpids) in
+            [("x-max-length", "qpid.max_count"), ("x-max-length-bytes", "qpid.max_size")]
+        {
+            if let Some(limit) = arguments.shift_remove(ours) {
+                arguments.insert(qpids.into(), limit);
+                arguments.insert("qpid.policy_type".into(), "ring".into());
+            }
+        }
         config.auto_delete |= self.is_disposable;
         config
     }

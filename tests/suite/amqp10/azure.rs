@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{peer::Peer, *};
-use crate::support::{Host, Process, Stored, Withheld, merged, number, source, wait_for};
+use crate::support::{Host, Process, Stored, Withheld, merged, source, wait_for};
 
 #[test]
 fn every_lock_is_renewed_while_the_sink_is_stalled_and_the_source_is_full() {
@@ -79,11 +79,10 @@ fn a_partition_is_read_from_its_start_and_then_from_the_stored_position() {
 #[test]
 fn a_crash_before_the_first_confirmation_skips_none_of_a_partition() {
     let (peer, data_dir) = (Peer::playing("EventHubs"), tempfile::tempdir().unwrap());
-    let settings = peer.source(json!({"node": "hub/consumergroups/g/partitions/0"}));
-    for _ in 0..2 {
-        let sink = Withheld::default();
-        let _crashes =
-            Host::run(source(settings.clone()).with_data_dir(data_dir.path()), sink.clone());
-        assert_eq!(number(&sink.take(1)[0].events()[0]), 100);
-    }
+    let source = peer.source(json!({"node": "large/consumergroups/g/partitions/0"}));
+    let pipeline = merged(pipeline(source), json!({"data_dir": data_dir.path()}));
+    let mut stalled = Launch::run(pipeline.clone()).stalled().start();
+    stalled.wait_for_log("reading starts at its first message");
+    stalled.kill();
+    assert_eq!(Launch::run(pipeline).start().wait_for_events(1)[0]["n"], 100);
 }

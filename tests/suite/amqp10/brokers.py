@@ -274,7 +274,9 @@ class EventHubs(Azure):
         while link.credit > 0 and link.unsent:
             n = link.unsent.pop(0)
             place = {symbol("x-opt-sequence-number"): n, symbol("x-opt-offset"): str(n * 64)}
-            link.send(Message(body=b'{"n":%d}' % n, inferred=True, annotations=place))
+            pad = b"x" * (200_000 if link.source.address.startswith("large/") else 0)
+            body = b'{"n":%d,"pad":"%s"}' % (n, pad)
+            link.send(Message(body=body, inferred=True, annotations=place))
         link.drained()
 
 

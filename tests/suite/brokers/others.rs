@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use amq_protocol::{
-    protocol::{AMQPClass, basic, queue},
+    protocol::{AMQPClass, basic, exchange, queue},
     types::AMQPValue,
 };
 use serde_json::{Value, json};
@@ -20,8 +20,18 @@ fn broker_j_properties() -> Value {
 
 fn broker_j() -> StandIn {
     StandIn::start(broker_j_properties(), |request| {
-        let has_arguments = !declaration(request)?.arguments.inner().is_empty();
-        has_arguments.then(|| close_connection(542, "Unsupported queue declare argument(s)"))
+        if let AMQPClass::Exchange(exchange::AMQPMethod::Declare(declare)) = request {
+            return Some(match declare.kind.as_str() {
+                "" | "fanout" => {
+                    AMQPClass::Exchange(exchange::AMQPMethod::DeclareOk(Default::default()))
+                }
+                _ => close_connection(530, "Attempt to redeclare exchange"),
+            });
+        }
+        let mut names = declaration(request)?.arguments.inner().keys();
+        names
+            .any(|name| !name.as_str().starts_with("qpid."))
+            .then(|| close_connection(542, "Unsupported queue declare argument(s)"))
     })
 }
 
@@ -45,6 +55,18 @@ fn a_private_queue_has_no_arguments_that_the_broker_would_refuse() {
     wait_for("a consumer", || !consumers(&broker).is_empty());
     process.stop();
     assert!(!process.log().contains("WARN"));
+}
+
+#[test]
+fn tail_has_a_bounded_queue_that_goes_with_it() {
+    let broker = broker_j();
+    let url = broker.source(json!({}))["connection_string"].clone();
+    let mut process = Launch::new(["tail", "--url", url.as_str().unwrap(), "fanout://e"]).start();
+    wait_for("a consumer", || !consumers(&broker).is_empty());
+    process.stop();
+    let requests = broker.requests();
+    let queue = requests.iter().filter_map(declaration).find(|queue| !queue.passive).unwrap();
+    assert!(queue.auto_delete && queue.arguments.contains_key("qpid.max_size"));
 }
 
 #[test]
