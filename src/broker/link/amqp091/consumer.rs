@@ -33,6 +33,10 @@ use crate::{
 /// How often to look for the queue, on a broker that does not say when it is deleted.
 const LOOK_FOR_QUEUE_EVERY: Duration = Duration::from_secs(5);
 
+/// RabbitMQ 3.9 drops the connection if a quorum queue's delivery crosses a cancellation, and the
+/// acknowledgements for what is being processed are then lost. Version 3.13 does not.
+const SAFE_CANCEL_SINCE: (u32, u32) = (3, 13);
+
 struct Consumer {
     connection: Connection,
     assembler: Assembler,
@@ -47,6 +51,8 @@ struct Consumer {
     /// The cancellations that the broker has yet to confirm.
     pending_cancels: usize,
     is_leaving: bool,
+    /// Whether the consumer leaves by ignoring deliveries, which the close then requeues.
+    leaves_silently: bool,
     subscribed: Subscribed,
 }
 
@@ -72,6 +78,8 @@ pub(in crate::broker::link) async fn open(
     if must_look || connection.password.is_some() {
         connection.wire.pipe.start_ticks();
     }
+    let leaves_silently = kind == QueueKind::Other
+        && connection.broker.rabbitmq_version().is_some_and(|version| version < SAFE_CANCEL_SINCE);
     let consumer = Consumer {
         assembler: Assembler::new(
             subscription.layout.clone(),
@@ -87,6 +95,7 @@ pub(in crate::broker::link) async fn open(
         consumers: 1,
         pending_cancels: 0,
         is_leaving: false,
+        leaves_silently,
         subscribed: Subscribed::Yes,
     };
     Ok(Opened {
@@ -178,6 +187,10 @@ impl Consumer {
                 self.subscribed = Subscribed::No;
             }
         }
+        if self.is_leaving && self.leaves_silently {
+            arrivals.truncate(before.0);
+            self.subscribed = Subscribed::No;
+        }
         Ok((arrivals.len(), self.subscribed) != before)
     }
 
@@ -260,7 +273,9 @@ impl Link for Consumer {
     }
 
     fn unsubscribe(&mut self) {
-        self.cancel(self.tag());
+        if !self.leaves_silently {
+            self.cancel(self.tag());
+        }
         self.is_leaving = true;
     }
 
