@@ -1,13 +1,13 @@
 //! Sends one request, and finds out whom a failure blames.
 
-use std::{panic, path::Path, sync::Arc, time::Duration};
+use std::{num::NonZero, panic, path::Path, sync::Arc, thread, time::Duration};
 
 use amqp_source_codecs::{
     encoding::otlp::{EncodedRequest, RecordOptions, signal_of},
     event::{Event, Signal},
 };
 use async_trait::async_trait;
-use tokio::task::spawn_blocking;
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{
     answer::{Answer, Fault},
@@ -27,6 +27,8 @@ pub(super) struct OtlpExporter {
     /// For each signal that has an endpoint.
     receivers: Vec<Receiver>,
     records: Arc<RecordOptions>,
+    /// Encoding more requests at once than there are cores would only take more memory.
+    encoders: Semaphore,
     on_partial_success: OnPartialSuccess,
 }
 
@@ -40,6 +42,7 @@ impl OtlpExporter {
         Ok(Self {
             receivers: receivers(options, folder)?,
             records: Arc::new(records),
+            encoders: Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)),
             on_partial_success: options.on_partial_success,
         })
     }
@@ -51,6 +54,7 @@ impl OtlpExporter {
     ) -> Result<EncodedRequest, String> {
         let (batches, records) = (request.batches(), self.records.clone());
         let compression = receiver.body_compression();
+        let _turn = self.encoders.acquire().await.map_err(|error| error.to_string())?;
         match spawn_blocking(move || body::encode(&batches, &records, compression)).await {
             Ok(encoded) => encoded.map_err(|error| error.to_string()),
             Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),

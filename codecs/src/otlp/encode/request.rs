@@ -45,6 +45,7 @@ pub fn encode_request<'a>(
         plain_logs: PlainLogs::default(),
         draft: Draft::default(),
         drafted_from: 0,
+        parts: Vec::new(),
         request: EncodedRequest::default(),
     };
     let mut events = events.into_iter().peekable();
@@ -58,6 +59,7 @@ pub fn encode_request<'a>(
         }
     }
     builder.write_draft();
+    builder.request.body = builder.parts.concat();
     builder.plain_logs.write(&mut builder.request.body);
     builder.request
 }
@@ -85,6 +87,8 @@ struct Builder<'a> {
     draft: Draft,
     /// How much room was used when the draft was begun.
     drafted_from: usize,
+    /// Requests that are joined at the end, when the size of the whole is known.
+    parts: Vec<Cow<'a, [u8]>>,
     request: EncodedRequest,
 }
 
@@ -96,7 +100,7 @@ struct Draft {
     spans: Spans,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     /// Returns whether there was room.
     fn add(&mut self, event: &Event) -> bool {
         let Self { added, room, plain_logs, draft, request, .. } = self;
@@ -127,7 +131,7 @@ impl Builder<'_> {
     }
 
     /// Copies these records of a request as it came. Returns whether there was room for all.
-    fn add_unchanged(&mut self, frame: &CheckedFrame, run: Range<usize>) -> bool {
+    fn add_unchanged(&mut self, frame: &'a CheckedFrame, run: Range<usize>) -> bool {
         self.write_draft();
         let mut part = run.clone();
         let bytes = loop {
@@ -147,7 +151,7 @@ impl Builder<'_> {
             return false;
         }
         (self.room.is_empty, self.drafted_from) = (false, self.room.used());
-        self.request.body.extend_from_slice(&bytes);
+        self.parts.push(bytes);
         self.request.taken += part.len();
         part == run
     }
@@ -156,11 +160,11 @@ impl Builder<'_> {
         if mem::replace(&mut self.drafted_from, self.room.used()) == self.room.used() {
             return;
         }
-        let (Draft { logs, metrics, spans }, body) =
-            (mem::take(&mut self.draft), &mut self.request.body);
-        logs.into_request().encode_raw(body);
-        metrics.into_request().encode_raw(body);
-        spans.into_request().encode_raw(body);
+        let (Draft { logs, metrics, spans }, mut part) = (mem::take(&mut self.draft), Vec::new());
+        logs.into_request().encode_raw(&mut part);
+        metrics.into_request().encode_raw(&mut part);
+        spans.into_request().encode_raw(&mut part);
+        self.parts.push(part.into());
     }
 }
 
