@@ -68,6 +68,7 @@ impl Connector {
             is_exclusive: config.exclusive,
             stream: config.stream.clone(),
             range: None,
+            is_probe: false,
             super_stream: None,
             amqp_endpoints: amqp_urls.iter().map(endpoint).collect(),
             max_inflated_bytes: config.max_inflated_bytes.0.try_into().unwrap_or(usize::MAX),

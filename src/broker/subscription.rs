@@ -24,6 +24,8 @@ pub(crate) struct Subscription {
     pub stream: Option<StreamConfig>,
     /// The part of the stream to read, in place of following it from a position.
     pub range: Option<StreamRange>,
+    /// Whether it only takes a brief look at the stream.
+    pub is_probe: bool,
     /// The super stream that the queue is a partition of.
     pub super_stream: Option<String>,
     /// Where queues are declared and the quarantine is kept. Beside the stream protocol there may be none.
@@ -67,6 +69,7 @@ impl Subscription {
             stream: Some(StreamConfig::default()),
             consumer_arguments: Arguments::default(),
             is_exclusive: false,
+            is_probe: true,
             host_channel: None,
             ..self.clone()
         }

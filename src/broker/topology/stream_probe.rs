@@ -24,6 +24,9 @@ use crate::{
 /// probe first waits this much longer than it took to subscribe.
 const FIRST_MESSAGE_WAIT: Duration = Duration::from_millis(200);
 
+/// This reaches past 16 million messages, and ends a chase after faster producers.
+const MAX_LOOKS_AT_END: usize = 256;
+
 /// A digest covers the length of a body and this much of it.
 const MAX_DIGESTED_BYTES: usize = 16 << 10;
 
@@ -57,6 +60,7 @@ pub(crate) struct Sighting {
     pub last: Option<SeenMessage>,
     /// How many messages the stream's leader counted a few seconds ago, if the broker says.
     pub counted: u64,
+    received: usize,
 }
 
 impl SeenMessage {
@@ -107,7 +111,16 @@ impl Probe {
 
     /// The stream's last chunk, and whatever follows it meanwhile.
     pub(crate) async fn end(&self) -> Result<Sighting, BrokerError> {
-        self.look(StreamOffset::Last, u16::MAX).await
+        let mut end = self.look(StreamOffset::Last, u16::MAX).await?;
+        // A chunk of sub-entry batches can hold more messages than any prefetch.
+        for _ in 1..MAX_LOOKS_AT_END {
+            let Some(last) = end.last.as_ref().filter(|_| end.received >= u16::MAX.into()) else {
+                break;
+            };
+            let more = self.look(StreamOffset::Number(last.offset + 1), u16::MAX).await?;
+            end = Sighting { first: end.first, last: more.last.or(end.last), ..more };
+        }
+        Ok(end)
     }
 
     /// Returns `None` for a start that does not move with the stream.
@@ -171,6 +184,7 @@ impl Sighting {
             self.first.get_or_insert_with(|| SeenMessage::of(first));
             self.last = Some(SeenMessage::of(last));
         }
+        self.received += arrivals.len();
         Ok(subscribed)
     }
 }

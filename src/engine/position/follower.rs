@@ -75,6 +75,9 @@ impl Follower {
                 opened = link::open(&options).await?;
             }
         }
+        if subscription.group().is_some() {
+            self.recorder.note_joined_group();
+        }
         if !opened.link.can_be_probed() {
             self.recorder.wait_since(began);
             tracing::info!("the queue is a stream, and reading starts at {}", options.start);

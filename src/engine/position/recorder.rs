@@ -18,8 +18,8 @@ pub(crate) struct Recorder {
     key: StreamKey,
     pub(super) configured: StreamOffset,
     progress: watch::Sender<Progress>,
-    /// Whether the queue was missing, so that all that it holds came after the source started.
-    was_missing: bool,
+    /// Whether a stream with no position holds only what came after the source started.
+    expects_new_stream: bool,
     /// It matters only if the queue turns out to be a stream.
     load_error: Option<BoxError>,
     saver: Option<(JoinHandle<Result<(), BoxError>>, DropGuard)>,
@@ -63,7 +63,7 @@ impl Recorder {
                 .map(|stream| stream.offset)
                 .unwrap_or_default(),
             progress: watch::Sender::default(),
-            was_missing: false,
+            expects_new_stream: false,
             load_error: None,
             saver: None,
         }
@@ -88,7 +88,7 @@ impl Recorder {
             (Some(Position::NextOffset(offset)), _) => StreamOffset::Number(offset),
             (Some(Position::WaitingSince(time)), _) => StreamOffset::Time(time),
             (None, StreamOffset::Next | StreamOffset::Last | StreamOffset::Time(_))
-                if self.was_missing =>
+                if self.expects_new_stream =>
             {
                 StreamOffset::Number(0)
             }
@@ -98,7 +98,7 @@ impl Recorder {
 
     /// The old stream is gone. One that gets its name is all new, and counts from 0 again.
     pub(crate) async fn note_missing_stream(&mut self) -> Result<(), Error> {
-        self.was_missing = true;
+        self.expects_new_stream = true;
         if self
             .progress
             .borrow()
@@ -113,6 +113,11 @@ impl Recorder {
         self.follow().await
     }
 
+    /// The group has a position from now on, so a stream that lacks one has been made anew.
+    pub(super) fn note_joined_group(&mut self) {
+        self.expects_new_stream = true;
+    }
+
     /// The queue is a stream: takes the key, and starts saving.
     pub(super) async fn follow(&mut self) -> Result<(), Error> {
         let Some(store) = self.store.clone().filter(|_| self.saver.is_none()) else {
@@ -122,7 +127,7 @@ impl Recorder {
             return Err(self.failure(error));
         }
         let claim = store.claim(&self.key).await.map_err(|error| self.failure(error))?;
-        if self.was_missing && self.start() == StreamOffset::Number(0) {
+        if self.expects_new_stream && self.start() == StreamOffset::Number(0) {
             self.record(0);
         }
         let (mut progress, done) = (self.progress.subscribe(), CancellationToken::new());

@@ -53,6 +53,21 @@ fn a_group_that_starts_at_next_loses_nothing_during_a_restart() {
 }
 
 #[test]
+fn a_running_member_reads_a_stream_made_anew_from_its_start() {
+    let (stream, proxy) = (Queue::stream(), Protocol::STREAM.proxy());
+    let source = merged(member(&stream, "next"), json!({"connection_string": proxy.url()}));
+    let process = start(source, ACTIVE);
+    proxy.refuse();
+    proxy.cut();
+    stream.delete();
+    stream.declare();
+    stream.publish_numbered(0..5);
+    proxy.forward();
+    process.wait_for_numbers(0..5);
+    assert!(process.log().contains("the stream is new"));
+}
+
+#[test]
 fn a_groups_position_outlasts_retention() {
     let stream = Queue::small_stream();
     let mut process = start(member(&stream, "next"), ACTIVE);

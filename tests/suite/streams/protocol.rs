@@ -72,6 +72,18 @@ fn sub_entry_batches_are_read_in_every_compression() {
 }
 
 #[test]
+fn a_range_reaches_the_end_of_a_chunk_that_is_larger_than_any_prefetch() {
+    let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
+    let zstd = |plain: &[u8]| zstd::encode_all(plain, 0).unwrap();
+    let entries = [0..40_000, 40_000..80_000].map(|numbers| batch(4, numbers, zstd));
+    stream.stream_client().publish(&entries).unwrap();
+    let launch = launch(STREAM.source(&stream, json!({})), data_dir.path());
+    let mut process = launch.args(["--from", "79998"]).start();
+    assert!(process.wait().success());
+    assert_eq!(process.numbers(), [79_998, 79_999]);
+}
+
+#[test]
 fn a_broken_batch_is_undecodable_and_a_bare_body_is_read() {
     let stream = Queue::stream();
     let entries = [batch(1, 0..3, |_| b"no gzip".into()), sized(&Message::numbered(3, 0).body)];

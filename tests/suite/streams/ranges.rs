@@ -73,6 +73,11 @@ fn a_range_ends_although_its_last_offset_is_no_message(protocol: Protocol) {
     }
     assert_eq!(read(&source, data_dir.path(), "--to 3"), [0, 1, 2]);
     assert_eq!(read(&source, data_dir.path(), "--from 3"), [3, 4]);
+
+    let (time, mut client) = (next_second(), stream.stream_client());
+    (0..20).for_each(|offset| client.store_offset("another-reader", offset).unwrap());
+    stream.publish_numbered(5..6);
+    assert_eq!(read(&source, data_dir.path(), &format!("--from {time}")), [5]);
 }
 
 fn a_range_of_a_missing_stream_fails(protocol: Protocol) {

@@ -83,8 +83,10 @@ pub(in crate::broker::link) async fn open(
 
 fn subscribe(connection: &Connection, options: &LinkOptions<'_>) -> Result<Frame, BrokerError> {
     let subscription = options.subscription;
-    // With the chunks of stored offsets too, the offsets have no gaps but those of retention.
-    let mut properties = vec![("chunk_selector", "all")];
+    // With the chunks of stored offsets too, the offsets have no gaps but those of retention. A
+    // probe does without them, since they could use up its credit before the first message.
+    let mut properties =
+        Vec::from_iter((!subscription.is_probe).then_some(("chunk_selector", "all")));
     if let Some(group) = subscription.group() {
         if connection.version < GROUPS_SINCE {
             return Err(BrokerError::refused("`stream.group` needs RabbitMQ 3.11 or later"));

@@ -37,6 +37,8 @@ pub(super) struct Member {
     probe: Probe,
     /// Where to start if the group has no position.
     start: StreamOffset,
+    /// Whether that is the first message in place of `stream.offset`, since the stream must be new.
+    expects_new_stream: bool,
     role: Role,
     /// The correlation ids of the broker's requests to change the role.
     unanswered: Vec<u32>,
@@ -68,6 +70,11 @@ impl Member {
             offsets: StoredOffsets { group: group.into(), stream },
             probe: Probe::new(options.endpoint, options.subscription),
             start: options.start,
+            expects_new_stream: options
+                .subscription
+                .stream
+                .as_ref()
+                .is_some_and(|stream| stream.offset != options.start),
             role: Role::Standby,
             unanswered: Vec::new(),
             has_yielded: false,
@@ -85,7 +92,11 @@ impl Member {
         self.unanswered.push(id);
         self.role = match (mem::replace(&mut self.role, Role::Standby), is_active) {
             (Role::Standby, true) => {
-                let start = self.offsets.clone().find_start(self.probe.clone(), self.start);
+                let start = self.offsets.clone().find_start(
+                    self.probe.clone(),
+                    self.start,
+                    self.expects_new_stream,
+                );
                 Role::Activating(start.boxed())
             }
             (activating @ Role::Activating(_), true) => activating,
@@ -184,11 +195,19 @@ impl StoredOffsets {
         self,
         probe: Probe,
         configured: StreamOffset,
+        expects_new_stream: bool,
     ) -> Result<StreamOffset, BrokerError> {
         let mut connection = Connection::open(probe.endpoint()).await?;
         let start = async {
             if let Some(next) = self.load_next(&mut connection).await? {
                 return Ok(StreamOffset::Number(next));
+            }
+            if expects_new_stream {
+                tracing::warn!(
+                    "the stream is new, and has no position of the group, so it is read from its start"
+                );
+                connection.send(&self.store_next(0));
+                return Ok(configured);
             }
             let Some(Pinned { offset: next, .. }) = probe.pin(configured).await? else {
                 return Ok(configured);
