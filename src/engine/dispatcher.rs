@@ -179,6 +179,13 @@ impl Dispatcher {
         self.retries = false;
     }
 
+    /// Forgets the events that wait for another try. The broker will deliver their messages again.
+    pub(super) fn drop_failing(&mut self) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.triage.is_failing()) {
+            lane.triage.abandon();
+        }
+    }
+
     pub(super) fn has_room(&self) -> bool {
         self.lanes.iter().all(|lane| lane.triage.has_room())
     }

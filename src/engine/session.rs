@@ -31,6 +31,10 @@ pub(super) const STOP_GRACE: Duration = Duration::from_secs(5);
 /// After a stop, a sink that has not answered in this time has failed.
 pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// After a lost connection, how long a failing sink is waited for if the queue had no more to give.
+/// Its events may be at fault, and only later messages can show that.
+pub(super) const RESUBSCRIBE_AFTER: Duration = Duration::from_secs(60);
+
 /// While the sinks keep up, deliveries wait in the socket, which costs nothing. Once they have
 /// taken nothing for this long, we read ahead, since a broker drops a peer that does not read.
 const READ_AHEAD_AFTER: Duration = Duration::from_millis(500);
@@ -65,11 +69,13 @@ pub(super) struct Session<'a> {
     max_deliveries: u64,
     /// The unsettled messages that came with most of their deliveries spent.
     spent: usize,
-    /// Whether messages have come for the third time or more, as in a loop of restarts.
+    /// Whether messages have come that are half way to being spent, as in a loop of restarts.
     is_looping: bool,
     replies: UnboundedReceiver<Reply>,
     share: Share,
     last_batch_at: Instant,
+    /// When to stop waiting for failing sinks, once the subscription has ended.
+    resubscribe_at: Option<Instant>,
     stopped_at: Option<Instant>,
     made_progress: bool,
 }
@@ -102,14 +108,15 @@ impl<'a> Session<'a> {
             replies,
             share: Share::new(wiring.stats.clone()),
             last_batch_at: Instant::now(),
+            resubscribe_at: None,
             stopped_at: None,
             made_progress: false,
             wiring,
         }
     }
 
-    /// Runs until no more can arrive and the sinks owe nothing. So after a lost link, there is no
-    /// new subscription while a sink is failing: each would use up one of a message's deliveries.
+    /// Runs until no more can arrive and the sinks owe nothing. So after a lost link, a new
+    /// subscription waits for a failing sink: each would use up one of a message's deliveries.
     pub(super) async fn run(mut self) -> Result<Ending, Error> {
         let stop = self.wiring.stop_consuming.clone();
         let mut stop = pin!(stop.cancelled());
@@ -151,6 +158,9 @@ impl<'a> Session<'a> {
     fn advance(&mut self, now: Instant) {
         if self.has_stopped_for(STOP_GRACE, now) {
             self.dispatcher.stop_retrying();
+        }
+        if self.resubscribe_at.is_some_and(|at| at <= now) {
+            self.dispatcher.drop_failing();
         }
         loop {
             self.dispatcher.poll(now, self.needs_receipts());
@@ -233,6 +243,9 @@ impl<'a> Session<'a> {
                 (self.link, self.subscribed) = (Err(error), Subscribed::No);
             }
         }
+        if self.subscribed == Subscribed::No && !self.is_window_full() {
+            self.resubscribe_at.get_or_insert_with(|| Instant::now() + RESUBSCRIBE_AFTER);
+        }
     }
 
     /// A message that has spent most of its deliveries may be what keeps ending the process. It
@@ -241,7 +254,7 @@ impl<'a> Session<'a> {
         let (tag, size) = (delivery.tag, delivery.size);
         self.window.observe(size);
         let earlier = if self.kind == QueueKind::Other { delivery.earlier_deliveries() } else { 0 };
-        self.is_looping |= earlier > 1;
+        self.is_looping |= earlier > self.max_deliveries / 2;
         if earlier < self.max_deliveries {
             self.intake.push(&delivery);
             return self.ledger.open(delivery);

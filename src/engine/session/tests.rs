@@ -249,6 +249,21 @@ async fn after_a_lost_link_the_session_waits_for_the_sink_and_settles_nothing() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lone_failing_event_does_not_keep_a_lost_link_from_being_made_again() {
+    for (messages, is_made_again) in [(1, true), (500, false)] {
+        let (sender, mut attempts) = mpsc::unbounded_channel();
+        let rig = Rig::start("prefetch_count: 50", messages, 1, failing(sender));
+        attempts.recv().await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        rig.queue.lock().unwrap().is_cut = true;
+        sleep(RESUBSCRIBE_AFTER / 2).await;
+        assert!(!rig.session.is_finished());
+        sleep(RESUBSCRIBE_AFTER * 10).await;
+        assert_eq!(rig.session.is_finished(), is_made_again, "with {messages} messages");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stop_leaves_a_failing_batch_to_the_broker_after_the_grace() {
     let (sender, mut attempts) = mpsc::unbounded_channel();
     let rig = Rig::start("", 5, 1, failing(sender));
