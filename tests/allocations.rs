@@ -18,6 +18,11 @@ fn decoding_and_encoding_json_allocates_nothing_for_each_event() {
     let mut decoder =
         Source::new("in", SourceConfig::from_yaml(SOURCE).unwrap()).unwrap().decoder();
     let (mut encoder, mut output) = (Encoder::default(), Vec::new());
+    // The first message also sets up what later ones share.
+    decoder
+        .decode(line.into(), None)
+        .iter()
+        .for_each(|event| encoder.encode(event, &mut Vec::new()));
 
     let allocations = allocation_counter::measure(|| {
         for event in decoder.decode(body, None) {
