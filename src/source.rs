@@ -140,7 +140,8 @@ impl Source {
         &self.config
     }
 
-    /// The queue that it reads, which for a private queue is a made-up name.
+    /// The queue that it reads, which for a private queue is a made-up name. A run that takes over
+    /// the private queue of an earlier one reads that instead.
     pub fn queue(&self) -> &str {
         &self.topology().queue
     }

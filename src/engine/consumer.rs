@@ -91,6 +91,7 @@ impl Consumer {
                 return Ok(Stopped { left_messages: self.has_consumed });
             };
             self.has_consumed = true;
+            self.wiring.private_record.iter().for_each(|record| record.save());
             let has_position =
                 opened.kind == QueueKind::Stream && self.subscription.group().is_none();
             let (started, position) =
@@ -167,7 +168,9 @@ impl Consumer {
         hold_budget: u16,
     ) -> Result<Opened, OpenError> {
         let subscription = &self.subscription;
-        if subscription.topology.is_private && self.has_consumed {
+        if subscription.topology.is_private
+            && (self.has_consumed || subscription.topology.is_adopted)
+        {
             private_queue::renew(endpoint, &subscription.topology).await?;
         }
         let [prefetch, first_prefetch] = [self.window.standard(), self.window.first()]

@@ -1,6 +1,6 @@
 //! Routes events into lanes, and acts on the sinks' answers. It has no I/O and is told the time.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use amqp_source_codecs::event::Event;
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
@@ -33,8 +33,8 @@ pub(super) struct Dispatcher {
     retries: bool,
     /// Whether some event was given up on, so that its message goes back to the broker.
     has_abandoned: bool,
-    /// Whether a sink has failed a suspect again since the session last asked.
-    needs_later_messages: bool,
+    /// The age of a suspect that a sink has failed again since the session last asked.
+    stuck_for: Option<Duration>,
     refusal: Option<Error>,
 }
 
@@ -51,7 +51,7 @@ impl Dispatcher {
             next_rank: 0,
             retries: true,
             has_abandoned: false,
-            needs_later_messages: false,
+            stuck_for: None,
             refusal: None,
         }
     }
@@ -140,14 +140,15 @@ impl Dispatcher {
                 stats.retries.add(1);
                 sink_stats.retries.add(1);
                 sink_stats.note_error(&reason);
-                let was_probe = parcel.history.is_probe;
+                let (was_probe, age) = (parcel.history.is_probe, now - parcel.made_at);
                 let outcome = lane.triage.failed(parcel, at_least, now);
                 *pause =
                     matches!(outcome, Outcome::Paused(_)).then(|| Pause::new(stats, sink_stats));
                 match outcome {
                     Outcome::Paused(wait) if !was_probe => {
                         tracing::warn!(sink, "paused, and trying again in {wait:.1?}: {reason}");
-                        self.needs_later_messages |= lane.triage.is_probing();
+                        self.stuck_for =
+                            self.stuck_for.max(lane.triage.is_probing().then_some(age));
                     }
                     Outcome::Paused(_) | Outcome::Sifting => {
                         tracing::debug!(sink, events, "failed: {reason}")
@@ -195,9 +196,9 @@ impl Dispatcher {
         self.lanes.iter().all(Lane::is_waiting)
     }
 
-    /// True once for each time that a sink fails a suspect again, with no probe accepted.
-    pub(super) fn take_need_for_later_messages(&mut self) -> bool {
-        std::mem::take(&mut self.needs_later_messages)
+    /// Gives the suspect's age, once for each time that a sink fails it with no probe accepted.
+    pub(super) fn take_stuck_for(&mut self) -> Option<Duration> {
+        self.stuck_for.take()
     }
 
     /// Whether taking more messages would only make duplicates, since the run is failing.

@@ -55,7 +55,8 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
     }
     wiring.quarantine.close().await;
     if !wiring.hands_over_queue() {
-        private_queue::remove(&wiring.source.connector, is_settled).await;
+        private_queue::remove(&wiring.source.connector, wiring.private_record.as_ref(), is_settled)
+            .await;
     }
     result
 }

@@ -16,7 +16,7 @@ use super::{
     position::Recorder,
     quarantine::{Blame, Copier},
     stats::Share,
-    window::{Load, Window},
+    window::{LONG_STUCK, Load, Window},
 };
 use crate::{
     BrokerError, Error,
@@ -71,6 +71,8 @@ pub(super) struct Session<'a> {
     spent: usize,
     /// Whether messages have come that are half way to being spent, as in a loop of restarts.
     is_looping: bool,
+    /// Memory past the limit, for the later messages that a sink needs to get past large failing ones.
+    probe_bytes: Option<usize>,
     replies: UnboundedReceiver<Reply>,
     share: Share,
     last_batch_at: Instant,
@@ -105,6 +107,7 @@ impl<'a> Session<'a> {
             copier: Copier::new(wiring.clone(), kind),
             spent: 0,
             is_looping: false,
+            probe_bytes: None,
             replies,
             share: Share::new(wiring.stats.clone()),
             last_batch_at: Instant::now(),
@@ -162,6 +165,8 @@ impl<'a> Session<'a> {
         if self.resubscribe_at.is_some_and(|at| at <= now) {
             self.dispatcher.drop_failing();
         }
+        let stuck_for = self.dispatcher.take_stuck_for();
+        self.make_room_for_probes(stuck_for.is_some());
         loop {
             self.dispatcher.poll(now, self.needs_receipts());
             if self.dispatcher.is_broken() {
@@ -177,7 +182,9 @@ impl<'a> Session<'a> {
             if !self.has_room() {
                 break;
             }
-            self.intake.end_turn();
+            if self.probe_bytes.is_none() {
+                self.intake.end_turn();
+            }
             // Another message might end the process before the copies of spent ones are safe.
             if !self.intake.is_ready() || self.spent > 0 && self.copier.is_busy() {
                 break;
@@ -185,7 +192,7 @@ impl<'a> Session<'a> {
             self.intake.take_batch(&mut self.ledger, &mut self.dispatcher, now);
             self.last_batch_at = now;
         }
-        self.resize(now);
+        self.resize(stuck_for, now);
         self.settle(now);
         self.report();
     }
@@ -269,14 +276,21 @@ impl<'a> Session<'a> {
         self.ledger.release(tag, 1, Instant::now());
     }
 
-    fn resize(&mut self, now: Instant) {
+    fn make_room_for_probes(&mut self, is_stuck: bool) {
+        let over = self.ledger.bytes().checked_sub(self.wiring.max_bytes() / 2);
+        self.probe_bytes = over.and_then(|over| {
+            self.probe_bytes.or(is_stuck.then(|| over + self.wiring.max_bytes() / 8))
+        });
+    }
+
+    fn resize(&mut self, stuck_for: Option<Duration>, now: Instant) {
         let load = Load {
             is_full: self.is_window_full(),
             is_decided: self.ledger.undecided() <= self.intake.held(),
             sinks_are_waiting: self.intake.backlog() == 0 && self.dispatcher.sinks_are_waiting(),
+            unsettled: self.ledger.unsettled(),
             // In a loop of restarts, a wider window would only spend the deliveries of more messages.
-            needs_later_messages: self.dispatcher.take_need_for_later_messages()
-                && !self.is_looping,
+            stuck_for: stuck_for.filter(|time| !self.is_looping || *time >= LONG_STUCK),
         };
         if self.is_consuming()
             && let Some(window) = self.window.poll(load, now)
@@ -365,12 +379,13 @@ impl<'a> Session<'a> {
 
     /// Events may take half of the bytes, so that a full backlog never keeps them from being made.
     fn has_room(&self) -> bool {
-        self.dispatcher.has_room() && self.ledger.bytes() < self.wiring.max_bytes() / 2
+        self.dispatcher.has_room()
+            && self.ledger.bytes() < self.wiring.max_bytes() / 2 + self.probe_bytes.unwrap_or(0)
     }
 
     fn wants_deliveries(&self, now: Instant) -> bool {
         let is_stalled = self.last_batch_at + READ_AHEAD_AFTER <= now;
-        self.bytes() < self.wiring.max_bytes()
+        self.bytes() < self.wiring.max_bytes() + self.probe_bytes.unwrap_or(0)
             && (self.intake.backlog_bytes() < BATCH_BYTES || is_stalled)
     }
 

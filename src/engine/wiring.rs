@@ -19,7 +19,7 @@ use super::{
     stats::{Monitor, SinkStats, Stats},
 };
 use crate::{
-    broker::Connector,
+    broker::{Connector, topology::private_record::PrivateRecord},
     config::{OnRefused, OnUndecodable, SourceConfig},
     process::Processor,
     sink::worker::SinkHandle,
@@ -45,6 +45,7 @@ pub(crate) struct Wiring {
     /// Stops this source's consumers. It follows `stop`, but only once a private queue is worked off.
     pub stop_consuming: CancellationToken,
     pub quarantine: Quarantine,
+    pub private_record: Option<PrivateRecord>,
     /// Whether the messages come from the quarantine, and not from the source's queue.
     pub is_replay: bool,
     hands_over_queue: AtomicBool,
@@ -91,6 +92,8 @@ impl Wiring {
             source.policy = source.policy.for_replay();
         }
         let is_worked_off = !is_replay && source.connector.subscription.topology.is_worked_off();
+        let private_record =
+            is_worked_off.then(|| PrivateRecord::adopt(&source.name, &mut source.connector));
         Self {
             stats: Arc::new(Stats::new(&source.name, source.policy.consumers)),
             sink_stats: sinks.iter().map(|sink| Arc::new(SinkStats::new(&sink.name))).collect(),
@@ -104,6 +107,7 @@ impl Wiring {
                 stop.child_token()
             },
             quarantine: Quarantine::new(&source),
+            private_record,
             large_message_turn: Arc::new(Semaphore::new(1)),
             first_rejection: Once::new(),
             source,

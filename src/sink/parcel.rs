@@ -32,7 +32,7 @@ pub(crate) struct History {
     pub attempts: u32,
     /// How many of those attempts failed for now, as opposed to being refused.
     pub failures: u32,
-    /// How many batches the sink had confirmed when these events came under suspicion.
+    /// How many events the sink had confirmed when these events came under suspicion.
     pub suspected_at: Option<u64>,
     /// How often this very parcel has failed, and since when.
     pub own_failures: u32,

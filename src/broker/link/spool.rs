@@ -1,12 +1,12 @@
 //! Keeps reading a socket onto the disk while the consumer has no room in memory.
 //!
 //! RabbitMQ drops a peer that has not read for 30 s, and each lost connection spends one delivery
-//! of every prefetched message. The prefetch bounds what can arrive, and the file has no name, so
-//! it goes with the connection. It is never synced, so its reads and writes hardly block.
+//! of every prefetched message. The prefetch bounds what can arrive, and the files have no names,
+//! so they go with the connection. They are never synced, so reads and writes hardly block.
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, Read, Seek, Take, Write},
     pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
@@ -24,20 +24,22 @@ use crate::data_dir::DataDir;
 /// A shorter wait for room is ordinary backpressure.
 const START_AFTER: Duration = Duration::from_secs(2);
 
-/// The file is written and read in pieces of this size.
+/// A file is written and read in pieces of this size.
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// Past this size the socket is left unread.
-const MAX_FILE_BYTES: u64 = 16 << 30;
+const MAX_FILE_BYTES: u64 = 8 << 30;
 
 pub(super) struct Spool {
     data_dir: DataDir,
     /// It runs while the socket is not being read.
     timer: Option<Pin<Box<Sleep>>>,
-    file: Option<File>,
-    read_at: u64,
-    write_at: u64,
-    /// The bytes that come after the file's. Heartbeats alone never need a file.
+    /// A file is read only once its writing has ended, and is then dropped. So the disk never
+    /// holds more than two windows, however long the consumer lags.
+    reading: Option<Take<File>>,
+    writing: Option<File>,
+    written: u64,
+    /// The bytes that come after the files'. Heartbeats alone never need a file.
     tail: BytesMut,
     has_failed: bool,
 }
@@ -47,9 +49,9 @@ impl Spool {
         Self {
             data_dir,
             timer: None,
-            file: None,
-            read_at: 0,
-            write_at: 0,
+            reading: None,
+            writing: None,
+            written: 0,
             tail: BytesMut::new(),
             has_failed: false,
         }
@@ -82,16 +84,17 @@ impl Spool {
     /// Moves the oldest bytes to `input`, and returns whether there were any. If there were not,
     /// the caller reads the socket itself.
     pub(super) fn take(&mut self, input: &mut BytesMut) -> io::Result<bool> {
-        if let Some(file) = self.file.as_mut().filter(|_| self.read_at < self.write_at) {
-            let (start, count) =
-                (input.len(), (self.write_at - self.read_at).min(CHUNK_BYTES as u64));
+        if self.reading.is_none()
+            && let Some(mut file) = self.writing.take_if(|_| self.written > 0)
+        {
+            file.rewind()?;
+            self.reading = Some(file.take(std::mem::take(&mut self.written)));
+        }
+        if let Some(file) = &mut self.reading {
+            let (start, count) = (input.len(), file.limit().min(CHUNK_BYTES as u64));
             input.resize(start + count as usize, 0);
-            file.seek(SeekFrom::Start(self.read_at))?;
             file.read_exact(&mut input[start..])?;
-            self.read_at += count;
-            if self.read_at == self.write_at {
-                (self.file, self.read_at, self.write_at) = (None, 0, 0);
-            }
+            self.reading.take_if(|file| file.limit() == 0);
             return Ok(true);
         }
         if self.tail.is_empty() {
@@ -103,18 +106,19 @@ impl Spool {
     }
 
     fn write_tail(&mut self) -> io::Result<()> {
-        if self.write_at >= MAX_FILE_BYTES {
-            return Err(io::Error::other("they have reached the limit of 16 GiB"));
+        if self.written >= MAX_FILE_BYTES {
+            return Err(io::Error::other("they have reached the limit of 8 GiB"));
         }
-        let file = match &mut self.file {
+        let file = match &mut self.writing {
             Some(file) => file,
             none => {
                 none.insert(tempfile::tempfile_in(self.data_dir.create_private_folder("spool")?)?)
             }
         };
-        file.seek(SeekFrom::Start(self.write_at))?;
+        // An earlier write may have failed half way.
+        file.seek(io::SeekFrom::Start(self.written))?;
         file.write_all(&self.tail)?;
-        self.write_at += self.tail.len() as u64;
+        self.written += self.tail.len() as u64;
         self.tail.clear();
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 pub(super) mod node;
 pub(crate) mod private_queue;
+pub(crate) mod private_record;
 pub(crate) mod stream_probe;
 
 use std::{path::Path, time::Duration};
@@ -30,6 +31,8 @@ pub(crate) struct Topology {
     pub is_disposable: bool,
     /// The queue's kind, if that is known without asking the broker.
     pub known_kind: Option<QueueKind>,
+    /// Whether a private queue was made by an earlier run or source.
+    pub is_adopted: bool,
     pub declare_queue: Option<Declaration<QueueConfig>>,
     pub exchanges: Vec<Declaration<ExchangeConfig>>,
     pub bindings: Vec<Binding>,
@@ -96,6 +99,7 @@ impl Topology {
             queue,
             is_private,
             is_disposable: false,
+            is_adopted: false,
             declare_queue,
             exchanges,
             bindings,
@@ -150,7 +154,7 @@ impl Topology {
         if self.node == self.queue {
             self.node = name.into();
         }
-        self.queue = name.into();
+        (self.queue, self.is_adopted) = (name.into(), true);
     }
 
     /// Whether the node may be a topic, for which a broker keeps nothing while no link is attached.

@@ -5,7 +5,7 @@ use std::{future::pending, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Topology;
+use super::{Topology, private_record::PrivateRecord};
 use crate::broker::{BrokerError, Connector, Endpoint, admin::Admin};
 
 /// Supervisors kill a process that takes long to stop, so the backlog gets only this long.
@@ -35,7 +35,7 @@ pub(crate) async fn keep_alive(connector: &Connector, has_consumer: impl Fn() ->
     }
 }
 
-/// Declares a queue that this run has made before, and says so if it had gone.
+/// Declares a queue that was made before, and says so if it had gone.
 pub(crate) async fn renew(endpoint: &Endpoint, topology: &Topology) -> Result<(), BrokerError> {
     let mut admin = Admin::open(endpoint).await?;
     let was_gone =
@@ -98,7 +98,11 @@ pub(crate) async fn work_off(connector: &Connector) {
 
 /// Deletes the queue if it is empty, and otherwise says how to read it. Without `is_settled`, the
 /// broker may yet take back messages that it does not count now.
-pub(crate) async fn remove(connector: &Connector, is_settled: bool) {
+pub(crate) async fn remove(
+    connector: &Connector,
+    record: Option<&PrivateRecord>,
+    is_settled: bool,
+) {
     let topology @ Topology { queue, .. } = &connector.subscription.topology;
     if !topology.is_private {
         return;
@@ -110,10 +114,14 @@ pub(crate) async fn remove(connector: &Connector, is_settled: bool) {
         left
     };
     let expiry = topology.private_expiry().unwrap_or_default().as_secs();
-    let remedy = format!("to read it, run a source with `queue: {queue}` within {expiry} s");
+    let remedy = format!(
+        "to read it, run this pipeline again, or a source with `queue: {queue}`, within {expiry} s"
+    );
     match timeout(REMOVE_TIMEOUT, remove).await {
-        Ok(Ok(None)) => {}
-        Ok(Err(error)) if error.is_missing_queue() => {}
+        Ok(Ok(None)) => record.into_iter().for_each(PrivateRecord::forget),
+        Ok(Err(error)) if error.is_missing_queue() => {
+            record.into_iter().for_each(PrivateRecord::forget)
+        }
         Ok(Ok(Some(messages @ 1..))) => {
             tracing::warn!(
                 queue,

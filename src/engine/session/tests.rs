@@ -217,7 +217,8 @@ async fn a_failing_sink_is_tried_with_a_capped_backoff_and_nothing_is_settled() 
         waits[0] < 0.11 && waits[10..].iter().all(|wait| (5.0..10.01).contains(wait)),
         "{waits:?}"
     );
-    assert_eq!(rig.counts(), (50, 50));
+    // After a minute the window has widened, to see whether later events fare better.
+    assert_eq!(rig.counts(), (200, 200));
 }
 
 #[tokio::test(start_paused = true)]

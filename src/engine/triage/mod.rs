@@ -25,7 +25,11 @@ const MAX_REQUESTED_DELAY: Duration = Duration::from_secs(60 * 60);
 /// The failures after which a parcel is under suspicion. The backoff spreads them over about 2 s.
 const PATIENCE: u32 = 6;
 
-/// A sink that names a delay knows that it is down, so it is believed for this long.
+/// A parcel that fails by timeouts is under suspicion sooner: after failing for this long.
+const PATIENCE_IN_TIME: Duration = Duration::from_secs(20);
+
+/// A sink that names a delay knows that it is down or busy. It is believed until it has accepted
+/// nothing for this long.
 const PATIENCE_WITH_DELAY: Duration = Duration::from_secs(60);
 
 /// Sifting gives up the order of events, so it ends unless it finds one to blame in this time.
@@ -41,8 +45,12 @@ const STRIKES: u32 = 8;
 /// With less traffic to go by, an event is blamed once it has failed this often and for this long.
 const LASTING_FAILURE: (u32, Duration) = (4, Duration::from_secs(3));
 
-/// If no more events than this are left, those that were accepted before them count as evidence.
-const FEW_EVENTS: usize = 8;
+/// That is enough only after this many strikes, or if at most this many events fail for each one
+/// that was accepted meanwhile. One lucky request in an outage must not condemn the rest.
+const LITTLE_EVIDENCE: u32 = 3;
+
+/// The most events that are blamed for failing after the sink accepted only earlier ones.
+const FEW_EVENTS: usize = 2;
 
 /// After this many events of a signal have each failed alone, with none accepted, the sink is taken
 /// to fail them all. One event of each parcel is then tried, and not every one.
@@ -61,7 +69,11 @@ pub(super) struct Triage {
     paused_until: Option<Instant>,
     backoff: Backoff,
     sifting_until: Option<Instant>,
+    /// How many events the sink has accepted, and when it last did.
     confirmations: u64,
+    confirmed_at: Option<Instant>,
+    /// For each signal, that count after the last of its events that could serve as evidence.
+    confirmations_by_signal: [u64; Signal::ALL.len()],
     failures_in_a_row: u32,
     /// For each signal, the events that have failed alone since one was accepted.
     failed_alone: [u32; Signal::ALL.len()],
@@ -91,6 +103,8 @@ impl Triage {
             backoff: Backoff::new(MAX_BACKOFF),
             sifting_until: None,
             confirmations: 0,
+            confirmed_at: None,
+            confirmations_by_signal: Default::default(),
             failures_in_a_row: 0,
             failed_alone: Default::default(),
             may_blame_together,
@@ -137,14 +151,24 @@ impl Triage {
     /// The sink has stored `parcel`. Returns whether that begins sifting.
     pub(super) fn accepted(&mut self, parcel: &Parcel, now: Instant) -> bool {
         self.backoff.reset();
-        (self.confirmations, self.failures_in_a_row) = (self.confirmations + 1, 0);
-        if self.failed_alone != [0; _] {
-            parcel.events.iter().for_each(|event| self.failed_alone[event.signal() as usize] = 0);
+        self.confirmations += parcel.events.len() as u64;
+        (self.confirmed_at, self.failures_in_a_row) = (Some(now), 0);
+        if self.failed_alone != [0; _] || self.sifting_until.is_some() || self.has_suspect() {
+            for signal in parcel.events.iter().map(|event| event.signal() as usize) {
+                (self.failed_alone[signal], self.confirmations_by_signal[signal]) =
+                    (0, self.confirmations);
+            }
+        }
+        if parcel.history.own_failures > 0 && parcel.history.suspected_at.is_some() {
+            self.acquit_all();
+            return false;
         }
         let is_earlier = |other: &&mut Parcel| other.rank < parcel.rank;
         let set_aside = self.set_aside.iter_mut().map(|(parcel, _)| parcel).filter(is_earlier);
         for earlier in self.waiting.iter_mut().take_while(is_earlier).chain(set_aside) {
             earlier.history.is_overtaken = earlier.history.own_failures > 0;
+            // An accepted sample shows that the parcel before it is not all bad.
+            earlier.history.is_sampled &= !parcel.history.is_probe;
         }
         let begins = parcel.history.is_probe && self.has_suspect() && self.sifting_until.is_none();
         if begins {
@@ -165,16 +189,21 @@ impl Triage {
         self.note_attempt(&mut parcel);
         let history = &mut parcel.history;
         (history.failures, history.own_failures) = (history.failures + 1, history.own_failures + 1);
-        history.failing_since.get_or_insert(now);
+        let failing_since = *history.failing_since.get_or_insert(now);
         self.failures_in_a_row += u32::from(history.own_failures == 1);
         let was_overtaken = mem::take(&mut history.is_overtaken);
 
-        let is_believed = !delay.is_zero() && now < parcel.made_at + PATIENCE_WITH_DELAY;
+        let stuck_since = self.confirmed_at.map_or(parcel.made_at, |at| at.max(parcel.made_at));
+        let is_believed = !delay.is_zero()
+            && now < stuck_since + PATIENCE_WITH_DELAY
+            && parcel.history.suspected_at.is_none();
         if is_believed || self.failures_in_a_row > MAX_FAILURES_IN_A_ROW {
             self.end_sifting();
         }
         let is_sifting = self.sifting_until.is_some();
-        let is_suspect = is_sifting || !is_believed && parcel.history.failures >= PATIENCE;
+        let has_lasted =
+            parcel.history.failures >= PATIENCE || now >= failing_since + PATIENCE_IN_TIME;
+        let is_suspect = is_sifting || !is_believed && has_lasted;
         if is_suspect {
             parcel.history.suspected_at.get_or_insert(self.confirmations);
             parcel.history.strikes += u32::from(was_overtaken && self.is_narrowest(&parcel));
@@ -281,14 +310,35 @@ impl Triage {
         let (failures, time) = LASTING_FAILURE;
         let has_lasted =
             own_failures >= failures && failing_since.is_some_and(|at| at + time <= now);
-        // The last events of a queue are never overtaken.
-        let is_left_over = || {
-            let waiting: usize = self.waiting.iter().map(|parcel| parcel.events.len()).sum();
-            suspected_at.is_some_and(|confirmations| confirmations < self.confirmations)
-                && waiting < FEW_EVENTS
-        };
-        self.is_narrowest(parcel)
-            && (strikes >= STRIKES || has_lasted && (strikes > 0 || is_left_over()))
+        if !self.is_narrowest(parcel) || !has_lasted && strikes < STRIKES {
+            return false;
+        }
+        let suspected_at = suspected_at.unwrap_or(self.confirmations);
+        let accepted = self.confirmations - suspected_at;
+        let others = self.waiting.iter().chain(self.set_aside.iter().map(|(parcel, _)| parcel));
+        let failed = others.filter(|other| other.history.failures > 0).chain([parcel]);
+        let failed: usize = failed.map(|parcel| parcel.events.len()).sum();
+        let is_outnumbered = failed as u64 <= accepted * u64::from(LITTLE_EVIDENCE);
+        let is_lacking =
+            |signal: Signal| self.confirmations_by_signal[signal as usize] <= suspected_at;
+        let lacks_its_signal = accepted > 0
+            && self.sifting_until.is_some()
+            && parcel.events.iter().all(|event| is_lacking(event.signal()));
+        // The last events of a queue are never overtaken, so for a few an earlier one is evidence.
+        let is_left_over = self.waiting.iter().all(|other| other.history.failures > 0);
+        match strikes {
+            LITTLE_EVIDENCE.. => true,
+            1.. => is_outnumbered || lacks_its_signal,
+            0 => is_left_over && (accepted > 0 && failed <= FEW_EVENTS || lacks_its_signal),
+        }
+    }
+
+    /// The sink has accepted the very events that it failed before, so the fault was its own.
+    fn acquit_all(&mut self) {
+        self.end_sifting();
+        for Parcel { history, .. } in &mut self.waiting {
+            *history = History { attempts: history.attempts, ..History::default() };
+        }
     }
 
     fn end_sifting(&mut self) {

@@ -149,3 +149,40 @@ fn an_outage_that_begins_while_sifting_blames_only_the_bad_event() {
     });
     assert_eq!(run.blamed, [7]);
 }
+
+#[test]
+fn one_lucky_request_in_an_outage_does_not_condemn_the_rest() {
+    for (seed, lucky) in (0..5).flat_map(|seed| (7..12).map(move |lucky| (seed, lucky))) {
+        fastrand::seed(seed);
+        let mut requests = 0;
+        let run = run(25, 25, |_, time| {
+            requests += 1;
+            if requests == lucky || time.as_secs() > 300 { Answer::Accept } else { Answer::Fail }
+        });
+        // If it took all but the last few, those cannot be told from bad events.
+        assert!(run.blamed.iter().all(|n| *n >= 23), "{:?} with {seed} and {lucky}", run.blamed);
+    }
+}
+
+#[test]
+fn a_sink_that_takes_one_request_every_few_seconds_blames_nothing() {
+    for seed in 0..10 {
+        fastrand::seed(seed);
+        let mut free_at = Duration::ZERO;
+        let run = run(250, 25, |_, time| {
+            if time < free_at {
+                return Answer::Fail;
+            }
+            free_at = time + Duration::from_secs(2);
+            Answer::Accept
+        });
+        assert_eq!(run.blamed, [0; 0], "with the seed {seed}");
+    }
+}
+
+#[test]
+fn good_events_after_a_long_run_of_bad_ones_are_stored() {
+    fastrand::seed(5);
+    assert_eq!(run(1120, 560, failing(Answer::Refuse, |n| n < 1100)).stored.len(), 20);
+    assert_eq!(run(2500, 560, failing(Answer::Fail, |n| n < 1100)).stored.len(), 1400);
+}

@@ -30,6 +30,12 @@ const MAX_CLASSIC: u16 = 16_000;
 /// Quorum queues cap the window at this, whatever is asked.
 const MAX_OTHER: u16 = 2000;
 
+/// After this long with a sink that fails everything, the window widens further.
+pub(super) const LONG_STUCK: Duration = Duration::from_secs(60);
+
+/// The most messages that are taken to get past failing ones.
+const MAX_STUCK: u16 = 10_000;
+
 /// The longest that acknowledgements are held back for the window to fill before a change.
 const MAX_HOLD: Duration = Duration::from_secs(1);
 
@@ -68,8 +74,10 @@ pub(super) struct Load {
     pub is_decided: bool,
     /// Whether every sink is ready for more, and there is nothing to give it.
     pub sinks_are_waiting: bool,
-    /// Whether a sink fails all that is in the window, so that only later messages can show why.
-    pub needs_later_messages: bool,
+    pub unsettled: usize,
+    /// For how long a sink has failed all that is in the window, if it has just done so again.
+    /// Only later messages can show why.
+    pub stuck_for: Option<Duration>,
 }
 
 impl Window {
@@ -157,9 +165,18 @@ impl Window {
     }
 
     fn widened(&self, load: Load) -> Option<u16> {
-        let limit = if self.configured.is_some() { FIRST } else { STANDARD };
-        let size = self.current.saturating_mul(4).min(limit).min(self.fitting());
-        (load.needs_later_messages && load.is_full && size > self.current).then_some(size)
+        let is_long = load.stuck_for.filter(|_| load.is_full)? >= LONG_STUCK;
+        let limit = match (self.configured, is_long) {
+            (Some(_), false) => FIRST,
+            (Some(configured), true) => configured.saturating_mul(4).max(FIRST),
+            (None, false) => STANDARD,
+            (None, true) => MAX_STUCK,
+        };
+        let unsettled = u16::try_from(load.unsettled).ok()?;
+        let room = limit.min(self.fitting()).checked_sub(unsettled).filter(|room| *room > 0)?;
+        let more = room.min(unsettled.saturating_mul(3)).min(STANDARD);
+        // A new consumer's prefetch comes on top of what the old one holds.
+        Some(if self.resizing == Resizing::Freely { unsettled + more } else { more })
     }
 
     /// A new consumer costs no delivery if the old one's window is full. It also keeps the order
@@ -180,6 +197,9 @@ impl Window {
     fn size_after_round(&self, now: Instant) -> Option<u16> {
         if let Some(configured) = self.configured {
             return (configured != self.current).then_some(configured);
+        }
+        if self.current > self.max {
+            return Some(self.max);
         }
         let Round { started_at, was_full, starved_sinks, .. } = self.round;
         let (is_wanted, size) = match self.current {

@@ -1,7 +1,12 @@
 use super::*;
 
-const FULL: Load =
-    Load { is_full: true, is_decided: true, sinks_are_waiting: false, needs_later_messages: false };
+const FULL: Load = Load {
+    is_full: true,
+    is_decided: true,
+    sinks_are_waiting: false,
+    unsettled: 0,
+    stuck_for: None,
+};
 
 fn started(configured: Option<u16>, kind: QueueKind, resizing: Resizing) -> Window {
     let mut window = Window::new(configured, 32 << 20, Instant::now());
@@ -64,9 +69,17 @@ fn a_quorum_queue_changes_only_with_nothing_on_its_way() {
 
 #[test]
 fn a_configured_window_changes_only_to_get_past_failing_messages() {
-    let stuck = Load { needs_later_messages: true, ..FULL };
-    assert_eq!(rounds(&mut quorum(Some(500)), 1 << 20, stuck), [500; 6]);
+    let widened = |window: &mut Window, unsettled, stuck_for| {
+        window.poll(Load { unsettled, stuck_for: Some(stuck_for), ..FULL }, Instant::now())
+    };
+    assert_eq!(rounds(&mut quorum(Some(500)), 1 << 20, FULL), [500; 6]);
+    assert_eq!(widened(&mut quorum(Some(500)), 500, Duration::ZERO), None);
+    assert_eq!(widened(&mut quorum(Some(500)), 500, LONG_STUCK), Some(1000));
+    assert_eq!(widened(&mut quorum(Some(500)), 2000, LONG_STUCK), None);
     let mut window = quorum(Some(1));
-    assert_eq!(rounds(&mut window, 300, stuck)[..3], [4, 16, 32]);
+    assert_eq!(
+        [1, 4, 16, 32].map(|held| widened(&mut window, held, Duration::ZERO)),
+        [Some(3), Some(12), Some(16), None]
+    );
     assert_eq!(rounds(&mut window, 300, FULL), [1; 6]);
 }

@@ -27,6 +27,11 @@ pub(super) enum Fault {
 }
 
 impl Answer {
+    /// A rate limit says nothing about the events, and naming a delay tells the source so.
+    pub(super) fn throttled(reason: String, delay: Option<Duration>) -> Self {
+        Self::Failed { reason, delay: delay.unwrap_or_default().max(Duration::from_millis(1)) }
+    }
+
     pub(super) fn failed(reason: String) -> Self {
         Self::Failed { reason, delay: Duration::ZERO }
     }

@@ -114,9 +114,12 @@ impl OtlpExporter {
     /// Whether another signal is taken while this one is still unknown. Asking for this one again
     /// rules out an outage that has just ended.
     async fn lacks_only(&self, lacking: &Receiver) -> bool {
-        let others =
-            self.receivers.iter().filter(|other| other.endpoint.signal != lacking.endpoint.signal);
-        for other in others {
+        // An endpoint of its own may be another server, whose health says nothing about this one.
+        let is_beside = |other: &&Receiver| {
+            let (ours, theirs) = (&lacking.endpoint, &other.endpoint);
+            ours.is_shared() && theirs.is_shared() && ours.signal != theirs.signal
+        };
+        for other in self.receivers.iter().filter(is_beside) {
             if other.probe().await.into_failure().is_none() {
                 return matches!(lacking.probe().await, Answer::Unknown(_));
             }

@@ -112,7 +112,7 @@ fn read(status: &Status, endpoint: &Endpoint) -> Answer {
         | Code::DataLoss => {
             return failed(answered);
         }
-        Code::ResourceExhausted if delay.is_some() => return failed(answered),
+        Code::ResourceExhausted => return Answer::throttled(answered, delay),
         Code::Unauthenticated | Code::PermissionDenied => {
             format!("check the token in `headers`, or the login in `{key}`")
         }

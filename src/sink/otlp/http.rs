@@ -97,7 +97,8 @@ fn read(reply: &Reply, endpoint: &Endpoint) -> Answer {
                 "{answered}; check `{key}`, and that the receiver takes {signal}"
             ));
         }
-        408 | 429 | 502..=504 => return failed(answered),
+        429 => return Answer::throttled(answered, retry_after(reply)),
+        408 | 502..=504 => return failed(answered),
         401 | 403 | 407 => format!("check the token in `headers`, or the login in `{key}`"),
         415 => {
             format!("check `compression`, and that the receiver takes Protocol Buffers; {TRY_GRPC}")

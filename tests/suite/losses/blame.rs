@@ -119,3 +119,15 @@ fn undecodable_input_can_be_quarantined_beside_its_messages_good_events() {
     assert_eq!((stored.numbers(), &*kept.body), (vec![0, 1], &b"{\"n\":0}\n{oops"[..]));
     assert!(kept.cause.starts_with("undecodable input: ") && kept.sink.is_none(), "{kept:?}");
 }
+
+#[test]
+fn a_failing_message_that_fills_the_memory_does_not_hold_up_the_rest() {
+    let (queue, stored) = (Queue::classic(), Stored::default());
+    queue.publish_padded(0..1, 600_000);
+    queue.publish_numbered(1..21);
+    let sink = picky(&stored, Failure::Retry, |event| number(event) == 0);
+    let host = Host::run(source(queue.source(json!({"max_in_flight_bytes": "512 KiB"}))), sink);
+    stored.wait_for(20);
+    host.wait_until(|now| now.quarantined == 1);
+    host.stop();
+}

@@ -68,3 +68,25 @@ fn a_queue_that_went_is_reported_when_it_is_made_again() {
     process.wait_for_numbers(0..1);
     process.stop();
 }
+
+#[test]
+fn the_next_run_takes_over_the_queue_of_a_killed_one_and_not_of_a_live_one() {
+    let (exchange, data_dir) = (Queue::classic(), tempfile::tempdir().unwrap());
+    let launch =
+        || Launch::run(merged(pipeline(bound_to(&exchange)), json!({"data_dir": data_dir.path()})));
+    let mut killed = launch().start();
+    let name = private_name(&killed);
+    exchange.publish_numbered(0..1);
+    killed.wait_for_lines(1);
+    let mut beside = launch().start();
+    assert_ne!(private_name(&beside), name);
+    beside.stop();
+    killed.kill();
+    exchange.publish_numbered(1..100);
+
+    let mut next = launch().start();
+    next.wait_for_numbers(1..100);
+    next.stop();
+    assert!(exchange.client.status(&name).is_none());
+    assert_eq!(data_dir.path().join("private-queues").read_dir().unwrap().count(), 0);
+}
