@@ -240,3 +240,12 @@ fn a_hosts_transform_is_held_to_the_limits_on_memory() {
     assert_eq!((stored.count(), numbers.dropped, numbers.transform_failures), (3 + 4, 1, 2));
     queue.assert_left(0);
 }
+
+#[test]
+fn a_program_can_write_to_the_log() {
+    let queue = Queue::classic();
+    queue.publish_numbered(0..1);
+    let transforms =
+        json!({"last": remap(&["in"], r#"log("hello from a program", level: "warn")"#)});
+    run(json_source(&queue, json!({})), transforms).wait_for_log("hello from a program");
+}

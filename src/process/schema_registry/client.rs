@@ -95,7 +95,12 @@ impl Client {
         let schema =
             schema.ok_or_else(|| Failure::Unknown("the registry does not know it".into()))?;
         let wanted = codec.schema_type();
-        if let Some(found) = schema.schema_type.filter(|found| !found.eq_ignore_ascii_case(wanted))
+        // Confluent's API gives no type for an Avro schema.
+        let is_record = |json: serde_json::Value| json["type"] == "record";
+        let implied =
+            || serde_json::from_str(&schema.schema).is_ok_and(is_record).then(|| "AVRO".into());
+        if let Some(found) =
+            schema.schema_type.or_else(implied).filter(|found| !found.eq_ignore_ascii_case(wanted))
         {
             let cause = format!("the schema's type is {found:.20}, and the codec reads {wanted}");
             return Err(Failure::Unusable(cause));

@@ -47,10 +47,11 @@ fn lost_connections_do_not_use_up_the_delivery_limit(protocol: Protocol) {
     let source = source(proxied(protocol, &queue, &proxy, ""));
     let host = Host::run(source, failing_until(&is_up, &stored));
     host.wait_until(|now| now.retries > 0 && now.messages == 30);
+    let connections_to_subscribe = proxy.attempts();
     proxy.cut();
     queue.assert_left(30);
     recover(host, &queue, &is_up, &stored);
-    assert_eq!(proxy.attempts(), 2);
+    assert_eq!(proxy.attempts(), 2 * connections_to_subscribe);
 }
 
 #[test]

@@ -52,6 +52,14 @@ fn an_endless_chain_of_references_is_undecodable() {
 }
 
 #[test]
+fn a_record_with_no_type_is_avro_and_not_json() {
+    let record = json!({"type": "record", "name": "R", "fields": [{"name": "a", "type": "int"}]});
+    let server = Server::start(move |_| (200, json!({"schema": record.to_string()})));
+    let got = decode(settings("json", &server.url), [framed(1, b"2")]);
+    assert_says(&got[0], "the schema's type is AVRO");
+}
+
+#[test]
 fn each_codec_reads_only_its_own_type_of_schema() {
     let server = Server::start(|path| {
         let (kind, schema) = match path {

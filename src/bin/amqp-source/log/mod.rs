@@ -71,8 +71,9 @@ pub fn start(args: &Args) -> Guard {
         (0, 1) => Level::DEBUG,
         (0, 2..) => Level::TRACE,
     };
-    // Other crates' logs may quote what they send, logins included.
-    let ours = Targets::new().with_target("amqp_source", level);
+    // Other crates' logs may quote what they send, logins included. Only a program's own `log` passes.
+    let ours =
+        Targets::new().with_target("amqp_source", level).with_target("vrl::stdlib::log", level);
     let console = CONSOLE.get_or_init(|| Console::start(style));
     tracing_subscriber::registry().with(ours).with(ToConsole(console)).init();
     Guard
