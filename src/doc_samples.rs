@@ -12,6 +12,9 @@ struct Configuration;
 #[doc = include_str!("../docs/delivery.md")]
 struct Delivery;
 
+#[doc = include_str!("../docs/embedding.md")]
+struct Embedding;
+
 #[doc = include_str!("../docs/formats.md")]
 struct Formats;
 

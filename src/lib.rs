@@ -29,25 +29,40 @@
 //! | read logs, metrics, traces and their metadata | [`event`] |
 //! | buffer, retry or refuse events | [`sink`] |
 //! | change or drop events on their way | [`Pipeline::with_transform`], [`transform`] |
+//! | test a sink, decoder or framer with no broker | [`testing`] |
+//! | use a framer or decoder of your own | [`Source::with_framer`], [`Source::with_decoder`] |
+//! | get credentials for each connection | [`Source::with_credentials`] |
 //! | run several sources and sinks, or a pipeline file | [`Pipeline`] |
 //! | see lag, state and errors, or start, stop and reload sources | [`Monitor`], [`Control`] |
 //! | add a framer, codec or sink that YAML can name | [`Registry`] |
 //! | list or replay what could not be delivered | [`Source::quarantine`], [`Pipeline::replay_quarantine`] |
-//! | keep stream positions yourself | [`position::PositionStore`] |
+//! | keep stream positions yourself | [`position::PositionStore`], [`sink::Batch::checkpoint`] |
 //! | consume on a `lapin::Channel` of your own | [`Source::with_channel`] |
 //! | publish with confirms | [`Publisher`] |
 //!
 //! # Features
-//! `avro`, `protobuf`, `otlp` and `vrl` are the heavy codecs, `schema-registry` fetches their
-//! schemas, `amqp10` is AMQP 1.0, and `cli` is the binary. All are on by default.
+//! All are on by default. With none, the library needs no C compiler.
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `tls` | `amqps://` and `https://` |
+//! | `key-formats` | encrypted keys and PKCS#12 files |
+//! | `compression` | all of `brotli`, `bzip2`, `lz4`, `snappy`, `xz` and `zstd`; gzip, zlib and deflate are always there |
+//! | `avro`, `protobuf`, `schema-registry` | those codecs, and their schemas from a registry |
+//! | `otlp` | the codec and the sink |
+//! | `vrl` | the codec and the transforms |
+//! | `amqp10` | AMQP 1.0 and RabbitMQ's stream protocol |
+//! | `cli` | the binary |
 
 pub mod config;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 pub mod sink;
+pub mod testing;
 
 mod backoff;
 mod broker;
+mod checkpoint;
 mod data_dir;
 #[cfg(doctest)]
 mod doc_samples;
@@ -66,7 +81,9 @@ mod topic;
 pub use amqp_source_codecs::{decoding, encoding, event, transform};
 pub use amqp_source_framing as framing;
 pub use async_trait::async_trait;
-pub use broker::{BrokerError, BrokerErrorKind, Checked, Properties, PublishError, Publisher};
+pub use broker::{
+    BrokerError, BrokerErrorKind, Checked, Credentials, Properties, PublishError, Publisher,
+};
 pub use bytes::Bytes;
 pub use engine::{
     position,

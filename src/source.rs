@@ -6,15 +6,18 @@ use std::{
     sync::Arc,
 };
 
+use amqp_source_codecs::decoding::Decoder;
+use amqp_source_framing::Framer;
+
 use crate::{
-    Checked, Error,
-    broker::{Connector, link, topology::Topology},
+    BoxError, Checked, Credentials, Error,
+    broker::{Connector, CredentialSupplier, link, topology::Topology},
     config::{ConfigError, SourceConfig, StreamRange},
     data_dir::DataDir,
     engine::{
         Policy, SourceParts, position::PositionStore, quarantine::QuarantineReader, routing::Route,
     },
-    process::{BodyDecoder, Catalog, Processor},
+    process::{BodyDecoder, Catalog, NewFramer, Processor},
 };
 
 /// A checked [`SourceConfig`], with its schemas, programs and certificates loaded.
@@ -27,7 +30,7 @@ pub struct Source {
 
 impl Source {
     /// Builds a source with the built-in framers and codecs. `name` labels its logs, metrics and
-    /// stream position. For a host's own framers and codecs, see [`Registry::source`](crate::Registry::source).
+    /// stream position. To let `config` name a host's own, see [`Registry::source`](crate::Registry::source).
     pub fn new(name: &str, config: SourceConfig) -> Result<Self, ConfigError> {
         Self::build(name, config, &Catalog::default(), Path::new(""))
     }
@@ -59,8 +62,56 @@ impl Source {
             policy: Policy::new(&config, processor.may_redact()),
             processor,
             positions: None,
+            memory_queue: None,
         };
         Ok(Self { config, parts })
+    }
+
+    /// Decodes with `decoder` in place of the configuration's `decoding`. A `formats` rule that has
+    /// a `decoding` of its own keeps it.
+    #[must_use]
+    pub fn with_decoder(mut self, decoder: impl Decoder) -> Self {
+        self.parts.processor.set_decoder(Arc::new(decoder));
+        self.parts.policy = Policy::new(&self.config, self.parts.processor.may_redact());
+        self
+    }
+
+    /// Frames with `framer` in place of the configuration's `framing`. A `formats` rule that has a
+    /// `framing` of its own keeps it. Each connection gets a clone.
+    ///
+    /// # Errors
+    /// If the framer joins messages and the source has several consumers.
+    pub fn with_framer(mut self, framer: impl Framer + Clone + Sync) -> Result<Self, ConfigError> {
+        let new_framer: NewFramer = Arc::new(move || Box::new(framer.clone()));
+        self.parts.processor.set_framer(new_framer, &self.config)?;
+        Ok(self)
+    }
+
+    /// Calls `supply` for each connection, and logs in with its result in place of the URL's login
+    /// or `password_file`.
+    ///
+    /// That includes brief connections, as for a declaration or the quarantine, so `supply` should
+    /// cache what is costly to get. If it fails, or takes longer than the URL's timeout, the error
+    /// is logged and the source tries again, as it does when a broker is down.
+    ///
+    /// ```
+    /// # use amqp_source::{BoxError, Credentials, Source};
+    /// # async fn read_secret(_: &str) -> Result<String, BoxError> { Ok(String::new()) }
+    /// # fn with_vault(source: Source) -> Source {
+    /// source.with_credentials(|| async { Ok(Credentials::new("app", read_secret("amqp").await?)) })
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn with_credentials<F>(mut self, supply: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
+    {
+        let supplier = CredentialSupplier::new(supply);
+        let Connector { endpoints, subscription } = &mut self.parts.connector;
+        for endpoint in endpoints.iter_mut().chain(&mut subscription.amqp_endpoints) {
+            (endpoint.supplier, endpoint.password_file) = (Some(supplier.clone()), None);
+        }
+        self
     }
 
     /// Keeps its files in `folder`, and not in the user's state folder. They are the stream
@@ -79,7 +130,8 @@ impl Source {
         self
     }
 
-    /// Keeps the stream position in `store`, and not in a file.
+    /// Keeps the stream position in `store`, and not in a file. Each batch then has the
+    /// [position that it completes](crate::sink::Batch::checkpoint).
     #[must_use]
     pub fn with_position_store(mut self, store: impl PositionStore) -> Self {
         self.parts.positions = Some(Arc::new(store));

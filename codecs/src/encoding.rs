@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+#[doc(hidden)]
 pub use crate::json;
 #[cfg(feature = "otlp")]
 pub use crate::otlp::encode as otlp;

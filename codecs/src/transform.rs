@@ -14,11 +14,7 @@ pub trait Transform: Send + Sync + 'static {
     ///
     /// Adding nothing drops the event on purpose. On an error, what this call added is taken back,
     /// and the event's message goes to the quarantine. The error is logged, so it must not quote
-    /// what the transform was to remove.
+    /// what the transform was to remove. A changed clone of `event` still has its
+    /// [frame](Event::frame), and one that is made with [`Events::push`] has none.
     fn apply(&self, event: &Event, output: &mut Events) -> Result<(), DecodeError>;
-
-    /// Whether it calls [`Event::frame`]. Frames are kept only for a transform that does.
-    fn reads_frames(&self) -> bool {
-        false
-    }
 }

@@ -192,6 +192,7 @@ fn no_event_behind_a_program_has_the_exact_frame() {
         let kept = apply(&filter(json!("!exists(.raw_base64)")).unwrap(), &event).unwrap();
         for made in [&one("del(.password)", &event), &kept[0]] {
             assert!(!support::line(made).contains("raw_base64"));
+            assert_eq!(made.frame(), None);
             assert_eq!(
                 made.to_object().get("decode_error").is_some(),
                 event.decode_error().is_some()

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use super::{BrokerError, PasswordFile};
+use super::{BrokerError, CredentialSupplier, Credentials, PasswordFile, transport::step};
 use crate::{
-    config::{BrokerUrl, Protocol, Secret},
+    config::{BrokerUrl, Protocol},
     tls::TlsClient,
 };
 
@@ -14,27 +14,26 @@ pub(crate) struct Endpoint {
     #[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 redirects"))]
     pub all_urls: Arc<[BrokerUrl]>,
     pub password_file: Option<PasswordFile>,
+    /// The host's function, whose credentials replace any others.
+    pub supplier: Option<CredentialSupplier>,
     pub tls: Option<TlsClient>,
     pub protocol: Protocol,
     /// The name in the broker's list of connections.
     pub connection_name: String,
 }
 
-/// The user and password for one connection.
-pub(crate) struct Login {
-    pub user: String,
-    pub password: Secret,
-}
-
 impl Endpoint {
-    /// Reads the password's file, if there is one.
-    pub(crate) fn login(&self) -> Result<Login, BrokerError> {
+    /// Asks the host's function or reads the password's file, if there is one.
+    pub(crate) async fn login(&self) -> Result<Credentials, BrokerError> {
+        if let Some(supplier) = &self.supplier {
+            return step(self.url.timeout, "getting the credentials", supplier.get()).await;
+        }
         let (user, password) = self.url.login();
         let password = match &self.password_file {
             // The file was there at the start, so it is probably being replaced.
             Some(file) => file.read().map_err(BrokerError::unavailable)?,
             None => password.into(),
         };
-        Ok(Login { user: user.into(), password })
+        Ok(Credentials { user: user.into(), password })
     }
 }

@@ -247,15 +247,6 @@ impl BrokerError {
 impl From<io::Error> for BrokerError {
     fn from(error: io::Error) -> Self {
         match tls::refusal(&error) {
-            Some(rustls::Error::InvalidMessage(_)) => {
-                Self::refused("TLS failed: the port does not speak TLS")
-            }
-            Some(
-                refusal
-                @ rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer),
-            ) => Self::refused(format_args!(
-                "TLS failed: {refusal}; name the CA in `ca_file` or `--ca-file`"
-            )),
             Some(refusal) => Self::refused(format_args!("TLS failed: {refusal}")),
             None => Self::unavailable(error),
         }

@@ -3,6 +3,7 @@
 pub(crate) mod admin;
 pub(crate) mod arguments;
 mod client;
+mod credentials;
 pub(crate) mod dialect;
 mod endpoint;
 mod error;
@@ -17,8 +18,10 @@ mod transport;
 use std::{path::Path, sync::Arc};
 
 pub(crate) use client::Client;
+pub(crate) use credentials::CredentialSupplier;
+pub use credentials::Credentials;
 pub(crate) use dialect::Broker;
-pub(crate) use endpoint::{Endpoint, Login};
+pub(crate) use endpoint::Endpoint;
 pub(crate) use error::Cause;
 pub use error::{BrokerError, BrokerErrorKind};
 pub use link::Checked;
@@ -54,6 +57,7 @@ impl Connector {
             url: url.clone(),
             all_urls: urls.as_slice().into(),
             password_file: password_file.clone(),
+            supplier: None,
             tls: tls.clone(),
             protocol: match config.protocol_in_use() {
                 Protocol::Stream if !url.is_stream => Protocol::Amqp091,

@@ -95,7 +95,7 @@ impl Filter {
     /// The headers that must match.
     pub(crate) fn headers(&self) -> Arguments {
         let mut headers = self.value.as_object().cloned().unwrap_or_default();
-        headers.shift_remove("x-match");
+        headers.retain(|name, _| name != "x-match");
         headers
     }
 

@@ -9,6 +9,7 @@ use super::{
     Wiring,
     lane::Lane,
     ledger::{Fate, Ledger},
+    position::Recorder,
     quarantine::Blame,
     routing::{Output, Taken},
     stats::Pause,
@@ -54,6 +55,16 @@ impl Dispatcher {
             stuck_for: None,
             refusal: None,
         }
+    }
+
+    /// Has batches carry their stream position, if the host has a store that could give it back.
+    pub(super) fn with_positions(mut self, recorder: Option<&Recorder>) -> Self {
+        let recorder = recorder.filter(|_| self.wiring.source.positions.is_some());
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            lane.marker =
+                recorder.filter(|_| lane.sink.acknowledges).and_then(|it| it.marker(index));
+        }
+        self
     }
 
     /// Queues each event for the sinks that take it. `tags` has the delivery of each, and `step`
@@ -166,12 +177,12 @@ impl Dispatcher {
     }
 
     /// Lets each lane give its sink the next command.
-    pub(super) fn poll(&mut self, now: Instant, is_urgent: bool) {
+    pub(super) fn poll(&mut self, ledger: &Ledger, now: Instant, is_urgent: bool) {
         for lane in &mut self.lanes {
             if lane.sink.has_failed() || !self.retries && lane.triage.is_failing() {
                 self.has_abandoned |= lane.triage.abandon();
             }
-            lane.poll(now, is_urgent);
+            lane.poll(ledger, now, is_urgent);
         }
     }
 
@@ -280,6 +291,9 @@ impl Dispatcher {
         if lane.sink.acknowledges {
             parcel.deliveries().for_each(|(tag, events)| ledger.retain(tag, events));
         }
-        lane.triage.push(parcel);
+        match lane.sink.max_batch_events {
+            max if parcel.events.len() <= max => lane.triage.push(parcel),
+            max => parcel.parts_of_at_most(max).for_each(|part| lane.triage.push(part)),
+        }
     }
 }

@@ -1,13 +1,10 @@
 //! The way from one consumer to one sink: one command at a time, and when to flush.
 
-use std::{
-    sync::{Arc, atomic::AtomicU64},
-    time::Duration,
-};
+use std::time::Duration;
 
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
-use super::triage::Triage;
+use super::{ledger::Ledger, position::Marker, triage::Triage};
 use crate::sink::{
     Parcel, Receipt, Reply, ReturnPath, Verdict,
     worker::{Command, SinkHandle},
@@ -21,6 +18,8 @@ pub(super) const FLUSH_DELAY: Duration = Duration::from_millis(250);
 pub(super) struct Lane {
     pub sink: SinkHandle,
     pub triage: Triage,
+    /// It is set if the sink may commit stream positions itself.
+    pub marker: Option<Marker>,
     index: usize,
     return_path: ReturnPath,
     is_busy: bool,
@@ -36,27 +35,40 @@ impl Lane {
         index: usize,
         replies: UnboundedSender<Reply>,
     ) -> Self {
-        let failures = Arc::new(AtomicU64::new(0));
-        let return_path = ReturnPath { replies, failures, failures_handled: 0 };
-        Self { sink, triage, index, return_path, is_busy: false, unanswered: 0, flush_at: None }
+        let return_path = ReturnPath::new(replies);
+        Self {
+            sink,
+            triage,
+            marker: None,
+            index,
+            return_path,
+            is_busy: false,
+            unanswered: 0,
+            flush_at: None,
+        }
     }
 
     /// Gives the sink its next command, if it is ready for one.
     /// With `is_urgent`, the source can take in little more until receipts come.
-    pub(super) fn poll(&mut self, now: Instant, is_urgent: bool) {
+    pub(super) fn poll(&mut self, ledger: &Ledger, now: Instant, is_urgent: bool) {
         self.triage.advance(now);
         if self.is_busy {
             return;
         }
         let is_flush_due = self.flush_at.is_some_and(|at| at <= now);
-        let command = if !is_flush_due && let Some(parcel) = self.triage.pop(now) {
+        // A later batch of a new stream must not be stored before the sink has taken note of it.
+        let is_new_stream = self.marker.as_ref().is_some_and(Marker::is_new_stream);
+        let may_send = !(is_flush_due || is_new_stream && self.unanswered > 0);
+        let command = if may_send && let Some(parcel) = self.triage.pop(now) {
             self.unanswered += parcel.events.len();
             self.flush_at.get_or_insert(now + FLUSH_DELAY);
-            if parcel.history.attempts > 0 {
+            if parcel.history.attempts > 0 || is_new_stream {
                 // Nothing else is offered until this is answered.
                 self.flush_at = Some(now);
             }
-            Command::Send(Receipt::new(parcel, self.return_path.clone()))
+            let unconfirmed = &self.return_path.unconfirmed;
+            let place = self.marker.as_mut().and_then(|it| it.offer(&parcel, ledger, unconfirmed));
+            Command::Send(Receipt::new(parcel, self.return_path.clone()).placed(place))
         } else if self.flush_at.take_if(|_| is_flush_due || is_urgent).is_some() {
             Command::Flush
         } else {
@@ -72,6 +84,7 @@ impl Lane {
 
     pub(super) fn handle_answer(&mut self, parcel: &Parcel, verdict: &Verdict) {
         self.triage.answered(parcel);
+        self.marker.iter_mut().for_each(|marker| marker.handle_answer(parcel, verdict));
         self.return_path.failures_handled += u64::from(verdict.is_offered_again());
         self.unanswered -= parcel.events.len();
         if self.unanswered == 0 {

@@ -211,6 +211,14 @@ impl Ledger {
         self.entries.front().map(|entry| entry.offset).or(self.next_offset)
     }
 
+    /// What that offset will be once each delivery has lost as many dependants as `confirming` says.
+    pub(super) fn resume_offset_after(&self, confirming: impl Fn(u64) -> usize) -> Option<u64> {
+        let stays = |entry: &&Entry| {
+            entry.dependants > confirming(entry.tag) || matches!(entry.fate, Fate::Quarantine(_))
+        };
+        self.entries.iter().find(stays).map(|entry| entry.offset).or(self.next_offset)
+    }
+
     /// A cumulative acknowledgement must name an unsettled tag, so it names the last accepted
     /// one, and comes after the rejections that it would otherwise cover.
     fn settle_front(&mut self, settle: &mut impl FnMut(Settlement)) {

@@ -6,6 +6,7 @@ mod intake;
 mod lag;
 mod lane;
 mod ledger;
+pub(crate) mod memory;
 mod partitions;
 pub mod position;
 pub(crate) mod quarantine;
@@ -30,6 +31,9 @@ use crate::{Error, broker::topology::private_queue};
 
 /// Runs a source's consumers as tasks, and stops them all when one fails.
 pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
+    if let Some(queue) = wiring.source.memory_queue.clone() {
+        return queue.run(wiring).await;
+    }
     let mut consumers = JoinSet::new();
     let subscriptions = wiring.stop.run_until_cancelled(partitions::subscriptions(&wiring)).await;
     let subscriptions = subscriptions.transpose()?.unwrap_or_default();

@@ -103,7 +103,7 @@ impl<'a> Session<'a> {
             window,
             position,
             intake: Intake::new(wiring.clone(), unpacker),
-            dispatcher: Dispatcher::new(wiring.clone(), &reply_sender),
+            dispatcher: Dispatcher::new(wiring.clone(), &reply_sender).with_positions(position),
             copier: Copier::new(wiring.clone(), kind),
             spent: 0,
             is_looping: false,
@@ -168,7 +168,7 @@ impl<'a> Session<'a> {
         let stuck_for = self.dispatcher.take_stuck_for();
         self.make_room_for_probes(stuck_for.is_some());
         loop {
-            self.dispatcher.poll(now, self.needs_receipts());
+            self.dispatcher.poll(&self.ledger, now, self.needs_receipts());
             if self.dispatcher.is_broken() {
                 self.wiring.abort();
             }

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     ledger::Fate,
+    memory::MemoryQueue,
     position::PositionStore,
     quarantine::Quarantine,
     routing::{Route, Router},
@@ -64,6 +65,8 @@ pub(crate) struct SourceParts {
     pub policy: Policy,
     /// The host's own store, in place of a file.
     pub positions: Option<Arc<dyn PositionStore>>,
+    /// The test kit's messages, in place of a broker.
+    pub memory_queue: Option<Arc<MemoryQueue>>,
 }
 
 /// The settings that the engine itself acts on. [`SourceConfig`] describes each.

@@ -14,7 +14,7 @@ mod unpacked;
 
 use std::{path::Path, sync::Arc};
 
-use amqp_source_codecs::event::Signal;
+use amqp_source_codecs::{decoding::Decoder, event::Signal};
 use amqp_source_framing::Framer;
 pub use body_decoder::BodyDecoder;
 pub(crate) use catalog::Catalog;
@@ -25,7 +25,7 @@ pub(crate) use unpacked::{Message, Stall, Unpacked};
 
 use crate::config::{ConfigError, SourceConfig};
 
-type NewFramer = Arc<dyn Fn() -> Box<dyn Framer> + Send + Sync>;
+pub(crate) type NewFramer = Arc<dyn Fn() -> Box<dyn Framer> + Send + Sync>;
 
 /// How a source's messages become events. Its consumers share it.
 #[derive(Clone)]
@@ -53,18 +53,35 @@ impl Processor {
             formats.push(own.with_rule(rule, config, catalog, folder).map_err(locate)?);
         }
         formats.push(own);
-        if config.consumers > 1 && formats.iter().any(|it| (it.new_framer)().hold_budget() > 0) {
-            let remedy = "the chunks of one frame would go to different consumers; set `consumers: 1` with this framing";
-            return Err(ConfigError::new("consumers", remedy));
-        }
-        let is_made =
-            |signal: &Signal| formats.iter().any(|it| it.decoder.signals().contains(signal));
-        Ok(Self {
-            signals: Signal::ALL.into_iter().filter(is_made).collect(),
+        let processor = Self {
+            signals: signals_of(&formats),
             selectors: selectors.into(),
             formats,
             max_inflated_bytes: config.max_inflated_bytes.0.try_into().unwrap_or(usize::MAX),
-        })
+        };
+        processor.check_consumers(config).map(|()| processor)
+    }
+
+    /// Replaces the source's own decoder, also in the rules that took it over.
+    pub(crate) fn set_decoder(&mut self, decoder: Arc<dyn Decoder>) {
+        let replaced = self.own_format().decoder.clone();
+        for format in self.formats.iter_mut().filter(|it| Arc::ptr_eq(&it.decoder, &replaced)) {
+            format.decoder = decoder.clone();
+        }
+        self.signals = signals_of(&self.formats);
+    }
+
+    /// Replaces the source's own framer, also in the rules that took it over.
+    pub(crate) fn set_framer(
+        &mut self,
+        new_framer: NewFramer,
+        config: &SourceConfig,
+    ) -> Result<(), ConfigError> {
+        let replaced = self.own_format().new_framer.clone();
+        for format in self.formats.iter_mut().filter(|it| Arc::ptr_eq(&it.new_framer, &replaced)) {
+            format.new_framer = new_framer.clone();
+        }
+        self.check_consumers(config)
     }
 
     /// Whether a codec may leave out a part of its input on purpose.
@@ -76,4 +93,22 @@ impl Processor {
     pub(crate) fn signals(&self) -> &[Signal] {
         &self.signals
     }
+
+    fn own_format(&self) -> &Format {
+        self.formats.last().expect("the source's own format is always there")
+    }
+
+    fn check_consumers(&self, config: &SourceConfig) -> Result<(), ConfigError> {
+        let joins_messages = |format: &Format| (format.new_framer)().hold_budget() > 0;
+        if config.consumers > 1 && self.formats.iter().any(joins_messages) {
+            let remedy = "the chunks of one frame would go to different consumers; set `consumers: 1` with this framing";
+            return Err(ConfigError::new("consumers", remedy));
+        }
+        Ok(())
+    }
+}
+
+fn signals_of(formats: &[Format]) -> Vec<Signal> {
+    let is_made = |signal: &Signal| formats.iter().any(|it| it.decoder.signals().contains(signal));
+    Signal::ALL.into_iter().filter(is_made).collect()
 }

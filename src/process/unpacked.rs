@@ -19,8 +19,6 @@ pub(crate) struct Unpacked {
     pub events: Vec<Event>,
     /// In the order of their events.
     pub messages: Vec<Message>,
-    /// Whether each event keeps its exact frame, for a transform that reads it.
-    pub keeps_frames: bool,
 }
 
 /// Why a message cannot be decoded yet. Nothing of it was kept, so it can be tried again.
@@ -59,9 +57,6 @@ impl Unpacked {
         let (before, body_len) = (self.events.len(), body.len());
         let mut events = Events::new(&mut self.events, metadata, body_len).after_waits(*waits);
         limit.into_iter().for_each(|limit| events.limit_to(limit));
-        if self.keeps_frames {
-            events.keep_frames();
-        }
         match without_panic(|| decode(&mut events)) {
             Ok(()) => {}
             Err(DecodeError::Wait(wait)) => {

@@ -34,6 +34,9 @@ pub enum Failure {
     Retry(String),
     /// Some event in the batch can never be stored. See [`Receipt::refuse`].
     Refuse(String),
+    /// The batch is stored, but for the events at these indices, each refused for its reason.
+    /// See [`Receipt::confirm_except`].
+    StoredExcept(Vec<(usize, String)>),
     /// The run must end.
     Fatal(SinkError),
 }
@@ -57,6 +60,7 @@ where
             Ok(()) => receipt.confirm(),
             Err(Failure::Retry(reason)) => receipt.retry(reason),
             Err(Failure::Refuse(reason)) => receipt.refuse(reason),
+            Err(Failure::StoredExcept(refused)) => receipt.confirm_except(refused),
             Err(Failure::Fatal(error)) => return Err(error),
         }
         Ok(())

@@ -1,14 +1,70 @@
-use std::{ops::Deref, slice, sync::Arc, vec};
+use std::{
+    ops::Deref,
+    slice,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    vec,
+};
 
 use amqp_source_codecs::event::Event;
 
+use crate::checkpoint::{Checkpoint, StreamKey};
+
 /// Events in the order that they arrived. It is never empty, and cloning it is cheap.
 #[derive(Clone, Debug)]
-pub struct Batch(Arc<Vec<Event>>);
+pub struct Batch {
+    events: Arc<Vec<Event>>,
+    pub(super) place: Option<Arc<StreamPlace>>,
+}
+
+/// Where a batch stands in its stream.
+#[derive(Debug)]
+pub(crate) struct StreamPlace {
+    pub key: Arc<StreamKey>,
+    pub checkpoint: Checkpoint,
+    pub is_new_stream: bool,
+    /// The count of the sink's answers other than a confirmation, and its value that the
+    /// checkpoint allows for.
+    pub unconfirmed: (Arc<AtomicU64>, u64),
+}
+
+impl Batch {
+    /// The stream, or partition of a super stream, that the events are from.
+    ///
+    /// A batch has this and a [`checkpoint`](Self::checkpoint) only if its source keeps a stream's
+    /// position in a [store of the host's](crate::Source::with_position_store).
+    pub fn stream(&self) -> Option<&StreamKey> {
+        Some(&self.place.as_ref()?.key)
+    }
+
+    /// The stream position that storing this batch completes, together with the earlier batches
+    /// whose receipts the sink still has. A sink can commit it in one transaction with the events.
+    ///
+    /// The position never passes a message that still needs anything else: the rest of its events,
+    /// another sink, or the quarantine. So a batch may have events at or past its position, and
+    /// those come again after a restart.
+    ///
+    /// Do not commit it if any of those events are to be retried or refused. Once the sink has
+    /// given such an answer, this is `None` for the batches that it already has.
+    #[doc(alias = "position", alias = "offset")]
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        let StreamPlace { checkpoint, unconfirmed: (count, allowed), .. } =
+            self.place.as_deref()?;
+        (count.load(Relaxed) == *allowed).then_some(checkpoint)
+    }
+
+    /// Whether the stream was made anew, so that its offsets count from 0 again and say nothing
+    /// about what is stored. The sink gets such batches one at a time, until it confirms an event.
+    pub fn is_new_stream(&self) -> bool {
+        self.place.as_ref().is_some_and(|place| place.is_new_stream)
+    }
+}
 
 impl From<Vec<Event>> for Batch {
     fn from(events: Vec<Event>) -> Self {
-        Self(Arc::new(events))
+        Self { events: Arc::new(events), place: None }
     }
 }
 
@@ -16,7 +72,7 @@ impl Deref for Batch {
     type Target = [Event];
 
     fn deref(&self) -> &[Event] {
-        &self.0
+        &self.events
     }
 }
 
@@ -25,7 +81,7 @@ impl IntoIterator for Batch {
     type IntoIter = vec::IntoIter<Event>;
 
     fn into_iter(self) -> Self::IntoIter {
-        Arc::unwrap_or_clone(self.0).into_iter()
+        Arc::unwrap_or_clone(self.events).into_iter()
     }
 }
 

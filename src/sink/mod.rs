@@ -1,4 +1,4 @@
-//! Where events go: the [`Sink`] trait, three adapters for it, and the built-in sinks.
+//! Where events go: the [`Sink`] trait, adapters for it, and the built-in sinks.
 //!
 //! | The sink | The source |
 //! | --- | --- |
@@ -6,11 +6,15 @@
 //! | keeps receipts to fill a buffer | calls [`flush`](Sink::flush) before the window is full, on a timer and at shutdown |
 //! | [fails for now](Receipt::retry), or drops the receipt | pauses intake, and offers the events again after a backoff. Events that go on failing while others are accepted count as refused |
 //! | [refuses for good](Receipt::refuse) | narrows the batch down to the events at fault, which go to `.refused`, or else follow `on_refused`: by default, the quarantine |
+//! | [names the events](Receipt::confirm_except) that it refuses | treats those as refused and the rest as confirmed, with no further call |
 //! | returns an error or panics | settles what was confirmed, leaves the rest with the broker, and fails the run |
+//!
+//! To test a sink with no broker, see [`testing`](crate::testing).
 
 mod adapters;
 mod batch;
 mod blackhole;
+mod capped;
 mod concurrent;
 mod file;
 #[cfg(feature = "otlp")]
@@ -24,17 +28,20 @@ pub use adapters::{Batches, Failure, from_fn, stream};
 pub use amqp_source_codecs::encoding::Encoding;
 use async_trait::async_trait;
 pub use batch::Batch;
+pub(crate) use batch::StreamPlace;
 pub use blackhole::Blackhole;
+pub use capped::capped;
 pub use concurrent::{Concurrent, ExportRequest, Exporter, Outcome};
 pub(crate) use file::lines::LineFile;
 pub use file::{File, Reopener};
 #[cfg(feature = "otlp")]
 pub use otlp::Otlp;
-pub(crate) use parcel::{History, Parcel, Reply, ReturnPath, Verdict};
+pub(crate) use parcel::{History, Observer, Parcel, Reply, ReturnPath, Verdict};
 pub use receipt::Receipt;
 pub use stdout::Stdout;
 use tokio_util::sync::CancellationToken;
 
+#[doc(hidden)]
 pub use crate::escape::escape_controls;
 
 #[cfg(feature = "otlp")]
@@ -73,6 +80,14 @@ pub trait Sink: Send + 'static {
         Ok(None)
     }
 
+    /// The most events that one batch may have, from 1. It is asked once, after
+    /// [`start`](Self::start). No batch has more than 4,096 in any case.
+    ///
+    /// A message's events stay in one batch, unless they alone are more than this.
+    fn max_batch_events(&self) -> usize {
+        usize::MAX
+    }
+
     /// Lets [`stream`] stop a run that has no batch to send it.
     #[doc(hidden)]
     fn close_signal(&self) -> Option<CancellationToken> {
@@ -96,6 +111,10 @@ impl Sink for Box<dyn Sink> {
 
     async fn check(&mut self) -> Result<Option<String>, SinkError> {
         self.as_mut().check().await
+    }
+
+    fn max_batch_events(&self) -> usize {
+        self.as_ref().max_batch_events()
     }
 
     fn close_signal(&self) -> Option<CancellationToken> {

@@ -1,6 +1,8 @@
 //! What travels with a batch between a source and a sink, out of the sink's sight.
 
 use std::{
+    fmt::Debug,
+    iter, mem,
     ops::Range,
     sync::{Arc, atomic::AtomicU64},
     time::Duration,
@@ -55,6 +57,14 @@ pub(crate) struct ReturnPath {
     pub failures: Arc<AtomicU64>,
     /// How many of those the consumer had seen when it made the receipt.
     pub failures_handled: u64,
+    /// How many answers on this lane were not a confirmation.
+    pub unconfirmed: Arc<AtomicU64>,
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+/// How the test kit sees a sink's answers.
+pub(crate) trait Observer: Debug + Send + Sync {
+    fn answered(&self, events: &[Event], verdict: &Verdict);
 }
 
 /// From a sink to the consumer that offered it a parcel.
@@ -72,6 +82,13 @@ pub(crate) enum Verdict {
     Refused { reason: String },
     AllRefused { reason: String },
     Untried,
+}
+
+impl ReturnPath {
+    pub(crate) fn new(replies: UnboundedSender<Reply>) -> Self {
+        let (failures, unconfirmed) = Default::default();
+        Self { replies, failures, failures_handled: 0, unconfirmed, observer: None }
+    }
 }
 
 impl Verdict {
@@ -108,6 +125,17 @@ impl Parcel {
         let History { attempts, failures, suspected_at, .. } = self.history;
         let history = History { attempts, failures, suspected_at, ..History::default() };
         Self { history, ..self.select(&Vec::from_iter(range)) }
+    }
+
+    /// Parts of at most `max` events, which end with a delivery wherever that is possible.
+    pub(crate) fn parts_of_at_most(&self, max: usize) -> impl Iterator<Item = Self> {
+        let (tags, mut start) = (&self.tags, 0);
+        iter::from_fn(move || {
+            let limit = start + max.min(tags.len() - start);
+            let ends_delivery = |end: &usize| tags.get(*end) != tags.get(end - 1);
+            let end = (start + 1..=limit).rfind(ends_delivery).unwrap_or(limit);
+            (start < end).then(|| self.part(mem::replace(&mut start, end)..end))
+        })
     }
 
     /// A probe counts as a later attempt, so that a sink sends it by itself.

@@ -1,8 +1,13 @@
-use std::{collections::BTreeMap, fmt, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use amqp_source_codecs::event::Event;
 
-use super::{Batch, Parcel, Reply, ReturnPath, Verdict};
+use super::{Batch, Observer, Parcel, Reply, ReturnPath, StreamPlace, Verdict};
 
 /// The sink's answer for one batch. Dropping it unanswered is the same as [`retry`](Self::retry).
 #[derive(Debug)]
@@ -17,6 +22,16 @@ pub struct Receipt {
 impl Receipt {
     pub(crate) fn new(parcel: Parcel, return_path: ReturnPath) -> Self {
         Self { events: parcel.events.clone(), parcel: Some(parcel), return_path }
+    }
+
+    pub(crate) fn placed(mut self, place: Option<StreamPlace>) -> Self {
+        self.events.place = place.map(Arc::new);
+        self
+    }
+
+    pub(crate) fn observed_by(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.return_path.observer = Some(observer);
+        self
     }
 
     /// The events that this receipt answers for.
@@ -41,6 +56,23 @@ impl Receipt {
     /// The events are stored, so their messages may be acknowledged.
     pub fn confirm(mut self) {
         self.answer(Verdict::Stored);
+    }
+
+    /// The events at these indices can never be stored, each for its reason, and all the others
+    /// are stored. Nothing is offered again.
+    ///
+    /// # Panics
+    /// If an index is not in the batch. No event is confirmed then.
+    pub fn confirm_except(self, refused: impl IntoIterator<Item = (usize, impl fmt::Display)>) {
+        let reasons = BTreeMap::from_iter(refused);
+        let Some((&last, _)) = reasons.last_key_value() else { return self.confirm() };
+        assert!(last < self.events.len(), "the batch has no event {last}");
+        for (index, part) in self.split(|index, _| reasons.contains_key(&index).then_some(index)) {
+            match index {
+                Some(index) => part.refuse_all(&reasons[&index]),
+                None => part.confirm(),
+            }
+        }
     }
 
     /// The events are not stored, but may be later. The source offers them again after a backoff.
@@ -74,7 +106,8 @@ impl Receipt {
     }
 
     /// Makes one receipt for each key that `group` gives, so that the parts of a batch can have
-    /// different answers. `group` gets each event with its index in the batch.
+    /// different answers. `group` gets each event with its index in the batch. The parts have no
+    /// [checkpoint](Batch::checkpoint).
     pub fn split<K: Ord>(mut self, mut group: impl FnMut(usize, &Event) -> K) -> BTreeMap<K, Self> {
         let mut groups = BTreeMap::<K, Vec<usize>>::new();
         for (index, event) in self.events.iter().enumerate() {
@@ -88,7 +121,10 @@ impl Receipt {
 
     fn answer(&mut self, verdict: Verdict) {
         if let Some(parcel) = self.parcel.take() {
-            self.return_path.failures.fetch_add(verdict.is_offered_again().into(), Relaxed);
+            let ReturnPath { failures, unconfirmed, observer, .. } = &self.return_path;
+            failures.fetch_add(verdict.is_offered_again().into(), Relaxed);
+            unconfirmed.fetch_add((!matches!(verdict, Verdict::Stored)).into(), Relaxed);
+            observer.iter().for_each(|observer| observer.answered(&parcel.events, &verdict));
             // Once the connection's ledger is gone, there is nothing that the answer could settle.
             let _ = self.return_path.replies.send(Reply::Answer(parcel.into(), verdict));
         }

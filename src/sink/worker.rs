@@ -13,6 +13,7 @@ pub(crate) struct SinkHandle {
     pub name: Arc<str>,
     /// Whether messages wait for this sink's receipts.
     pub acknowledges: bool,
+    pub max_batch_events: usize,
     commands: UnboundedSender<(Command, Done)>,
     closed: Option<CancellationToken>,
 }
@@ -45,7 +46,14 @@ impl SinkHandle {
     ) -> (Self, impl Future<Output = Result<(), SinkError>> + use<S>) {
         let (commands, receiver) = mpsc::unbounded_channel();
         let closed = sink.close_signal();
-        let handle = Self { name: name.into(), acknowledges, commands, closed: closed.clone() };
+        let max_batch_events = sink.max_batch_events().max(1);
+        let handle = Self {
+            name: name.into(),
+            acknowledges,
+            max_batch_events,
+            commands,
+            closed: closed.clone(),
+        };
         let work = async move {
             match closed.unwrap_or_default().run_until_cancelled(serve(sink, receiver)).await {
                 Some(Err(error)) if !error.is::<Closed>() => Err(error),

@@ -2,16 +2,15 @@
 
 use std::{fs, path::Path};
 
-use p12_keystore::{KeyStore, Pkcs12ImportPolicy};
-use pkcs8::EncryptedPrivateKeyInfoRef;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, pem::PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
+use super::key_formats::{decrypt, decrypt_traditional, is_encrypted, pkcs12};
 use crate::config::{ConfigError, Secret, TlsConfig};
 
 const PEM_MARKER: &str = "-----BEGIN ";
 
 pub(super) type Chain = Vec<CertificateDer<'static>>;
-type Key = PrivateKeyDer<'static>;
+pub(super) type Key = PrivateKeyDer<'static>;
 
 enum Content {
     Pem(String),
@@ -82,9 +81,7 @@ impl Content {
         let not_found =
             || "found no private key in PEM or DER; name its file in `key_file`".to_owned();
         match self {
-            Self::Binary(der) if EncryptedPrivateKeyInfoRef::try_from(der.as_slice()).is_ok() => {
-                decrypt(der, password)
-            }
+            Self::Binary(der) if is_encrypted(der) => decrypt(der, password),
             Self::Binary(der) => Key::try_from(der.clone()).map_err(|_| not_found()),
             Self::Pem(text) => {
                 let sections = pem::parse_many(text).map_err(|_| not_found())?;
@@ -94,33 +91,10 @@ impl Content {
                     .ok_or_else(not_found)?;
                 match (section.tag(), section.headers().get("DEK-Info")) {
                     ("ENCRYPTED PRIVATE KEY", _) => decrypt(section.contents(), password),
-                    (_, Some(cipher)) => {
-                        super::openssl_key::decrypt(cipher, section.contents(), needed(password)?)
-                    }
+                    (_, Some(cipher)) => decrypt_traditional(cipher, section.contents(), password),
                     _ => Key::try_from(section.contents().to_vec()).map_err(|_| not_found()),
                 }
             }
         }
     }
-}
-
-fn needed(password: Option<&str>) -> Result<&str, String> {
-    password.ok_or_else(|| "the key is encrypted; add `key_pass`".into())
-}
-
-fn decrypt(der: &[u8], password: Option<&str>) -> Result<Key, String> {
-    let password = needed(password)?;
-    let key =
-        EncryptedPrivateKeyInfoRef::try_from(der).and_then(|encrypted| encrypted.decrypt(password));
-    let key = key.map_err(|error| format!("cannot decrypt the key ({error}); check `key_pass`"))?;
-    Ok(PrivatePkcs8KeyDer::from(key.as_bytes().to_vec()).into())
-}
-
-fn pkcs12(archive: &[u8], password: Option<&str>) -> Result<(Chain, Key), String> {
-    let store = KeyStore::from_pkcs12(archive, password.unwrap_or_default(), Pkcs12ImportPolicy::Strict)
-        .map_err(|error| format!("cannot open it as PKCS#12 ({error}); check `key_pass`, or give DER as both `crt_file` and `key_file`"))?;
-    let (_, entry) =
-        store.private_key_chain().ok_or("the PKCS#12 file has no key with a certificate")?;
-    let chain = entry.certs().iter().map(|certificate| certificate.as_der().to_vec().into());
-    Ok((chain.collect(), PrivatePkcs8KeyDer::from(entry.key().as_der().to_vec()).into()))
 }

@@ -1,39 +1,26 @@
-//! Turns the `tls` section into a rustls client.
+//! TLS for brokers and HTTP. A build that leaves a part out has a stand-in, which names the feature.
 
+#[cfg_attr(not(feature = "tls"), path = "no_client.rs")]
+mod client;
+#[cfg(feature = "tls")]
 mod files;
+#[cfg(feature = "tls")]
+#[cfg_attr(not(feature = "key-formats"), path = "no_key_formats.rs")]
+mod key_formats;
+#[cfg(feature = "key-formats")]
 mod openssl_key;
+#[cfg(feature = "tls")]
+mod provider;
+#[cfg(feature = "tls")]
 mod verifier;
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::path::Path;
 
-use rustls::{ClientConfig, RootCertStore, pki_types::ServerName};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    task::spawn_blocking,
-};
-use tokio_rustls::{TlsConnector, client::TlsStream};
-use verifier::Verifier;
+pub(crate) use client::{TlsClient, refusal};
 
 use crate::config::{AuthMechanism, BrokerUrl, ConfigError, TlsConfig};
 
-#[derive(Clone, Debug)]
-pub(crate) struct TlsClient {
-    settings: Arc<(TlsConfig, PathBuf)>,
-    /// What the files gave when they could last be read.
-    config: Arc<Mutex<Arc<ClientConfig>>>,
-    server_name: Option<ServerName<'static>>,
-}
-
 impl TlsClient {
-    /// Reads the files that `tls` names. Errors are keyed from the section's parent.
-    pub(crate) fn new(tls: &TlsConfig, folder: &Path) -> Result<Self, ConfigError> {
-        Self::build(tls, folder).map_err(|error| error.under("tls"))
-    }
-
     /// The client that these brokers need, if any. Errors are keyed as in a source.
     pub(crate) fn for_urls(
         urls: &[BrokerUrl],
@@ -62,104 +49,5 @@ impl TlsClient {
         }
         let is_needed = urls.iter().any(|url| url.tls);
         is_needed.then(|| Self::new(tls.unwrap_or(&TlsConfig::default()), folder)).transpose()
-    }
-
-    pub(crate) async fn connect<S>(&self, host: &str, socket: S) -> io::Result<TlsStream<S>>
-    where
-        S: AsyncRead + AsyncWrite + Unpin,
-    {
-        let name = match &self.server_name {
-            Some(name) => name.clone(),
-            None => ServerName::try_from(host.to_owned()).map_err(io::Error::other)?,
-        };
-        TlsConnector::from(self.reload().await?).connect(name, socket).await
-    }
-
-    /// Reads the files again, so that a rotated certificate needs no restart. In the middle of a
-    /// rotation they may be missing or not match, and then the last good ones are used.
-    async fn reload(&self) -> io::Result<Arc<ClientConfig>> {
-        let settings = self.settings.clone();
-        let read = spawn_blocking(move || client_config(&settings.0, &settings.1)).await?;
-        let mut config = self.config.lock().unwrap_or_else(PoisonError::into_inner);
-        match read {
-            Ok(read) => *config = read,
-            Err(error) => {
-                tracing::warn!("the earlier certificates are used: {}", error.under("tls"))
-            }
-        }
-        Ok(config.clone())
-    }
-
-    fn build(tls: &TlsConfig, folder: &Path) -> Result<Self, ConfigError> {
-        let config = Arc::new(Mutex::new(client_config(tls, folder)?));
-        let server_name = tls.server_name.clone().map(ServerName::try_from).transpose();
-        let server_name = server_name.map_err(|_| {
-            ConfigError::new("server_name", "expected a host name or an IP address")
-        })?;
-        if !tls.verify_certificate {
-            tracing::warn!(
-                "`verify_certificate` is off, so anyone on the path can read the connection"
-            );
-        }
-        Ok(Self { settings: Arc::new((tls.clone(), folder.into())), config, server_name })
-    }
-}
-
-fn client_config(tls: &TlsConfig, folder: &Path) -> Result<Arc<ClientConfig>, ConfigError> {
-    // Named here, since the process-wide default is the host's to choose, and may be unset.
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let verifier = Verifier {
-        roots: tls.verify_certificate.then(|| roots(tls, folder)).transpose()?,
-        checks_name: tls.verify_hostname,
-        algorithms: provider.signature_verification_algorithms,
-    };
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| ConfigError::new("", error))?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
-    let mut config = match files::identity(tls, folder)? {
-        None => builder.with_no_client_auth(),
-        Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| {
-            ConfigError::new(
-                "crt_file",
-                format_args!("the certificate and key cannot be used together: {error}"),
-            )
-        })?,
-    };
-    if tls.alpn_protocols.iter().any(|name| !(1..=255).contains(&name.len())) {
-        return Err(ConfigError::new("alpn_protocols", "each name must be 1 to 255 bytes long"));
-    }
-    config.alpn_protocols = tls.alpn_protocols.iter().map(|name| name.as_bytes().into()).collect();
-    Ok(Arc::new(config))
-}
-
-fn roots(tls: &TlsConfig, folder: &Path) -> Result<RootCertStore, ConfigError> {
-    let certificates = match &tls.ca_file {
-        Some(file) => {
-            files::certificates(file, folder).map_err(|cause| ConfigError::new("ca_file", cause))?
-        }
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    match (roots.add_parsable_certificates(certificates), &tls.ca_file) {
-        ((1.., _), _) => Ok(roots),
-        (_, Some(_)) => {
-            Err(ConfigError::new("ca_file", "the file has no certificate in PEM or DER"))
-        }
-        (_, None) => Err(ConfigError::new(
-            "ca_file",
-            "the system has no root certificates; install them, or name a file",
-        )),
-    }
-}
-
-/// The TLS error in `error`, if trying again cannot mend it: one side refused the other.
-pub(crate) fn refusal(error: &io::Error) -> Option<&rustls::Error> {
-    use rustls::AlertDescription::{CloseNotify, InternalError, UserCanceled};
-    let error = error.get_ref()?.downcast_ref()?;
-    match error {
-        rustls::Error::AlertReceived(CloseNotify | InternalError | UserCanceled) => None,
-        _ => Some(error),
     }
 }

@@ -8,6 +8,7 @@ mod commands;
 mod config;
 mod contract;
 mod faults;
+mod hosts;
 mod losses;
 mod operating;
 mod payloads;

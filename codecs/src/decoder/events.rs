@@ -49,7 +49,6 @@ pub struct Events<'a> {
     reserved: usize,
     repeated: usize,
     trees: Trees,
-    keeps_frames: bool,
     #[cfg(feature = "vrl")]
     pub(crate) deadline: Deadline,
     waits: u32,
@@ -89,7 +88,6 @@ impl<'a> Events<'a> {
             reserved: 0,
             repeated: 0,
             trees: Trees::default(),
-            keeps_frames: false,
             #[cfg(feature = "vrl")]
             deadline: Deadline::default(),
             waits: 0,
@@ -98,6 +96,7 @@ impl<'a> Events<'a> {
 
     /// Lowers the memory that the message's events may take to at most `bytes`.
     #[inline]
+    #[doc(hidden)]
     pub fn limit_to(&mut self, bytes: usize) {
         (self.allowance, self.ceiling) = (self.allowance.min(bytes), bytes);
     }
@@ -105,6 +104,7 @@ impl<'a> Events<'a> {
     /// For the caller of a decoder: notes that the message has already waited this many times.
     #[inline]
     #[must_use]
+    #[doc(hidden)]
     pub fn after_waits(self, waits: u32) -> Self {
         Self { waits, ..self }
     }
@@ -120,11 +120,6 @@ impl<'a> Events<'a> {
     #[inline]
     pub fn metadata(&self) -> &Arc<Metadata> {
         &self.metadata
-    }
-
-    /// Has [`decode`](Self::decode) give each event its [frame](Event::frame).
-    pub fn keep_frames(&mut self) {
-        self.keeps_frames = true;
     }
 
     /// The message's latest event.
@@ -215,12 +210,9 @@ impl<'a> Events<'a> {
                 self.push_undecodable(frame, error)
             }
             Ok(()) => {
-                for event in &mut self.events[checkpoint.len..] {
-                    event.infer_timestamp();
-                    if self.keeps_frames {
-                        event.set_frame(frame.clone());
-                    }
-                }
+                let added = &mut self.events[checkpoint.len..];
+                added.iter_mut().for_each(Event::infer_timestamp);
+                Event::share_frame(added, frame, decoder.may_redact());
                 Ok(())
             }
             result => result,
@@ -228,6 +220,7 @@ impl<'a> Events<'a> {
     }
 
     /// Replaces all the message's events with one that keeps its `body` beside the cause.
+    #[doc(hidden)]
     pub fn give_up(&mut self, body: Bytes, error: DecodeError) {
         let event = Event::undecodable(body, error, self.metadata.clone());
         let (footprint, trees) = (event.footprint(), Trees::default());

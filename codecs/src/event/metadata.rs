@@ -23,6 +23,7 @@ pub struct Metadata {
     /// The product that the broker says it is, such as `RabbitMQ`. It is empty if that is unknown.
     pub broker_product: Text,
     /// Where these fields go when an event is written.
+    #[doc(hidden)]
     pub layout: Arc<Layout>,
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod decode_error;
 mod deferred;
 mod epoch;
 mod fields;
+mod frame;
 mod layout;
 mod log;
 mod metadata;
@@ -19,6 +20,7 @@ mod series;
 mod text;
 mod time_field;
 mod trace;
+#[cfg(feature = "vrl")]
 mod transformed;
 mod typed;
 mod value;
@@ -35,8 +37,10 @@ pub(crate) use deferred::Deferred;
 pub use epoch::{EpochUnit, from_epoch};
 pub(crate) use epoch::{from_decimal_epoch, is_plausible};
 pub(crate) use fields::{Fields, array, free_name, object};
+use frame::KeptFrame;
 pub use jiff::Timestamp;
 pub(crate) use layout::{Claims, Place, PlaceContent};
+#[doc(hidden)]
 pub use layout::{Layout, LayoutConflict, MetadataField};
 pub use log::Log;
 pub use metadata::Metadata;
@@ -67,6 +71,9 @@ pub struct Event {
     /// For a log that came from OTLP, where its `timestamp` is from.
     otlp_time: Option<OtlpTime>,
     inferred_timestamp: Option<Timestamp>,
+    /// A deferred event has its frame in its content instead.
+    frame: Option<KeptFrame>,
+    is_behind_program: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -114,8 +121,6 @@ pub enum Signal {
 struct Notes {
     decode_error: Option<Arc<DecodeError>>,
     raw: Option<Bytes>,
-    /// Unlike `raw`, this is never written.
-    frame: Option<Bytes>,
     refusal: Option<Text>,
     vector_metadata: Option<Value>,
 }
@@ -129,8 +134,9 @@ impl Event {
 
     /// A log that keeps `input`, which could not be decoded, beside the cause.
     pub fn undecodable(input: Bytes, error: DecodeError, metadata: Arc<Metadata>) -> Self {
-        let (message, raw) = Text::repair(input);
+        let (message, raw) = Text::repair(input.clone());
         let mut event = Self::new(Log::from_message(message), metadata);
+        event.frame = Some(KeptFrame(input));
         let notes = event.notes_mut();
         (notes.decode_error, notes.raw) = (Some(Arc::new(error)), raw);
         event
@@ -227,7 +233,8 @@ impl Event {
         self.notes.as_ref()?.decode_error.as_deref()
     }
 
-    /// The exact frame, if the event is a repair of it.
+    /// What is written as `raw_base64`: the exact frame, if the event is a repair of it.
+    /// [`frame`](Self::frame) gives it in any case.
     pub fn raw(&self) -> Option<&Bytes> {
         self.decoded().notes.as_ref()?.raw.as_ref()
     }
@@ -239,6 +246,7 @@ impl Event {
     }
 
     /// Adds `hint` to the event's [`decode_error`](Self::decode_error), if it has one.
+    #[doc(hidden)]
     pub fn add_hint(&mut self, hint: &Text) {
         if let Some(cause) = self.notes.as_ref().and_then(|notes| notes.decode_error.clone()) {
             let error = DecodeError::WithHint { cause, hint: hint.clone() };
@@ -407,6 +415,8 @@ impl Event {
             claims: None,
             otlp_time: None,
             inferred_timestamp: None,
+            frame: None,
+            is_behind_program: false,
         }
     }
 
@@ -421,7 +431,12 @@ impl Event {
 
     fn decode_in_place(&mut self) {
         if let Content::Deferred(deferred) = &self.content {
-            *self = Self { metadata: self.metadata.clone(), ..deferred.decoded().clone() };
+            *self = Self {
+                metadata: self.metadata.clone(),
+                frame: Some(KeptFrame(deferred.frame.bytes.clone())),
+                is_behind_program: self.is_behind_program,
+                ..deferred.decoded().clone()
+            };
         }
     }
 

@@ -4,6 +4,7 @@ mod decode;
 mod encode;
 mod lookup;
 mod repair;
+mod serde_forms;
 #[cfg(feature = "vrl")]
 mod splice;
 mod time;
@@ -15,5 +16,6 @@ pub use decode::JsonDecoder;
 pub(crate) use decode::{for_each_member, has_wide_integer, is_wide_integer};
 pub(crate) use encode::EventWriter;
 pub(crate) use repair::with_repairs;
+#[doc(hidden)]
 pub use write::write_value;
 pub(crate) use write::*;

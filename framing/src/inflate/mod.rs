@@ -1,14 +1,19 @@
 //! Undoes the compression of a body, within a limit.
 
+#[cfg(feature = "brotli")]
 mod brotli;
+#[cfg(feature = "lz4")]
 mod lz4;
+#[cfg(feature = "snappy")]
 mod snappy;
 
 use std::io::{self, Read};
 
 use bytes::Bytes;
+#[cfg(feature = "bzip2")]
 use bzip2::bufread::BzDecoder;
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+#[cfg(feature = "xz")]
 use lzma_rust2::{LzmaReader, XzReader};
 
 use crate::Labels;
@@ -17,14 +22,18 @@ use crate::Labels;
 pub const DEFAULT_MAX_INFLATED_BYTES: usize = 64 << 20;
 
 /// A window of 128 MiB, which the highest level of zstd asks for.
+#[cfg(feature = "zstd")]
 const MAX_ZSTD_WINDOW_LOG: u32 = 27;
 
 /// Room for the 64 MiB dictionary of xz's highest preset, and the decoder's own state.
+#[cfg(feature = "xz")]
 const MAX_XZ_MEMORY_KIB: u32 = 65 << 10;
 
 /// The decoders of bzip2 and LZ4 clear megabytes for each stream, however short it is.
+#[cfg(any(feature = "bzip2", feature = "lz4"))]
 const MAX_STREAMS: usize = 1024;
 
+#[cfg(feature = "bzip2")]
 const BZIP2_MAGIC: &[u8] = b"BZh";
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 
@@ -50,7 +59,19 @@ pub enum InflateError {
         /// What is wrong.
         cause: io::Error,
     },
+    /// The compression was left out of this build.
+    #[error("this build cannot decompress {format}; turn on the cargo feature `{feature}`")]
+    Unsupported {
+        /// The compression's name.
+        format: &'static str,
+        /// The cargo feature that has it.
+        feature: &'static str,
+    },
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the format's cargo feature is off")]
+struct MissingFeature;
 
 /// Inflates `body` to at most `limit` bytes, if its `content_encoding` names a compression. Any
 /// other label leaves it as it is. [`Labels`] also reads the other places that may name one.
@@ -103,6 +124,10 @@ impl Format {
             Ok(None) => return Err(InflateError::TooLarge { format, limit }),
             Ok(Some(inflated)) if rest.is_empty() => return Ok(inflated),
             Ok(Some(_)) => io::Error::other("other bytes follow its end"),
+            Err(cause) if cause.get_ref().is_some_and(|it| it.is::<MissingFeature>()) => {
+                let feature = if let Self::Lzma = self { Self::Xz.name() } else { format };
+                return Err(InflateError::Unsupported { format, feature });
+            }
             Err(cause) => cause,
         };
         Err(InflateError::Invalid { format, offset: body.len() - rest.len(), cause })
@@ -113,21 +138,30 @@ impl Format {
             Self::Gzip => read_within(MultiGzDecoder::new(input), limit),
             Self::Zlib => read_within(ZlibDecoder::new(input), limit),
             Self::Deflate => read_within(DeflateDecoder::new(input), limit),
+            #[cfg(feature = "zstd")]
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(input)?;
                 decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
                 read_within(decoder, limit)
             }
+            #[cfg(feature = "snappy")]
             Self::Snappy => snappy::read(input, limit),
+            #[cfg(feature = "lz4")]
             Self::Lz4 => lz4::read(input, limit),
+            #[cfg(feature = "brotli")]
             Self::Brotli => brotli::read(input, limit),
+            #[cfg(feature = "bzip2")]
             Self::Bzip2 => read_streams(input, limit, BZIP2_MAGIC, |input, most, out| {
                 BzDecoder::new(input).take(most).read_to_end(out)
             }),
+            #[cfg(feature = "xz")]
             Self::Xz => read_within(XzReader::new_mem_limit(input, true, MAX_XZ_MEMORY_KIB), limit),
+            #[cfg(feature = "xz")]
             Self::Lzma => {
                 read_within(LzmaReader::new_mem_limit(input, MAX_XZ_MEMORY_KIB, None)?, limit)
             }
+            #[allow(unreachable_patterns, reason = "a build may have every format")]
+            _ => Err(io::Error::other(MissingFeature)),
         }
     }
 
@@ -160,6 +194,7 @@ fn read_within(mut reader: impl Read, limit: usize) -> io::Result<Option<Bytes>>
 
 /// Like [`read_within`], for streams that follow one another and each start with `magic`.
 /// `read_one` appends one stream, or as much of it as it is told.
+#[cfg(any(feature = "bzip2", feature = "lz4"))]
 fn read_streams(
     input: &mut &[u8],
     limit: usize,

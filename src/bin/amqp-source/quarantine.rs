@@ -1,12 +1,12 @@
 use std::path::{Path, PathBuf};
 
 use amqp_source::{
-    Pipeline, QuarantinedMessage, Registry, Replayed, event::Text, sink::escape_controls,
+    Pipeline, QuarantinedMessage, Registry, Replayed,
+    event::{Object, Text, Value},
+    sink::escape_controls,
 };
 use anyhow::ensure;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use serde_json::{Value, json};
 
 use crate::{print, shutdown};
 
@@ -74,26 +74,24 @@ async fn replay(config: &Path) -> anyhow::Result<()> {
 }
 
 fn describe(source: &str, message: QuarantinedMessage, with_body: bool) -> Value {
-    let mut line = json!({
-        "source": source,
-        "quarantined_at": message.quarantined_at,
-        "cause": message.cause,
-        "sink": message.sink,
-        "place": message.place,
-        "offset": message.offset,
-        "bytes": message.body.len(),
-    });
+    let mut line = Object::from_iter([
+        ("source", Value::from(source)),
+        ("quarantined_at", message.quarantined_at.into()),
+        ("cause", message.cause.into()),
+        ("sink", message.sink.map_or(Value::Null, Value::from)),
+        ("place", message.place.into()),
+        ("offset", message.offset.into()),
+        ("bytes", (message.body.len() as u64).into()),
+    ]);
     let mut add_text = |name: &str, bytes: Bytes| {
         let (text, exact) = Text::repair(bytes);
-        line[name] = text.as_str().into();
-        if let Some(exact) = exact {
-            line[format!("{name}_base64")] = BASE64_STANDARD.encode(exact).into();
-        }
+        line.insert(name, text);
+        line.extend(exact.map(|exact| (format!("{name}_base64"), exact)));
     };
     add_text("exchange", message.exchange.0);
     add_text("routing", message.routing_key.0);
     if with_body {
         add_text("body", message.body);
     }
-    line
+    line.into()
 }

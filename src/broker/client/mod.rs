@@ -17,7 +17,7 @@ use lapin::{
 use last_reply::LastReply;
 use relay::Relay;
 
-use super::{Broker, BrokerError, Endpoint, Login, link::amqp091, transport::step};
+use super::{Broker, BrokerError, Credentials, Endpoint, link::amqp091, transport::step};
 use crate::config::{AuthMechanism, BrokerUrl};
 
 /// Dropping it closes the socket and ends lapin's thread, even if channels are still held or the
@@ -43,7 +43,7 @@ impl Client {
         let log_in = async {
             let connected = Relay::connect(
                 greeted,
-                uri(url, endpoint.login()?),
+                uri(url, endpoint.login().await?),
                 properties,
                 last_reply.clone(),
             )
@@ -106,7 +106,7 @@ impl Client {
 }
 
 /// What lapin needs for the handshake. Its `Display` shows the password, so it is never printed.
-fn uri(url: &BrokerUrl, Login { user, password }: Login) -> AMQPUri {
+fn uri(url: &BrokerUrl, Credentials { user, password }: Credentials) -> AMQPUri {
     let mut uri = AMQPUri { vhost: url.virtual_host.clone(), ..AMQPUri::default() };
     uri.authority.userinfo = AMQPUserInfo { username: user, password: password.reveal().into() };
     uri.query.heartbeat = Some(url.heartbeat);

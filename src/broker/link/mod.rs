@@ -299,7 +299,6 @@ pub(crate) async fn group_position(
 }
 
 /// AMQP 1.0 has no topology, but RabbitMQ also speaks 0-9-1 on the same port.
-#[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "only AMQP 1.0 asks"))]
 pub(super) async fn has_topology(endpoint: &Endpoint) -> Result<bool, BrokerError> {
     match endpoint.protocol {
         #[cfg(feature = "amqp10")]

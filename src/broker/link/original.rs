@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Delivery, Envelope, amqp091};
+#[cfg(feature = "amqp10")]
 use crate::message::Body;
 
 /// A message as its producer sent it, with what the broker said of it.

@@ -105,6 +105,7 @@ impl Publisher {
             url: url.clone(),
             all_urls: [url.clone()].into(),
             password_file: None,
+            supplier: None,
             tls: TlsClient::for_urls(std::slice::from_ref(url), tls, Path::new(""))?,
             protocol: Protocol::Amqp091,
             connection_name: "amqp-source publish".into(),

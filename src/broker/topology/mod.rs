@@ -140,7 +140,7 @@ impl Topology {
         for (ours, qpids) in
             [("x-max-length", "qpid.max_count"), ("x-max-length-bytes", "qpid.max_size")]
         {
-            if let Some(limit) = arguments.shift_remove(ours) {
+            if let Some(limit) = arguments.remove(ours) {
                 arguments.insert(qpids.into(), limit);
                 arguments.insert("qpid.policy_type".into(), "ring".into());
             }

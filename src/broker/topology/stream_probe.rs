@@ -6,7 +6,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout};
 
@@ -17,6 +16,7 @@ use crate::{
         link::{self, Delivery, Envelope, Link, LinkOptions, Opened, Subscribed},
         transport::step,
     },
+    checkpoint::SeenMessage,
     config::{Protocol, StreamOffset},
 };
 
@@ -29,15 +29,6 @@ const MAX_LOOKS_AT_END: usize = 256;
 
 /// A digest covers the length of a body and this much of it.
 const MAX_DIGESTED_BYTES: usize = 16 << 10;
-
-/// A message that a stream was seen to hold. A stream with another at that offset is another stream.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SeenMessage {
-    /// The message's offset.
-    pub offset: u64,
-    /// The encoding that the message came in, a colon, and a hash of its body, id and timestamp.
-    pub digest: String,
-}
 
 /// Looks at one stream through one endpoint.
 #[derive(Clone)]

@@ -44,7 +44,7 @@ impl Job {
     /// A job with no backlog.
     pub(super) fn new(unpacker: Unpacker, wiring: Arc<Wiring>, clock: Duration) -> Self {
         Self {
-            batch: Unpacked { keeps_frames: wiring.router.reads_frames(), ..Unpacked::default() },
+            batch: Unpacked::default(),
             unpacker,
             wiring,
             backlog: VecDeque::new(),
@@ -107,7 +107,7 @@ impl Job {
         if !router.has_transforms() {
             return Ok(());
         }
-        let (Unpacked { events, messages, .. }, limit) = (&mut self.batch, self.max_message_bytes);
+        let (Unpacked { events, messages }, limit) = (&mut self.batch, self.max_message_bytes);
         let start = events.len() - messages[first..].iter().map(|it| it.events).sum::<usize>();
         let (mut rest, emits) = (&events[start..], source.policy.emits_undecodable());
         let outcome = messages[first..].iter_mut().try_for_each(|message| {

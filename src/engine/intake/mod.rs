@@ -236,7 +236,7 @@ impl Intake {
         dispatcher: &mut Dispatcher,
         now: Instant,
     ) {
-        let Unpacked { mut events, messages, .. } = batch;
+        let Unpacked { mut events, messages } = batch;
         let mut tags = Vec::with_capacity(events.len());
         for message in &messages {
             tags.extend(iter::repeat_n(message.tag, message.events));

@@ -5,7 +5,9 @@ use tokio::{sync::watch, task::JoinHandle, time::sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::{Checkpoint, Claim, FileStore, Position, PositionStore, SeenMessage, StreamKey};
+use super::{
+    Checkpoint, Claim, FileStore, Marker, Position, PositionStore, SeenMessage, StreamKey,
+};
 use crate::{BoxError, Error, broker::Subscription, config::StreamOffset, engine::SourceParts};
 
 /// After a crash, what was confirmed in about this time is read again.
@@ -30,6 +32,8 @@ pub(crate) struct Recorder {
 pub(super) struct Progress {
     position: Option<Position>,
     pub last_seen: Option<SeenMessage>,
+    /// If the stream was made anew, the lanes whose sinks have taken note of that.
+    pub lanes_told: Option<Vec<usize>>,
 }
 
 impl Progress {
@@ -42,7 +46,11 @@ impl Progress {
 
     /// Nothing has been read of a new stream.
     pub(super) fn start() -> Self {
-        Self { position: Some(Position::NextOffset(0)), last_seen: None }
+        Self {
+            position: Some(Position::NextOffset(0)),
+            last_seen: None,
+            lanes_told: Some(Vec::new()),
+        }
     }
 }
 
@@ -74,7 +82,7 @@ impl Recorder {
         let Some(store) = self.store.as_ref().filter(|_| self.saver.is_none()) else { return };
         let (progress, error) = match store.load_checkpoint(&self.key).await {
             Ok(Some(Checkpoint { position, last_seen })) => {
-                (Progress { position: Some(position), last_seen }, None)
+                (Progress { position: Some(position), last_seen, lanes_told: None }, None)
             }
             other => (Progress::default(), other.err()),
         };
@@ -182,6 +190,11 @@ impl Recorder {
         self.progress.clone()
     }
 
+    /// What works out the positions of this lane's batches, if a position is stored at all.
+    pub(in crate::engine) fn marker(&self, lane: usize) -> Option<Marker> {
+        self.is_stored().then(|| Marker::new(self.key.clone(), self.progress(), lane))
+    }
+
     pub(super) fn is_stored(&self) -> bool {
         self.store.is_some()
     }
@@ -217,7 +230,7 @@ async fn keep_saving(
     loop {
         done.run_until_cancelled(progress.changed()).await;
         let is_last = done.is_cancelled();
-        let Progress { position, last_seen } = progress.borrow_and_update().clone();
+        let Progress { position, last_seen, .. } = progress.borrow_and_update().clone();
         let saved = match position {
             Some(position) => store.save_checkpoint(&key, Checkpoint { position, last_seen }).await,
             None => Ok(()),

@@ -13,6 +13,7 @@ use crate::{
     engine::{
         Wiring,
         ledger::{Fate, Ledger},
+        memory,
     },
 };
 
@@ -40,6 +41,13 @@ impl Copier {
         if self.wiring.is_replay {
             // They are in the quarantine already, and a rejection leaves them there.
             return tags.into_iter().for_each(|tag| ledger.quarantined(tag, Fate::Reject, now));
+        }
+        if let Some(queue) = &self.wiring.source.memory_queue {
+            for (delivery, blame) in deliveries {
+                queue.settle(delivery.tag, memory::Fate::Quarantined(blame.cause.clone()));
+                ledger.quarantined(delivery.tag, Fate::Accept, now);
+            }
+            return;
         }
         let records = deliveries.iter().map(|(delivery, blame)| Record {
             original: Original::of(delivery),

@@ -59,10 +59,6 @@ impl Router {
         !self.steps.is_empty()
     }
 
-    pub(crate) fn reads_frames(&self) -> bool {
-        self.steps.iter().any(|step| step.transform.reads_frames())
-    }
-
     /// Adds to `out` what the transforms make of a message's `events`, and adds the memory of that
     /// to the message's. All the transforms share `limit`, or else the limit of any message.
     pub(crate) fn transform(

@@ -13,12 +13,31 @@ use super::{
 /// has it, then as producers that use apache-avro have it.
 pub(in crate::avro) type Fingerprints = [[u8; 8]; 2];
 
+/// The attributes of the Parsing Canonical Form in their order, and then those that apache-avro keeps.
+const ATTRIBUTES: [&str; 9] =
+    ["name", "type", "fields", "symbols", "items", "values", "size", "precision", "scale"];
+
 pub(super) fn of(parsed: &ParsedSchema) -> Result<Fingerprints, SchemaError> {
     let mut rust: Json = serde_json::from_str(&parsed.schema.canonical_form())?;
     visit(&mut rust, &|form| undo_stand_in(form, &parsed.stand_ins));
     let mut specified = rust.clone();
     visit(&mut specified, &remove_logical_type);
-    Ok([specified, rust].map(|form| Rabin::digest(form.to_string()).into()))
+    Ok([specified, rust].map(|form| Rabin::digest(canonical_text(&form)).into()))
+}
+
+/// serde_json keeps or sorts an object's keys, as the host's features have it, so they are ordered here.
+fn canonical_text(form: &Json) -> String {
+    match form {
+        Json::Array(parts) => {
+            format!("[{}]", Vec::from_iter(parts.iter().map(canonical_text)).join(","))
+        }
+        Json::Object(attributes) => {
+            let member =
+                |key: &&str| Some(format!("\"{key}\":{}", canonical_text(attributes.get(*key)?)));
+            format!("{{{}}}", Vec::from_iter(ATTRIBUTES.iter().filter_map(member)).join(","))
+        }
+        scalar => scalar.to_string(),
+    }
 }
 
 /// Changes each part of `form`, the inner ones first.

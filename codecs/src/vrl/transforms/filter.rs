@@ -104,8 +104,4 @@ impl Transform for Filter {
         // The exact frame may also hold events that were dropped.
         if is_kept { output.push_event(event.without_raw()) } else { Ok(()) }
     }
-
-    fn reads_frames(&self) -> bool {
-        matches!(&self.0, Test::Program(program) if program.metadata.reads_frame())
-    }
 }

@@ -58,7 +58,8 @@ impl<'a> Input<'a> {
         let Self { program, event, .. } = self;
         let mut convert = ToVrl::default();
         let value = convert.object(&self.fields).map_err(too_large)?;
-        let frame = program.metadata.reads_frame().then(|| event.frame()).flatten();
+        let frame =
+            program.metadata.reads_frame().then(|| event.frame_for_program().cloned()).flatten();
         let input_bytes = event.footprint()
             + event.metadata().footprint()
             + frame.as_ref().map_or(0, |frame| frame.len());

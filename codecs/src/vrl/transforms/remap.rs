@@ -81,10 +81,6 @@ impl Transform for Remap {
         }
         Ok(())
     }
-
-    fn reads_frames(&self) -> bool {
-        self.program.metadata.reads_frame()
-    }
 }
 
 impl Input<'_> {

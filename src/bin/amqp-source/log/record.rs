@@ -2,9 +2,13 @@
 
 use std::fmt;
 
-use amqp_source::{event::Timestamp, sink::escape_controls};
+use amqp_source::{
+    event::{self, Object, Timestamp},
+    sink::escape_controls,
+};
 use crossterm::style::Stylize;
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::Value;
 use tracing::{
     Level,
     field::{Field, Visit},
@@ -42,9 +46,13 @@ impl Record {
         let (time, message) = (format!("{:.3}", self.time), without_logins(&self.message));
         if style == Style::Json {
             let level = self.level.as_str().to_lowercase();
-            let mut line = json!({"timestamp": time, "level": level, "message": message});
-            self.fields.0.iter().for_each(|(name, value)| line[name] = value.clone());
-            return escape_controls(&line.to_string(), &[]) + "\n";
+            // Our own object keeps its fields in order, and serde_json's would sort them.
+            let mut line =
+                Object::from_iter([("timestamp", time), ("level", level), ("message", message)]);
+            for (name, value) in &self.fields.0 {
+                line.insert(*name, event::Value::deserialize(value).unwrap_or_default());
+            }
+            return escape_controls(&event::Value::from(line).to_string(), &[]) + "\n";
         }
         let text = escape_controls(&format!("{message}{}", self.fields), &[]);
         let level = format!("{:>5}", self.level);

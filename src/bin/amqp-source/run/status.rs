@@ -100,7 +100,8 @@ impl Status {
             "/readyz" => readiness(&self.monitor.status()),
             "/status" => {
                 media_type = "application/json";
-                let json = format!("{:#}\n", serde_json::json!(self.monitor.status()));
+                let json = serde_json::to_string_pretty(&self.monitor.status());
+                let json = json.expect("a status has only plain fields") + "\n";
                 (StatusCode::OK, escape_controls(&json, &['\n']))
             }
             _ => (StatusCode::NOT_FOUND, "try /status, /metrics, /healthz or /readyz\n".into()),

@@ -21,7 +21,7 @@ use crate::{
     BrokerError,
     broker::link::pipe::Pipe,
     broker::transport::{self, step},
-    broker::{Broker, Endpoint, Login, PasswordWatch},
+    broker::{Broker, Credentials, Endpoint, PasswordWatch},
     broker::{arguments::field_table, transport::Socket},
     config::{AuthMechanism, BrokerUrl},
 };
@@ -67,7 +67,7 @@ impl Connection {
     pub(super) async fn open(endpoint: &Endpoint, prefetch: u16) -> Result<Self, BrokerError> {
         let Endpoint { url, connection_name, .. } = endpoint;
         let (mut connection, _) = Self::connect(endpoint, prefetch).await?;
-        let login = endpoint.login()?;
+        let login = endpoint.login().await?;
         step(url.timeout, "logging in", connection.log_in(url, &login, connection_name)).await?;
         connection.password = PasswordWatch::new(endpoint, connection.broker, login.password);
         Ok(connection)
@@ -234,7 +234,7 @@ impl Connection {
     async fn log_in(
         &mut self,
         url: &BrokerUrl,
-        login: &Login,
+        login: &Credentials,
         name: &str,
     ) -> Result<(), BrokerError> {
         use connection::AMQPMethod::{Open, StartOk, Tune, TuneOk};
@@ -275,7 +275,7 @@ fn client_properties(name: &str) -> FieldTable {
     field_table(&properties.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }
 
-fn sasl_response(mechanism: AuthMechanism, login: &Login) -> Vec<u8> {
+fn sasl_response(mechanism: AuthMechanism, login: &Credentials) -> Vec<u8> {
     let (user, password) = (login.user.as_str(), login.password.reveal());
     match mechanism {
         AuthMechanism::Plain => format!("\0{user}\0{password}").into(),

@@ -19,7 +19,7 @@ pub(super) use queue_kind::Finding;
 
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::{Cause, Endpoint, Subscription, admin},
+    broker::{Endpoint, Subscription, admin},
 };
 
 /// The consume argument that says where to start on a stream, and the header that gives the offset.
@@ -68,7 +68,8 @@ pub(super) async fn prepare_queue(
 #[cfg(feature = "amqp10")]
 pub(super) async fn virtual_host_refusal(endpoint: &Endpoint) -> Option<BrokerError> {
     let error = briefly(endpoint, async |_| Ok(())).await.err()?;
-    (error.cause() == Some(Cause::NotAllowed)).then(|| error.during("over AMQP 0-9-1"))
+    (error.cause() == Some(crate::broker::Cause::NotAllowed))
+        .then(|| error.during("over AMQP 0-9-1"))
 }
 
 pub(super) fn no_stream(subscription: &Subscription) -> BrokerError {

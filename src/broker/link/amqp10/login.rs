@@ -20,7 +20,7 @@ use crate::{
     BrokerError, BrokerErrorKind,
     broker::link::{amqp091, pipe::Heartbeat},
     broker::transport::{self, step},
-    broker::{Broker, Cause, Endpoint, Login},
+    broker::{Broker, Cause, Credentials, Endpoint},
     config::AuthMechanism,
 };
 
@@ -110,12 +110,15 @@ async fn authenticate(
     };
     let is_offered = |mechanism: AuthMechanism| offered.iter().any(|name| name == mechanism.name());
     let mechanism = url.auth_mechanism.unwrap_or(match url.user {
-        None if endpoint.password_file.is_none() && is_offered(AuthMechanism::Anonymous) => {
+        None if endpoint.password_file.is_none()
+            && endpoint.supplier.is_none()
+            && is_offered(AuthMechanism::Anonymous) =>
+        {
             AuthMechanism::Anonymous
         }
         _ => AuthMechanism::Plain,
     });
-    let (name, Login { user, password }) = (mechanism.name(), endpoint.login()?);
+    let (name, Credentials { user, password }) = (mechanism.name(), endpoint.login().await?);
     if !is_offered(mechanism) {
         let offered = offered.join(" ");
         return Err(BrokerError::refused(format_args!(

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     BrokerError, BrokerErrorKind,
     broker::{
-        Broker, Endpoint, Login,
+        Broker, Credentials, Endpoint,
         link::pipe::{Heartbeat, Pipe},
         transport::{self, step},
     },
@@ -111,7 +111,7 @@ impl Connection {
     async fn log_in(&mut self, endpoint: &Endpoint) -> Result<(), BrokerError> {
         let url = &endpoint.url;
         self.greet(&endpoint.connection_name).await?;
-        self.authenticate(url, endpoint.login()?).await?;
+        self.authenticate(url, endpoint.login().await?).await?;
         let frame_max = self.await_frame(|frame| frame.is(Command::Tune)).await?.u32()?;
         self.send(&Frame::notice(Command::Tune).u32(frame_max).u32(url.heartbeat.into()));
         if url.heartbeat > 0 {
@@ -155,7 +155,7 @@ impl Connection {
     async fn authenticate(
         &mut self,
         url: &BrokerUrl,
-        Login { user, password }: Login,
+        Credentials { user, password }: Credentials,
     ) -> Result<(), BrokerError> {
         let offered = self.exchange(Frame::request(Command::SaslHandshake)).await?.strings()?;
         let mechanism = url.auth_mechanism.unwrap_or(AuthMechanism::Plain);

@@ -1,0 +1,73 @@
+//! Works out the stream position that each of one sink's batches completes.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::AtomicU64},
+};
+
+use tokio::sync::watch;
+
+use super::{Checkpoint, Position, StreamKey, recorder::Progress};
+use crate::{
+    engine::ledger::Ledger,
+    sink::{Parcel, StreamPlace, Verdict},
+};
+
+#[derive(Debug)]
+pub(in crate::engine) struct Marker {
+    key: Arc<StreamKey>,
+    progress: watch::Sender<Progress>,
+    lane: usize,
+    /// For each delivery, how many of its events the sink has not answered for.
+    offered: HashMap<u64, usize>,
+    /// How many of the sink's answers so far were not a confirmation.
+    unconfirmed: u64,
+}
+
+impl Marker {
+    pub(super) fn new(key: StreamKey, progress: watch::Sender<Progress>, lane: usize) -> Self {
+        Self { key: key.into(), progress, lane, offered: HashMap::new(), unconfirmed: 0 }
+    }
+
+    /// Whether the stream was made anew, and the sink has confirmed nothing from it yet.
+    pub(in crate::engine) fn is_new_stream(&self) -> bool {
+        self.progress.borrow().lanes_told.as_ref().is_some_and(|told| !told.contains(&self.lane))
+    }
+
+    /// The sink is about to get `parcel`. Its receipts count their answers in `unconfirmed`.
+    pub(in crate::engine) fn offer(
+        &mut self,
+        parcel: &Parcel,
+        ledger: &Ledger,
+        unconfirmed: &Arc<AtomicU64>,
+    ) -> Option<StreamPlace> {
+        for (tag, events) in parcel.deliveries() {
+            *self.offered.entry(tag).or_default() += events;
+        }
+        let offset = ledger.resume_offset_after(|tag| self.offered.get(&tag).map_or(0, |n| *n))?;
+        let last_seen = self.progress.borrow().last_seen.clone();
+        Some(StreamPlace {
+            key: self.key.clone(),
+            checkpoint: Checkpoint { position: Position::NextOffset(offset), last_seen },
+            is_new_stream: self.is_new_stream(),
+            unconfirmed: (unconfirmed.clone(), self.unconfirmed),
+        })
+    }
+
+    pub(in crate::engine) fn handle_answer(&mut self, parcel: &Parcel, verdict: &Verdict) {
+        for (tag, events) in parcel.deliveries() {
+            if let Some(left @ 1..) = self.offered.remove(&tag).map(|offered| offered - events) {
+                self.offered.insert(tag, left);
+            }
+        }
+        if !matches!(verdict, Verdict::Stored) {
+            self.unconfirmed += 1;
+        } else if self.is_new_stream() {
+            self.progress.send_if_modified(|progress| {
+                progress.lanes_told.get_or_insert_default().push(self.lane);
+                // This is no part of what is saved.
+                false
+            });
+        }
+    }
+}
