@@ -2,7 +2,8 @@ use std::time::Duration;
 
 const FIRST: Duration = Duration::from_millis(100);
 
-/// Waits that double up to a cap. Each is jittered, so that many processes do not return as one.
+/// Exponential backoff up to a cap. Each wait is jittered, so that processes do not all retry at
+/// once.
 #[derive(Clone, Debug)]
 pub(crate) struct Backoff {
     next: Duration,

@@ -25,7 +25,7 @@ pub enum Position {
     WaitingSince(Timestamp),
 }
 
-/// A position, with what it takes to tell whether a stream is still the one that it is for.
+/// A position, with what is needed to recognise the stream that it belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// Where to resume.
@@ -42,7 +42,8 @@ impl From<Position> for Checkpoint {
     }
 }
 
-/// A message that a stream was seen to hold. A stream with another at that offset is another stream.
+/// A message that was seen in a stream. If that offset later holds a different message, the stream
+/// has been replaced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SeenMessage {
     /// The message's offset.

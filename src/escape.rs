@@ -1,6 +1,6 @@
 use std::fmt::Write;
 
-/// Writes the characters that would act on a terminal as `\uXXXX`, but for those to `keep`.
+/// Writes the characters that would act on a terminal as `\uXXXX`, except those in `keep`.
 pub fn escape_controls(text: &str, keep: &[char]) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {

@@ -172,7 +172,7 @@ impl Source {
     /// - A routing key, header name or text property that is not UTF-8 ends the host's whole
     ///   connection, each time that the message is delivered.
     /// - lapin reads ahead without bound. So `max_in_flight_bytes` does not cover the messages
-    ///   that wait inside it, and the window does not shrink for large ones. Set `prefetch_count`.
+    ///   that wait inside it, and the prefetch is not cut for large ones. Set `prefetch_count`.
     /// - Headers are sorted by name, and a repeated name keeps only its last value.
     /// - While the broker blocks the connection, no acknowledgement is sent. Publish on another.
     /// - Each message is copied and acknowledged singly, which costs more CPU.

@@ -42,7 +42,7 @@ pub enum FrameError {
         /// Why the wait ended.
         cause: &'static str,
     },
-    /// The frame is compressed, and could not be inflated.
+    /// The frame is compressed, and could not be decompressed.
     #[error(transparent)]
     Inflate(#[from] InflateError),
     /// The body has more than [`MAX_FRAMES`](crate::MAX_FRAMES) frames.

@@ -23,8 +23,8 @@ pub trait Framer: Send + 'static {
         false
     }
 
-    /// The most messages that this framer holds at once. The source adds it to the prefetch
-    /// window, so that the message which completes a frame can always arrive.
+    /// The most messages that this framer holds at once. The source adds it to the
+    /// prefetch, so that the message which completes a frame can always arrive.
     fn hold_budget(&self) -> u16 {
         0
     }
@@ -80,7 +80,7 @@ impl Default for Frames {
 }
 
 impl Frames {
-    /// For the caller of a framer: an empty collection, with this limit on inflating a frame.
+    /// For the caller of a framer: an empty collection, with this limit on decompression.
     pub fn new(max_inflated_bytes: usize) -> Self {
         Self {
             frames: Vec::new(),
@@ -121,7 +121,7 @@ impl Frames {
         self.now
     }
 
-    /// The most bytes that a framer may inflate a frame to.
+    /// The most bytes that a framer may decompress a frame to.
     pub fn max_inflated_bytes(&self) -> usize {
         self.max_inflated_bytes
     }

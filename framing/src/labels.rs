@@ -54,7 +54,7 @@ impl<'a> Labels<'a> {
             && self.compression.is_empty()
     }
 
-    /// Inflates `body` to at most `limit` bytes. Producers may name one compression in several
+    /// Decompresses `body` to at most `limit` bytes. Producers may name one compression in several
     /// labels, so only the first label that names any counts.
     pub fn inflate(&self, mut body: Bytes, limit: usize) -> Result<Bytes, InflateError> {
         let mut formats = [None; MAX_ENCODINGS];

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::config::{Binding, ExchangeConfig, ExchangeType, QueueConfig};
 
-/// It never consumes, so it cannot make an auto-delete queue go.
+/// A connection for managing the topology. It never consumes, so closing it cannot delete an
+/// auto-delete queue.
 pub(crate) struct Admin {
     client: Client,
     channel: Channel,
@@ -35,7 +36,7 @@ pub(crate) async fn briefly<T>(
 ) -> Result<T, BrokerError> {
     let mut admin = Admin::open(endpoint).await?;
     let result = work(&mut admin).await;
-    // A broker that did not answer the request would not answer this either.
+    // After a timeout the close is skipped, since the broker would not answer that either.
     if !result.as_ref().is_err_and(|error| error.kind() == BrokerErrorKind::Unavailable) {
         admin.close().await;
     }
@@ -120,7 +121,8 @@ impl Admin {
         Ok(())
     }
 
-    /// Returns whether the exchange exists. It is then used as it is, which may surprise the user.
+    /// Returns whether the exchange exists. An existing one is used as it is, with a warning if its
+    /// type differs.
     async fn adopt_exchange(&mut self, wanted: &ExchangeConfig) -> Result<bool, BrokerError> {
         let (name, kind) = (&wanted.name, wanted.kind.name());
         if is_missing(self.find_exchange(name).await)? {
@@ -162,7 +164,8 @@ impl Admin {
         Err(BrokerError::refused(bound.misfit()))
     }
 
-    /// The only way to ask is to declare what exists. The broker compares the type before the rest.
+    /// Whether the exchange has this type. AMQP has no such request, so this declares the exchange
+    /// again. The broker compares the type before the other settings.
     async fn has_type(&mut self, name: &str, kind: ExchangeType) -> Result<bool, BrokerError> {
         match self.declare_exchange(&ExchangeConfig::durable(name, kind)).await {
             Err(error) if error.kind() == BrokerErrorKind::Conflict => {

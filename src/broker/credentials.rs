@@ -34,7 +34,7 @@ impl CredentialSupplier {
         Self(Arc::new(move || supply().boxed()))
     }
 
-    /// A secret store that is down is an outage, like a broker that is.
+    /// Calls the host's function. A failure is treated as an outage, so the source tries again.
     pub(super) async fn get(&self) -> Result<Credentials, BrokerError> {
         self.0().await.map_err(BrokerError::unavailable)
     }

@@ -1,5 +1,6 @@
-//! What differs between brokers, chosen from what a broker says of itself. `docs/brokers.md` says
-//! which of it was seen on a running broker, and which was only read.
+//! The differences between brokers, selected by how a broker identifies itself. `docs/brokers.md`
+//! says which of them were seen on a running broker, and which come from its source or
+//! documentation.
 #![cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "much of it is for AMQP 1.0"))]
 
 use crate::config::{
@@ -18,12 +19,14 @@ pub(crate) struct Broker {
 #[derive(Debug)]
 pub(crate) struct Dialect {
     pub name: &'static str,
-    /// Text in its product name, the name of one of its properties, or a SASL mechanism of its own.
+    /// What identifies the broker: a part of its product name, the name of one of its properties,
+    /// or a SASL mechanism that only it has.
     sign: &'static str,
-    /// By default it drops or dead-letters a message after this many deliveries. Where it has no
-    /// such limit, this still ends a loop of restarts.
+    /// By default the broker drops or dead-letters a message after this many deliveries. For a
+    /// broker with no such limit, the value still serves to end a restart loop.
     pub delivery_limit: u64,
-    /// Whether any queue takes `x-stream-offset`, and only a stream refuses a bad value for it.
+    /// Whether every queue accepts `x-stream-offset`, so that a stream shows only by refusing a bad
+    /// value.
     pub only_streams_check_offsets: bool,
     /// Where its streams are read from with no position and no `stream` section.
     pub default_start: StreamOffset,
@@ -50,11 +53,11 @@ pub(crate) struct Dialect {
 pub(crate) enum Topics {
     /// It asks with the capability `topic`, as in the JMS mapping.
     ByCapability,
-    /// The same, but a link with no capability may get a topic, and is not told.
+    /// As above, but a link with no capability may be attached to a topic without being told.
     ByDefault,
     /// The address starts with `topic://`.
     ByPrefix,
-    /// A link cannot make a durable subscription. The text says what to do in its place.
+    /// A link cannot make a durable subscription. The text tells the user what to do instead.
     NoSubscriptions(&'static str),
 }
 
@@ -70,7 +73,7 @@ pub(crate) enum Rejection {
     UndeliverableHere,
 }
 
-/// What the specifications give, with the lowest delivery limit of any known broker.
+/// The behaviour in the specifications, with the lowest delivery limit of any known broker.
 const UNKNOWN: Dialect = Dialect {
     name: "this broker",
     sign: "",
@@ -134,7 +137,7 @@ const KNOWN: &[Dialect] = &[
         rejection: Rejection::UndeliverableHere,
         ..UNKNOWN
     },
-    // A router confirms whatever a link asks for, and does none of it.
+    // This router confirms whatever a link asks for, but applies none of it.
     Dialect {
         name: "Qpid Dispatch",
         sign: "qpid-dispatch-router",

@@ -30,7 +30,8 @@ impl Endpoint {
         }
         let (user, password) = self.url.login();
         let password = match &self.password_file {
-            // The file was there at the start, so it is probably being replaced.
+            // The file was readable at the start, so a failure now probably means that it is being
+            // replaced.
             Some(file) => file.read().map_err(BrokerError::unavailable)?,
             None => password.into(),
         };

@@ -1,4 +1,4 @@
-//! A broker's errors. This is the only place that reads a broker's own words.
+//! A broker's errors. This is the only module that interprets the text of a broker's replies.
 
 use std::{fmt, io};
 
@@ -6,11 +6,11 @@ use lapin::ErrorKind;
 
 use crate::tls;
 
-/// How RabbitMQ and LavinMQ, and then Qpid Broker-J, turn a consumer away in favour of another.
-/// The reply code is that of a missing permission.
+/// The texts with which RabbitMQ and LavinMQ (first) and Qpid Broker-J (second) refuse a consumer
+/// because another one is exclusive. The reply code alone would mean a missing permission.
 const IN_EXCLUSIVE_USE: [&str; 2] = ["in exclusive use", "as it already has a"];
 
-/// How RabbitMQ, LavinMQ and Qpid Broker-J name a queue that they lack.
+/// The texts with which RabbitMQ, LavinMQ and Qpid Broker-J report a missing queue.
 const NO_QUEUE: [&str; 3] = ["no queue '", "Queue '", "Queue: '"];
 
 /// A failure in talking to a broker.
@@ -48,7 +48,7 @@ pub enum BrokerErrorKind {
     Refused,
     /// A request conflicts with what exists, such as a queue of another type.
     Conflict,
-    /// Another client has the queue or subscription to itself, for now.
+    /// Another client has exclusive use of the queue or subscription, for now.
     InUse,
 }
 
@@ -63,7 +63,8 @@ pub(crate) enum Cause {
     NotAllowed,
     /// RabbitMQ refused a consumer's argument, and said that the queue is a classic one.
     ClassicQueue,
-    /// RabbitMQ refused a stream's consumer argument, for a queue of another type than classic.
+    /// RabbitMQ refused a stream's consumer argument, on a queue that is neither a stream nor
+    /// classic.
     NoStream,
     /// The stream exists, but this node has no running replica of it.
     NoReplica,
@@ -156,7 +157,8 @@ impl BrokerError {
             Conflict if reason.contains("invalid arg 'x-stream-offset'") => Some(Cause::NoStream),
             _ => None,
         };
-        // A node that is starting says so with the code of a conflict.
+        // A node that is still starting uses the reply code for a conflict, but the fault is
+        // temporary.
         let kind = if cause == Some(Cause::NoReplica) { Unavailable } else { kind };
         Self { cause, ..Self::new(kind, format_args!("the broker says: {reason} ({code})")) }
     }
@@ -214,7 +216,7 @@ impl BrokerError {
         Self::new(BrokerErrorKind::Refused, message)
     }
 
-    /// Says what was being done.
+    /// Adds the action that failed to the error's text.
     pub(crate) fn during(self, action: impl fmt::Display) -> Self {
         Self { message: format!("{action}: {}", self.message), ..self }
     }
@@ -238,7 +240,7 @@ impl BrokerError {
         self.kind
     }
 
-    /// Whether it takes a change of settings to mend this.
+    /// Whether only a change of settings can fix this.
     pub fn is_permanent(&self) -> bool {
         matches!(self.kind, BrokerErrorKind::Refused | BrokerErrorKind::Conflict)
     }

@@ -1,4 +1,4 @@
-//! What connects: endpoints, the topology at the broker, and the links that consume.
+//! Everything that talks to a broker: endpoints, the topology, and the links that consume.
 
 pub(crate) mod admin;
 pub(crate) mod arguments;

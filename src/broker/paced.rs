@@ -1,8 +1,9 @@
-//! A socket that lets deliveries gather under load.
+//! A socket that lets deliveries accumulate under load.
 //!
-//! A broker writes a few small messages at a time, and waking for each write costs more than
-//! decoding them. So when small reads come close together, the socket rests for a millisecond.
-//! It leaves the reactor meanwhile, which would otherwise still wake for every packet.
+//! A broker writes a few small messages at a time, and waking up for each write costs more than
+//! decoding them. So when small reads come close together, the socket rests for a millisecond. It
+//! is deregistered from the reactor meanwhile, which would otherwise still wake up for every
+//! packet.
 
 use std::{
     io::{self, Write},
@@ -20,10 +21,10 @@ use tokio::{
 
 const REST: Duration = Duration::from_millis(1);
 
-/// Reads that are further apart than this are no load, and are never delayed.
+/// Reads that are further apart than this mean a light load, and are never delayed.
 const CLOSE_TOGETHER: Duration = Duration::from_millis(3);
 
-/// This much at once already pays for its wake-up, and resting might fill the socket's buffer.
+/// A burst this large is worth its wake-up, and resting after it might fill the socket's buffer.
 const LARGE_BURST: usize = 128 << 10;
 
 pub(super) struct Paced {
@@ -36,7 +37,7 @@ pub(super) struct Paced {
 enum State {
     Watched(TcpStream),
     Resting(net::TcpStream),
-    /// Moving between the two failed.
+    /// Registering or deregistering the socket failed.
     Broken,
 }
 
@@ -61,7 +62,7 @@ impl Paced {
         }
     }
 
-    /// The socket has been read dry.
+    /// Called when the socket has no more bytes to read.
     fn end_burst(&mut self) -> io::Result<()> {
         let now = Instant::now();
         let is_under_load =

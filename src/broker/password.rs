@@ -60,8 +60,8 @@ impl PasswordWatch {
         Some(Self { file, last_read: in_use.clone(), in_use })
     }
 
-    /// Reads the file, and returns a new password once. It must be the same in two calls, since
-    /// the broker would close the connection over a token that was only half written.
+    /// Reads the file, and returns a changed password once. Two calls in a row must read the same
+    /// text, since the broker would close the connection if it got a half-written token.
     pub(crate) fn poll(&mut self) -> Option<&Secret> {
         let password = self.file.read().ok()?;
         let before = mem::replace(&mut self.last_read, password.clone());

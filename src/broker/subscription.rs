@@ -28,13 +28,14 @@ pub(crate) struct Subscription {
     pub is_probe: bool,
     /// The super stream that the queue is a partition of.
     pub super_stream: Option<String>,
-    /// Where queues are declared and the quarantine is kept. Beside the stream protocol there may be none.
+    /// The AMQP endpoints for declarations and the quarantine. With the stream protocol there may
+    /// be none.
     pub amqp_endpoints: Vec<Endpoint>,
-    /// The most that a compressed batch of messages may inflate to.
+    /// The most bytes that a compressed batch of messages may decompress to.
     pub max_inflated_bytes: usize,
     /// The link puts this in each message's metadata.
     pub layout: Arc<Layout>,
-    /// Where messages wait that a paused source has no memory for.
+    /// The folder for the spool, where messages wait while a paused source has no memory for them.
     pub data_dir: DataDir,
     /// The host's own channel, to consume on in place of a connection to an endpoint.
     pub host_channel: Option<Arc<HostChannel>>,

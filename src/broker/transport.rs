@@ -11,7 +11,7 @@ use tokio::{
 use super::{Endpoint, paced::Paced};
 use crate::{BrokerError, config::BrokerUrl};
 
-/// With a smaller window, the broker would run out of credit while the socket rests.
+/// With a smaller prefetch, the broker would run out of credit while the socket rests.
 const MIN_PACED_PREFETCH: u16 = 500;
 
 /// Finds a dead peer even with heartbeats off, and keeps the connection in a NAT's table.
@@ -21,7 +21,7 @@ pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
-/// `prefetch` is the window that the connection will have, or 0 if it will not consume.
+/// `prefetch` is the one that the connection will have, or 0 if it will not consume.
 pub(super) async fn connect(
     Endpoint { url, tls, .. }: &Endpoint,
     prefetch: u16,

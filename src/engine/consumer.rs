@@ -29,7 +29,7 @@ use crate::{
 
 pub(super) const MAX_RECONNECT_BACKOFF: Duration = Duration::from_secs(5);
 
-/// How long a stop waits for the lag's connection to close in order.
+/// How long a stop waits for the connection that measures the lag to close cleanly.
 const LAG_CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What a consumer left behind when it stopped.
@@ -53,7 +53,7 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
-    /// Consumer `index` starts at that URL of the list, which spreads consumers over a cluster.
+    /// The consumer tries the URL at `index` first, so that consumers spread over a cluster.
     pub(super) fn new(wiring: Arc<Wiring>, subscription: Subscription, index: usize) -> Self {
         Self {
             window: Window::new(
@@ -119,9 +119,10 @@ impl Consumer {
         }
     }
 
-    /// Tries each URL in turn, for ever. A refusal ends the run only before the first success,
-    /// when it means a wrong setting; later it may be a broker that is being restored.
-    /// Returns `None` for a range with no message in it.
+    /// Tries each URL in turn, for ever. Returns `None` for a range with no message in it.
+    ///
+    /// A refusal before the first successful connection means a wrong setting, and ends the run. A
+    /// later one is retried, since the broker may be in the middle of being restored.
     async fn connect(&mut self, hold_budget: u16) -> Result<Option<Opened>, Error> {
         let wiring = self.wiring.clone();
         let endpoints = &wiring.source.connector.endpoints;

@@ -1,4 +1,4 @@
-//! Routes events into lanes, and acts on the sinks' answers. It has no I/O and is told the time.
+//! Routes events into lanes, and acts on the sinks' answers. It has no I/O and reads no clock.
 
 use std::{sync::Arc, time::Duration};
 
@@ -34,7 +34,7 @@ pub(super) struct Dispatcher {
     retries: bool,
     /// Whether some event was given up on, so that its message goes back to the broker.
     has_abandoned: bool,
-    /// The age of a suspect that a sink has failed again since the session last asked.
+    /// The age of a suspect batch, if a sink has failed it again since the session last asked.
     stuck_for: Option<Duration>,
     refusal: Option<Error>,
 }
@@ -57,7 +57,7 @@ impl Dispatcher {
         }
     }
 
-    /// Has batches carry their stream position, if the host has a store that could give it back.
+    /// Gives each batch its stream position, if the host has a store from which it could be loaded.
     pub(super) fn with_positions(mut self, recorder: Option<&Recorder>) -> Self {
         let recorder = recorder.filter(|_| self.wiring.source.positions.is_some());
         for (index, lane) in self.lanes.iter_mut().enumerate() {
@@ -67,8 +67,8 @@ impl Dispatcher {
         self
     }
 
-    /// Queues each event for the sinks that take it. `tags` has the delivery of each, and `step`
-    /// is the transform that made them, if one did.
+    /// Queues each event for the sinks that take it. `tags` has each event's delivery tag, and
+    /// `step` is the transform that made the events, if any.
     pub(super) fn dispatch(
         &mut self,
         step: Option<usize>,
@@ -202,12 +202,13 @@ impl Dispatcher {
         self.lanes.iter().all(|lane| lane.triage.has_room())
     }
 
-    /// Whether every sink could take a batch now, and there is none for it.
+    /// Whether every sink is ready for a batch, and no batch is queued.
     pub(super) fn sinks_are_waiting(&self) -> bool {
         self.lanes.iter().all(Lane::is_waiting)
     }
 
-    /// Gives the suspect's age, once for each time that a sink fails it with no probe accepted.
+    /// Returns the age of a suspect batch, once each time that a sink fails it without having
+    /// accepted a probe.
     pub(super) fn take_stuck_for(&mut self) -> Option<Duration> {
         self.stuck_for.take()
     }
@@ -217,7 +218,7 @@ impl Dispatcher {
         self.has_abandoned || self.lanes.iter().any(|lane| lane.sink.has_failed())
     }
 
-    /// A sink that owes answers, if there is one.
+    /// The name of a sink that has unanswered receipts, if there is one.
     pub(super) fn awaited_sink(&self) -> Option<&str> {
         self.lanes.iter().find(|lane| !lane.is_idle()).map(|lane| &*lane.sink.name)
     }
@@ -252,7 +253,7 @@ impl Dispatcher {
         let blame = Arc::new(Blame::new(&reason, Some(sink)));
         let (mut passed_on, mut tags) = (Vec::new(), Vec::new());
         for (event, &tag) in parcel.events.iter().zip(&parcel.tags) {
-            // What a sink of refused events refuses in turn has no other sink to go to.
+            // If a sink that takes `.refused` also refuses the event, no other sink gets it.
             if !takers.is_empty() && event.refusal().is_none() {
                 let mut event = event.clone();
                 event.set_refusal(format!("sink `{sink}`: {reason}").into());

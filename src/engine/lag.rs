@@ -16,7 +16,7 @@ use crate::{
 const QUEUE_INTERVAL: Duration = Duration::from_secs(2);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Each look at a stream is a new connection, so it is done less often.
+/// Each check of a stream opens a new connection, so streams are checked less often than queues.
 const STREAM_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct LagWatch {
@@ -28,7 +28,8 @@ pub(super) struct LagWatch {
 }
 
 impl LagWatch {
-    /// A queue's lag is what the broker has ready, and what this source has in flight.
+    /// Measures a queue's lag: the messages that are ready at the broker, plus those in flight
+    /// here.
     pub(super) async fn follow_queue(self) {
         self.wait(self.wiring.monitor.lag_is_wanted()).await;
         while !self.wiring.stop.is_cancelled() {
@@ -40,10 +41,11 @@ impl LagWatch {
         }
     }
 
-    /// A stream's lag is the distance from the position, which `next_offset` gives, to its end.
+    /// Measures a stream's lag: the distance from `next_offset` to the end of the stream.
     pub(super) async fn follow_stream(self, next_offset: impl Fn() -> Option<u64>) {
         let probe = Probe::new(&self.endpoint, &self.subscription);
-        // The position stays at the last message that passed a filter, however many others follow.
+        // With a filter, the position stays at the last matching message, so the distance to the
+        // end is not the lag.
         if probe.is_filtered() {
             return;
         }
@@ -70,7 +72,8 @@ impl LagWatch {
         }
     }
 
-    /// Returns `Ok` at a stop, or for a broker that cannot be asked, since it has no AMQP 0-9-1.
+    /// Returns `Ok` when the source stops, or if the broker has no AMQP 0-9-1 and so cannot be
+    /// asked.
     async fn poll_queue(&self) -> Result<(), BrokerError> {
         let Some(mut admin) = Admin::at_any(slice::from_ref(&self.endpoint)).await? else {
             return Ok(());

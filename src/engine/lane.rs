@@ -1,4 +1,4 @@
-//! The way from one consumer to one sink: one command at a time, and when to flush.
+//! Passes one consumer's batches to one sink, and decides when the sink must flush.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::sink::{
     worker::{Command, SinkHandle},
 };
 
-/// How long a sink may keep receipts to fill its buffer, while the window has room.
+/// How long a sink may keep receipts to fill its buffer, while the prefetch limit is not reached.
 pub(super) const FLUSH_DELAY: Duration = Duration::from_millis(250);
 
 /// The sink gets one command at a time, so a batch that it fails is offered again before the next.
@@ -18,12 +18,12 @@ pub(super) const FLUSH_DELAY: Duration = Duration::from_millis(250);
 pub(super) struct Lane {
     pub sink: SinkHandle,
     pub triage: Triage,
-    /// It is set if the sink may commit stream positions itself.
+    /// Computes each batch's stream position. It is set if the sink may commit positions itself.
     pub marker: Option<Marker>,
     index: usize,
     return_path: ReturnPath,
     is_busy: bool,
-    /// The events whose receipts the sink has.
+    /// The number of events that the sink has been given and has not answered for.
     unanswered: usize,
     flush_at: Option<Instant>,
 }
@@ -48,15 +48,15 @@ impl Lane {
         }
     }
 
-    /// Gives the sink its next command, if it is ready for one.
-    /// With `is_urgent`, the source can take in little more until receipts come.
+    /// Gives the sink its next command, if it is ready for one. `is_urgent` means that the source
+    /// can take few more messages until the sink answers.
     pub(super) fn poll(&mut self, ledger: &Ledger, now: Instant, is_urgent: bool) {
         self.triage.advance(now);
         if self.is_busy {
             return;
         }
         let is_flush_due = self.flush_at.is_some_and(|at| at <= now);
-        // A later batch of a new stream must not be stored before the sink has taken note of it.
+        // The sink must confirm a batch of a recreated stream before it may store a later one.
         let is_new_stream = self.marker.as_ref().is_some_and(Marker::is_new_stream);
         let may_send = !(is_flush_due || is_new_stream && self.unanswered > 0);
         let command = if may_send && let Some(parcel) = self.triage.pop(now) {
@@ -92,7 +92,7 @@ impl Lane {
         }
     }
 
-    /// Whether the sink could take a batch now, and there is none for it.
+    /// Whether the sink is ready for a batch, and no batch is queued.
     pub(super) fn is_waiting(&self) -> bool {
         !self.is_busy && self.triage.is_empty()
     }

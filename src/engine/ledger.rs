@@ -1,4 +1,7 @@
-//! Turns verdicts into acknowledgements. It has no I/O and is told the time.
+//! Turns the sinks' answers into acknowledgements. It has no I/O and reads no clock.
+//!
+//! A delivery is decided once nothing depends on it any more. It is settled once its
+//! acknowledgement or rejection has been passed to the link.
 
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
@@ -7,10 +10,10 @@ use tokio::time::Instant;
 use super::quarantine::Blame;
 use crate::broker::link::{Delivery, Settlement};
 
-/// The longest that a decided delivery waits for others to share its acknowledgement.
+/// The longest that a decided delivery waits, so that one acknowledgement can cover several.
 pub(super) const SETTLE_DELAY: Duration = Duration::from_millis(20);
 
-/// Quorum queues cap the window at 2000 whatever is asked, so a quarter is never more than this.
+/// Quorum queues cap the prefetch at 2000, so the threshold never exceeds a quarter of that.
 const MAX_THRESHOLD: usize = 500;
 
 /// The unsettled deliveries of one connection, in the order of their tags.
@@ -18,7 +21,7 @@ const MAX_THRESHOLD: usize = 500;
 pub(super) struct Ledger {
     entries: VecDeque<Entry>,
     decided: usize,
-    /// This many decided deliveries are settled at once.
+    /// Once this many deliveries are decided, they are settled without further delay.
     threshold: usize,
     deadline: Option<Instant>,
     bytes: usize,
@@ -33,11 +36,12 @@ struct Entry {
     offset: u64,
     /// The message, for as long as it may have to go to the quarantine.
     delivery: Option<Delivery>,
-    /// What still depends on the delivery. At zero it is decided.
+    /// How many things still depend on the delivery, such as its unconfirmed events. At zero it is
+    /// decided.
     dependants: usize,
     fate: Fate,
     bytes: usize,
-    /// The deliveries that were joined to this one, and share its fate.
+    /// The deliveries that were joined into one frame with this one, and are settled the same way.
     followers: Vec<u64>,
 }
 
@@ -66,7 +70,7 @@ impl Ledger {
         self.threshold = threshold(window);
     }
 
-    /// Enters a delivery, with one dependant: whoever is to make its events.
+    /// Records a delivery. It starts with one dependant, which stands for the work of decoding it.
     pub(super) fn open(&mut self, delivery: Delivery) {
         let (tag, offset) = (delivery.tag, delivery.metadata.offset);
         debug_assert!(self.entries.back().is_none_or(|last| last.tag < tag));
@@ -102,7 +106,8 @@ impl Ledger {
         self.entry(tag).dependants += dependants;
     }
 
-    /// Sets the delivery's fate. The first reason for the quarantine stands, since a copy loses nothing.
+    /// Sets the delivery's fate. A delivery that is marked for the quarantine stays so, since that
+    /// loses nothing.
     pub(super) fn set_fate(&mut self, tag: u64, fate: Fate) {
         let entry = self.entry(tag);
         if !matches!(entry.fate, Fate::Quarantine(_)) && !matches!(fate, Fate::Accept) {
@@ -110,7 +115,7 @@ impl Ledger {
         }
     }
 
-    /// Hands one dependant of `follower` over to `leader`, whose fate it then shares.
+    /// Makes `follower` wait for `leader` in place of one of its dependants, and share its fate.
     pub(super) fn settle_with(&mut self, follower: u64, leader: u64) {
         self.entry(leader).followers.push(follower);
     }
@@ -144,13 +149,13 @@ impl Ledger {
         !self.to_quarantine.is_empty()
     }
 
-    /// The quarantine has the delivery, which can now be accepted or rejected.
+    /// Notes that the delivery's copy is in the quarantine, so that it can be accepted or rejected.
     pub(super) fn quarantined(&mut self, tag: u64, fate: Fate, now: Instant) {
         self.entry(tag).fate = fate;
         self.release(tag, 1, now);
     }
 
-    /// Gives `settle` what is due.
+    /// Calls `settle` for the settlements that are due.
     pub(super) fn poll(&mut self, now: Instant, mut settle: impl FnMut(Settlement)) {
         if self.deadline.is_some_and(|deadline| deadline <= now) {
             return self.flush(settle);
@@ -163,7 +168,7 @@ impl Ledger {
         }
     }
 
-    /// Gives `settle` every decided delivery.
+    /// Calls `settle` for every decided delivery, whether or not it is due.
     pub(super) fn flush(&mut self, mut settle: impl FnMut(Settlement)) {
         self.settle_front(&mut settle);
         if self.decided > 0 {
@@ -211,7 +216,8 @@ impl Ledger {
         self.entries.front().map(|entry| entry.offset).or(self.next_offset)
     }
 
-    /// What that offset will be once each delivery has lost as many dependants as `confirming` says.
+    /// What the resume offset will be once the events in `confirming` are confirmed. `confirming`
+    /// counts them for each delivery.
     pub(super) fn resume_offset_after(&self, confirming: impl Fn(u64) -> usize) -> Option<u64> {
         let stays = |entry: &&Entry| {
             entry.dependants > confirming(entry.tag) || matches!(entry.fate, Fate::Quarantine(_))
@@ -219,8 +225,9 @@ impl Ledger {
         self.entries.iter().find(stays).map(|entry| entry.offset).or(self.next_offset)
     }
 
-    /// A cumulative acknowledgement must name an unsettled tag, so it names the last accepted
-    /// one, and comes after the rejections that it would otherwise cover.
+    /// Settles the decided deliveries at the front. A cumulative acknowledgement must name an
+    /// unsettled tag, so it names the last accepted delivery. Rejections are sent first, since it
+    /// would otherwise acknowledge those deliveries too.
     fn settle_front(&mut self, settle: &mut impl FnMut(Settlement)) {
         let mut last_accepted = None;
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.dependants == 0) {

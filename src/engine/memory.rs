@@ -86,7 +86,7 @@ impl MemoryQueue {
         let mut window = Window::new(None, wiring.max_bytes(), Instant::now());
         let unpacker = Unpacker::new(&wiring.source.processor);
         let session = Session::new(wiring.clone(), opened, unpacker, &mut window, None);
-        // Nothing is bound to a queue in memory, so there is nothing to work off at a stop.
+        // A queue in memory has no bindings, so it does not need draining at a stop.
         let stop = async {
             wiring.stop.cancelled().await;
             wiring.stop_consuming.cancel();

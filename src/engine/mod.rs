@@ -1,4 +1,4 @@
-//! Where a broker, a processor and the sinks meet. Those three do not know each other.
+//! Connects a broker, a processor and the sinks, none of which knows about the others.
 
 mod consumer;
 mod dispatcher;
@@ -50,7 +50,7 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
         select! { ended = consumers.join_next() => ended, never = &mut private_queue => never }
     {
         let ended = ended.unwrap_or_else(propagate);
-        // Otherwise it has only come to the end of its range, or has been told to stop.
+        // A consumer that ends without an error has finished its range, or was told to stop.
         if ended.is_err() {
             wiring.abort();
         }
@@ -65,7 +65,7 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
     result
 }
 
-/// Keeps a private queue alive until the stop, and then has it worked off. This never returns.
+/// Keeps a private queue from expiring, and drains it when the source stops. This never returns.
 async fn tend_private_queue<T>(wiring: &Wiring) -> T {
     let (connector, has_consumer) = (&wiring.source.connector, || wiring.stats.has_consumer());
     wiring.stop.run_until_cancelled(private_queue::keep_alive(connector, has_consumer)).await;
@@ -76,7 +76,7 @@ async fn tend_private_queue<T>(wiring: &Wiring) -> T {
     pending().await
 }
 
-/// A panic in a consumer is a bug here or in a host's framer, so it goes on to the host.
+/// A panic in a consumer is a bug in this crate or in a host's framer, so it is passed to the host.
 pub(crate) fn propagate<T>(error: JoinError) -> T {
     resume_unwind(
         error.try_into_panic().unwrap_or_else(|cancelled| Box::new(cancelled.to_string())),

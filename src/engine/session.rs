@@ -1,4 +1,5 @@
-//! The life of one connection: deliveries in, batches out, verdicts back, settlements to the broker.
+//! Runs one connection: it receives deliveries, sends batches to the sinks, and settles the
+//! deliveries as the sinks answer.
 
 use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
@@ -25,21 +26,23 @@ use crate::{
     sink::Reply,
 };
 
-/// After a stop, for this long the backlog is still worked off and failed batches are tried again.
+/// For this long after a stop, the backlog is still processed and failed batches are still retried.
 pub(super) const STOP_GRACE: Duration = Duration::from_secs(5);
 
 /// After a stop, a sink that has not answered in this time has failed.
 pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// After a lost connection, how long a failing sink is waited for if the queue had no more to give.
-/// Its events may be at fault, and only later messages can show that.
+/// After a lost connection, how long to wait for a failing sink before subscribing again, if the
+/// prefetch limit had not been reached. The sink's events may be at fault, and only later messages
+/// can show that.
 pub(super) const RESUBSCRIBE_AFTER: Duration = Duration::from_secs(60);
 
-/// While the sinks keep up, deliveries wait in the socket, which costs nothing. Once they have
-/// taken nothing for this long, we read ahead, since a broker drops a peer that does not read.
+/// While the sinks keep up, deliveries wait in the socket, which costs nothing. Once the sinks have
+/// taken nothing for this long, the session reads ahead, since a broker drops a peer that does not
+/// read.
 const READ_AHEAD_AFTER: Duration = Duration::from_millis(500);
 
-/// Quorum queues cap the window at 2000 whatever is asked, so half is never more than this.
+/// Quorum queues cap the prefetch at 2000, so a flush never waits for more than half of that.
 const MAX_UNFLUSHED_MESSAGES: usize = 1000;
 
 /// How a session ended, if not in failure.
@@ -49,17 +52,18 @@ pub(super) enum Ending {
     Lost { error: BrokerError, made_progress: bool },
 }
 
-/// The ledger and the channel for receipts live and die with the link, so a late receipt can
-/// never settle a tag of a newer connection.
+/// The state of one link. Its ledger and its channel for receipts are dropped with it, so a late
+/// receipt can never settle a delivery of a newer connection.
 pub(super) struct Session<'a> {
     wiring: Arc<Wiring>,
-    /// The cause, once the link is lost.
+    /// The link, or the error with which it was lost.
     link: Result<Box<dyn Link>, BrokerError>,
     subscribed: Subscribed,
     window: &'a mut Window,
     kind: QueueKind,
     resizing: Resizing,
-    /// The deliveries up to this tag came to an earlier consumer, and are outside the window.
+    /// Deliveries up to this tag went to an earlier consumer, and do not count against the current
+    /// prefetch.
     moved_after: u64,
     position: Option<&'a Recorder>,
     intake: Intake,
@@ -67,11 +71,14 @@ pub(super) struct Session<'a> {
     dispatcher: Dispatcher,
     copier: Copier,
     max_deliveries: u64,
-    /// The unsettled messages that came with most of their deliveries spent.
+    /// How many unsettled messages are spent, which means that they arrived close to the delivery
+    /// limit.
     spent: usize,
-    /// Whether messages have come that are half way to being spent, as in a loop of restarts.
+    /// Whether a message has arrived that is half way to being spent, which suggests a restart
+    /// loop.
     is_looping: bool,
-    /// Memory past the limit, for the later messages that a sink needs to get past large failing ones.
+    /// Extra memory for later messages, which are needed as probes when large failing messages fill
+    /// the limit.
     probe_bytes: Option<usize>,
     replies: UnboundedReceiver<Reply>,
     share: Share,
@@ -118,8 +125,9 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Runs until no more can arrive and the sinks owe nothing. So after a lost link, a new
-    /// subscription waits for a failing sink: each would use up one of a message's deliveries.
+    /// Runs until no more deliveries can arrive and the sinks have answered for every event. After
+    /// a lost link, this delays the next subscription while a sink is failing, since each
+    /// subscription counts against the messages' delivery limit.
     pub(super) async fn run(mut self) -> Result<Ending, Error> {
         let stop = self.wiring.stop_consuming.clone();
         let mut stop = pin!(stop.cancelled());
@@ -185,7 +193,8 @@ impl<'a> Session<'a> {
             if self.probe_bytes.is_none() {
                 self.intake.end_turn();
             }
-            // Another message might end the process before the copies of spent ones are safe.
+            // Decoding waits until spent messages are in the quarantine, since another message
+            // might crash the process first.
             if !self.intake.is_ready() || self.spent > 0 && self.copier.is_busy() {
                 break;
             }
@@ -206,7 +215,7 @@ impl<'a> Session<'a> {
             .poll(now, |settlement| self.link.iter_mut().for_each(|link| link.settle(settlement)));
         let settled = unsettled - self.ledger.unsettled();
         self.made_progress |= settled > 0;
-        // Spent messages reach no sink, so they are no reason for a larger window.
+        // Spent messages reach no sink, so they are no reason to raise the prefetch.
         let spent = settled.min(self.spent);
         self.spent -= spent;
         self.window.note_settled(settled - spent);
@@ -255,8 +264,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// A message that has spent most of its deliveries may be what keeps ending the process. It
-    /// goes to the quarantine undecoded, before the broker drops it.
+    /// Takes in a delivery. One that is close to the delivery limit may be what keeps crashing the
+    /// process, so it goes to the quarantine undecoded, before the broker drops it.
     fn admit(&mut self, delivery: Delivery) {
         let (tag, size) = (delivery.tag, delivery.size);
         self.window.observe(size);
@@ -289,7 +298,8 @@ impl<'a> Session<'a> {
             is_decided: self.ledger.undecided() <= self.intake.held(),
             sinks_are_waiting: self.intake.backlog() == 0 && self.dispatcher.sinks_are_waiting(),
             unsettled: self.ledger.unsettled(),
-            // In a loop of restarts, a wider window would only spend the deliveries of more messages.
+            // In a restart loop, a larger prefetch would only bring more messages close to their
+            // delivery limit.
             stuck_for: stuck_for.filter(|time| !self.is_looping || *time >= LONG_STUCK),
         };
         if self.is_consuming()
@@ -361,7 +371,8 @@ impl<'a> Session<'a> {
         self.stopped_at.is_some_and(|stopped_at| stopped_at + time <= now)
     }
 
-    /// A stop still works off what the broker has sent, so as not to use up those deliveries.
+    /// Whether to decode the backlog. This goes on during a stop, since requeued messages would
+    /// come closer to their delivery limit.
     fn takes_backlog(&self, now: Instant) -> bool {
         !self.dispatcher.is_broken() && !self.has_stopped_for(STOP_GRACE, now)
     }
@@ -377,7 +388,8 @@ impl<'a> Session<'a> {
         self.intake.backlog_bytes() + self.ledger.bytes()
     }
 
-    /// Events may take half of the bytes, so that a full backlog never keeps them from being made.
+    /// Whether there is memory to decode more. Events may always use half of the limit, so that a
+    /// full backlog cannot block decoding.
     fn has_room(&self) -> bool {
         self.dispatcher.has_room()
             && self.ledger.bytes() < self.wiring.max_bytes() / 2 + self.probe_bytes.unwrap_or(0)
@@ -389,7 +401,8 @@ impl<'a> Session<'a> {
             && (self.intake.backlog_bytes() < BATCH_BYTES || is_stalled)
     }
 
-    /// Whether sinks must write out their buffers now, before the window is full or the end comes.
+    /// Whether the sinks must flush now, because the prefetch limit is near or the session is
+    /// ending.
     fn needs_receipts(&self) -> bool {
         let half_window =
             usize::from(self.window.messages()).div_ceil(2).min(MAX_UNFLUSHED_MESSAGES);
@@ -399,7 +412,7 @@ impl<'a> Session<'a> {
             || !self.is_consuming()
     }
 
-    /// Whether we wait only because the broker has nothing to send.
+    /// Whether the session waits only because the broker has nothing to send.
     fn is_starved(&self) -> bool {
         self.is_consuming()
             && self.intake.backlog() == 0
@@ -412,7 +425,7 @@ impl<'a> Session<'a> {
         self.ledger.unsettled_after(self.moved_after) >= prefetch.into()
     }
 
-    /// Until when acknowledgements wait for a change of the window.
+    /// The time until which acknowledgements are held back for a change of the prefetch.
     fn holds_until(&self) -> Option<Instant> {
         self.window.holds_until().filter(|_| self.is_consuming())
     }

@@ -39,11 +39,13 @@ pub(crate) struct Wiring {
     /// In the order of `sinks`.
     pub sink_stats: Vec<Arc<SinkStats>>,
     pub monitor: Monitor,
-    /// Whether the source's settings are known to work, so that a refusal is only an outage.
+    /// Whether the source's settings are known to work. If so, a refusal by the broker is retried
+    /// like an outage.
     pub has_run_before: bool,
     /// Stops this source.
     pub stop: CancellationToken,
-    /// Stops this source's consumers. It follows `stop`, but only once a private queue is worked off.
+    /// Stops this source's consumers. It is cancelled after `stop`, once any private queue is
+    /// drained.
     pub stop_consuming: CancellationToken,
     pub quarantine: Quarantine,
     pub private_record: Option<PrivateRecord>,
@@ -77,7 +79,8 @@ pub(crate) struct Policy {
     pub max_in_flight_bytes: usize,
     pub on_undecodable: OnUndecodable,
     pub on_refused: OnRefused,
-    /// Whether the input may hold what a program is meant to keep from the sinks and the log.
+    /// Whether the source has a program, which may remove secrets that must not reach a sink or the
+    /// log.
     pub has_program: bool,
     /// The queue's own limit, if the configuration shows it.
     pub delivery_limit: Option<u64>,
@@ -121,7 +124,8 @@ impl Wiring {
         }
     }
 
-    /// Shows the source and its sinks in `monitor`, and counts on from any of the same names.
+    /// Shows the source and its sinks in `monitor`. They continue the counts of earlier ones with
+    /// the same names.
     pub(crate) fn report_to(&mut self, monitor: &Monitor) {
         self.stats = monitor.watch_source(self.stats.clone());
         for stats in &mut self.sink_stats {
@@ -130,7 +134,8 @@ impl Wiring {
         self.monitor = monitor.clone();
     }
 
-    /// A private queue that is handed over stays bound, and is neither worked off nor deleted.
+    /// Stops the source. A private queue that is handed over stays bound, and is not drained or
+    /// deleted.
     pub(crate) fn stop_for_reload(&self, hands_over_queue: bool) {
         self.hands_over_queue.store(hands_over_queue, Relaxed);
         if hands_over_queue {
@@ -139,7 +144,8 @@ impl Wiring {
         self.stop.cancel();
     }
 
-    /// Until a reload has succeeded, a failure leaves the private queue for the old source.
+    /// While this is set, a failure leaves the private queue in place, so that the old source can
+    /// have it back if the reload fails.
     pub(crate) fn set_borrows_queue(&self, borrows_queue: bool) {
         self.borrows_queue.store(borrows_queue, Relaxed);
     }
@@ -148,7 +154,7 @@ impl Wiring {
         self.hands_over_queue.load(Relaxed)
     }
 
-    /// Stops the source after a failure, with no working off.
+    /// Stops the source after a failure, without draining its private queue.
     pub(super) fn abort(&self) {
         self.hands_over_queue.fetch_or(self.borrows_queue.load(Relaxed), Relaxed);
         self.stop_consuming.cancel();
@@ -160,8 +166,8 @@ impl Wiring {
         (self.stats.consumers() > 1).then(|| MIN_MESSAGE_SHARE.max(self.max_bytes() / 2))
     }
 
-    /// One message is always taken whole, however large. This keeps that to one for the source,
-    /// and not one for each consumer.
+    /// Waits for permission to exceed a consumer's share of the memory. A message is always decoded
+    /// whole, however large, so only one of the source's consumers may do that at a time.
     pub(super) fn turn_for_large_message(
         &self,
     ) -> impl Future<Output = OwnedSemaphorePermit> + use<> {
@@ -169,7 +175,8 @@ impl Wiring {
         async { turn.acquire_owned().await.expect("the semaphore is never closed") }
     }
 
-    /// The fate that `reject` asks for. The broker does not say what it will then do.
+    /// The fate for the setting `reject`. The broker does not say whether it dead-letters or
+    /// discards the message.
     pub(super) fn rejection(&self) -> Fate {
         self.first_rejection.call_once(|| {
             tracing::warn!(
@@ -211,8 +218,8 @@ impl Policy {
             || self.on_undecodable == OnUndecodable::Auto && !self.has_program
     }
 
-    /// A message that has been delivered this often goes to the quarantine undecoded. The rest of
-    /// the limit is left for the runs that end before they have made the copy.
+    /// A message that has been delivered this often goes to the quarantine undecoded. The remaining
+    /// deliveries are a margin for runs that end before they have made the copy.
     pub(super) fn max_deliveries(self, brokers_limit: u64) -> u64 {
         self.delivery_limit.unwrap_or(brokers_limit).saturating_mul(3).div_ceil(5).max(1)
     }

@@ -37,8 +37,8 @@ const MAX_QUOTED_CHARS: usize = 500;
 /// A shorter value, such as a tenant's number, would be found all over a message.
 const MIN_SECRET_BYTES: usize = 4;
 
-/// The forms in which a server may echo what we send it. The longest come first, since a shorter
-/// one that was hidden first would break them up.
+/// The forms in which a server may echo our secrets. The longest come first, since hiding a shorter
+/// one could leave parts of a longer one visible.
 #[derive(Debug)]
 pub(crate) struct Secrets(Vec<Secret>);
 

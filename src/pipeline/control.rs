@@ -51,7 +51,7 @@ pub(super) enum Request {
 
 pub(super) type Reply = oneshot::Sender<Result<(), ControlError>>;
 
-/// A pipeline's end of its controls.
+/// The receiving end of a pipeline's controls.
 pub(super) struct Requests {
     pub control: Control,
     pub receiver: UnboundedReceiver<(Request, Reply)>,

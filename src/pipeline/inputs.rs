@@ -21,7 +21,7 @@ const NO_TAKER_REMEDY: &str =
 pub(super) struct Outlets {
     pub router: Router,
     pub sinks: Vec<usize>,
-    /// The source's own, which its transforms make that of a source with a program.
+    /// The source's policy, adjusted for having a program if any transform takes its events.
     pub policy: Policy,
 }
 
@@ -30,7 +30,7 @@ pub(super) fn resolve(pipeline: &Pipeline) -> Result<Vec<Outlets>, ConfigError> 
     check_names("sources", sources.iter().map(Source::name))?;
     check_names("sinks", sinks.iter().map(|sink| sink.name.as_str()))?;
     let transform_names = transforms.iter().map(|transform| &transform.name);
-    // Inputs could not tell a source from a transform of the same name.
+    // A source and a transform may not share a name, since `inputs` could not tell them apart.
     check_names(
         "transforms",
         sources.iter().map(Source::name).chain(transform_names.clone().map(String::as_str)),
@@ -54,7 +54,8 @@ pub(super) fn resolve(pipeline: &Pipeline) -> Result<Vec<Outlets>, ConfigError> 
     sources.iter().zip(outputs).map(resolve).collect()
 }
 
-/// Joins one source to a pipeline that [`resolve`] has checked, with or without that source.
+/// Resolves the inputs for one source. [`resolve`] must have checked the pipeline, which may not
+/// have had this source then.
 pub(super) fn resolve_one(pipeline: &Pipeline, source: &Source) -> Result<Outlets, ConfigError> {
     let transform_names = pipeline.transforms.iter().map(|transform| transform.name.as_str());
     check_names("sources", transform_names.chain([source.name()]))?;
@@ -148,7 +149,7 @@ fn in_order(transforms: &[TransformEntry]) -> Result<Vec<&TransformEntry>, Confi
             waiting.iter().copied().find(|other| transform.follows(other))
         };
         let Some(ready) = waiting.iter().position(|transform| earlier(transform).is_none()) else {
-            // Going back once for each transform that waits is sure to end inside the circle.
+            // Following one input for each unsorted transform is sure to end inside the cycle.
             let in_circle =
                 waiting.iter().fold(first, |transform, _| earlier(transform).unwrap_or(transform));
             let remedy =

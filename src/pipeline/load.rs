@@ -78,7 +78,8 @@ fn without_defaults(mut node: Node, defaults: vector::Defaults) -> Node {
 }
 
 fn source_config(node: &Node) -> Result<SourceConfig, ConfigError> {
-    // The type goes first, since the other keys of a source that we lack would only confuse.
+    // The type is checked first. For an unsupported type, errors about its other keys would only
+    // confuse.
     node.get("type")
         .map(Node::read::<SourceType>)
         .transpose()

@@ -58,8 +58,9 @@ impl Pipeline {
         self
     }
 
-    /// Adds a transform. Its `inputs` are as for a [sink](Self::with_sink), but for `refused`.
-    /// A source whose events reach it sends undecodable input to the quarantine by default.
+    /// Adds a transform. Its `inputs` are as for a [sink](Self::with_sink), except that it cannot
+    /// take `refused`. A source that feeds a transform sends undecodable input to the quarantine by
+    /// default.
     #[must_use]
     pub fn with_transform(
         mut self,
@@ -76,8 +77,9 @@ impl Pipeline {
         self
     }
 
-    /// Adds a sink that takes these outputs: a transform's name, a source's, or that, a dot and one of
-    /// `logs`, `metrics`, `traces`, `undecodable`, `refused`, `unmatched` or a route's name.
+    /// Adds a sink. Each of its `inputs` is the name of a transform or a source, or
+    /// `SOURCE.OUTPUT`. The outputs are `logs`, `metrics`, `traces`, `undecodable`, `refused`,
+    /// `unmatched` and the source's routes.
     #[must_use]
     pub fn with_sink(
         mut self,
@@ -156,11 +158,12 @@ impl Pipeline {
         run::run(self, false, run_source, shutdown).await.map(drop)
     }
 
-    /// Runs what is in each source's quarantine through the sinks, and returns when that is done
-    /// or `shutdown` completes. The events have their messages' original metadata.
+    /// Runs each source's quarantine through the sinks, and returns when that is done or `shutdown`
+    /// completes. The events have their messages' original metadata.
     ///
-    /// It publishes nothing. A message leaves the quarantine once all its events are confirmed,
-    /// and one that fails again stays. If a sink only fails for some seconds, the rest stays too.
+    /// It publishes nothing. A message leaves the quarantine once all its events are confirmed, and
+    /// one that fails again stays. If a sink fails and accepts nothing for several seconds, the
+    /// replay ends and the remaining messages stay too.
     pub async fn replay_quarantine(self, shutdown: impl Future) -> Result<Replayed, Error> {
         let each = run::run(self, true, replay_source, shutdown).await?;
         Ok(Replayed {

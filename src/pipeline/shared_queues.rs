@@ -20,7 +20,8 @@ fn codec(source: &Source) -> &str {
     source.config().decoding.name()
 }
 
-/// Every reader of a stream gets all of it, and so may every reader of an AMQP 1.0 node.
+/// Whether two sources share out one queue's messages. Readers of a stream each get every message,
+/// and readers of an AMQP 1.0 node may too.
 fn compete(first: &Source, second: &Source) -> bool {
     let takes_messages = |source: &Source| {
         let is_stream = source.topology().known_kind == Some(QueueKind::Stream);

@@ -26,7 +26,8 @@ pub(super) struct Sinks {
 }
 
 impl Sinks {
-    /// Takes the sink out of each entry, whose name and inputs are needed for later sources.
+    /// Starts the sinks. The entries keep their names and inputs, which sources that start later
+    /// need.
     pub(super) async fn start(entries: &mut [SinkEntry]) -> Result<Self, Error> {
         let mut sinks = Self::default();
         for SinkEntry { name, acknowledges, sink, .. } in entries {
@@ -61,7 +62,8 @@ impl Sinks {
     }
 }
 
-/// Starts a sink on a task of its own, so that a panic is an error here as it is later.
+/// Starts a sink on its own task, so that a panic in `start` becomes an error, as any later one
+/// does.
 async fn started(mut sink: Box<dyn Sink>) -> Result<Box<dyn Sink>, SinkError> {
     let mut task = JoinSet::from_iter([async move { sink.start().await.map(|()| sink) }]);
     task.join_next().await.expect("there is one task").map_err(panic_message)?

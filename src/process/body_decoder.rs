@@ -14,7 +14,8 @@ use crate::message::Body;
 /// If a decoder has to wait, as for a schema registry, the call blocks until it can go on.
 pub struct BodyDecoder {
     unpacker: Unpacker,
-    /// Empty but for the layout. `Metadata::default` would build another layout for each message.
+    /// Metadata that has only the layout. It is kept because `Metadata::default` builds a new
+    /// layout each time.
     blank: Metadata,
     messages: u64,
 }
@@ -49,7 +50,7 @@ impl BodyDecoder {
         out.events
     }
 
-    /// The undecodable events for the frames that no message completed.
+    /// Ends the input. Returns an undecodable event for each frame that is still incomplete.
     pub fn finish(mut self) -> Vec<Event> {
         let mut out = Unpacked::default();
         self.unpacker.expire(Duration::MAX);

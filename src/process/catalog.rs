@@ -116,7 +116,7 @@ impl<Section, T> Builders<Section, T> {
     }
 }
 
-/// Gives a host's `build` the options that stand under `name`, and puts its error there too.
+/// Calls a host's `build` with the options under the key `name`, and reports any error at that key.
 fn build_from<O: DeserializeOwned, T>(
     name: &str,
     options: &serde_json::Value,

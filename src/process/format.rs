@@ -7,7 +7,7 @@ use amqp_source_codecs::decoding::Decoder;
 use super::{Catalog, NewFramer};
 use crate::config::{ConfigError, Decoding, FormatConfig, Framing, SourceConfig};
 
-/// Any byte may stand in the frames of these codecs, so a delimiter would cut them at random.
+/// The frames of these codecs may contain any byte, so a delimiter would cut them at random.
 const BINARY_CODECS: [&str; 6] = ["avro", "cbor", "msgpack", "native", "otlp", "protobuf"];
 
 #[derive(Clone)]
@@ -28,7 +28,7 @@ impl Format {
         })
     }
 
-    /// This format, which is the source's, with what `rule` changes.
+    /// Returns the source's format with the changes that `rule` makes.
     pub(super) fn with_rule(
         &self,
         rule: &FormatConfig,

@@ -20,7 +20,8 @@ pub(super) fn of(metadata: &Metadata) -> Option<Labels<'_>> {
     Some(labels).filter(|labels| !labels.is_empty())
 }
 
-/// The charset to convert from. Producers label binary bodies with one too, and those stay as they are.
+/// The charset to convert from. It is `None` for a binary format, since producers put a charset on
+/// binary bodies too.
 #[inline]
 pub(super) fn charset(
     labels: &Labels,
@@ -42,7 +43,7 @@ pub(super) fn convert(mut frame: Frame, charset: Option<Charset>) -> Frame {
     frame
 }
 
-/// Names any label that is not known in the errors of a message's `events`, as their likely cause.
+/// Adds any unknown label to the errors among a message's `events`, since it is their likely cause.
 #[inline]
 pub(super) fn name_unknown(events: &mut [Event]) {
     let Some(failed) = events.iter().find(|event| event.decode_error().is_some()) else {

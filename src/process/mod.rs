@@ -1,5 +1,5 @@
-//! What processes a message: choose the format, decompress, frame, decode. It knows no broker and
-//! no sink.
+//! Turns a message into events: it chooses the format, then decompresses, frames and decodes the
+//! body. It knows nothing of brokers or sinks.
 
 mod body_decoder;
 mod catalog;
@@ -62,7 +62,7 @@ impl Processor {
         processor.check_consumers(config).map(|()| processor)
     }
 
-    /// Replaces the source's own decoder, also in the rules that took it over.
+    /// Replaces the source's own decoder, also in the `formats` rules that inherit it.
     pub(crate) fn set_decoder(&mut self, decoder: Arc<dyn Decoder>) {
         let replaced = self.own_format().decoder.clone();
         for format in self.formats.iter_mut().filter(|it| Arc::ptr_eq(&it.decoder, &replaced)) {
@@ -71,7 +71,7 @@ impl Processor {
         self.signals = signals_of(&self.formats);
     }
 
-    /// Replaces the source's own framer, also in the rules that took it over.
+    /// Replaces the source's own framer, also in the `formats` rules that inherit it.
     pub(crate) fn set_framer(
         &mut self,
         new_framer: NewFramer,

@@ -22,7 +22,7 @@ impl Reader {
     pub(super) fn new(Format { new_framer, decoder }: &Format, max_inflated_bytes: usize) -> Self {
         let framer = new_framer();
         Self {
-            // A framer that joins chunks inflates the whole, once it has it.
+            // A framer that joins chunks does its own decompression, after it has joined them.
             has_whole_bodies: framer.hold_budget() == 0,
             keeps_empty_bodies: decoder.keeps_empty_bodies(),
             framer,
@@ -31,7 +31,8 @@ impl Reader {
         }
     }
 
-    /// Also returns the charset that each frame is still to be converted from.
+    /// Decompresses the body. Also returns the charset, if each frame still has to be converted
+    /// from one.
     #[inline]
     pub(super) fn inflate(
         &self,

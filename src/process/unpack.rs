@@ -1,4 +1,5 @@
-//! From a message's body to its events: choose the format, inflate, frame, decode.
+//! Turns a message's body into events: it chooses the format, then decompresses, frames and
+//! decodes.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -45,7 +46,8 @@ impl Unpacker {
     /// Adds the message's events to `out`. Any joined frame that it completes or displaces is left
     /// for [`unpack_joined`](Self::unpack_joined).
     ///
-    /// `limit` is for a framer that holds no messages, since only then can one be tried again.
+    /// Give a `limit` only if the framer holds no messages, since only then can a message be
+    /// decoded again.
     pub(crate) fn unpack(
         &mut self,
         tag: u64,
@@ -77,7 +79,8 @@ impl Unpacker {
         let metadata = if headers_are_content { &writing_headers(metadata) } else { metadata };
         self.frames.begin(tag, now);
         if inflated.is_empty() && reader.keeps_empty_bodies {
-            // Whatever the framing, since the headers may be the content.
+            // An empty body is one frame whatever the framing, since the headers may be the
+            // content.
             self.frames.push(Bytes::new());
         } else {
             reader.framer.split(inflated.clone(), &mut self.frames);
@@ -109,8 +112,8 @@ impl Unpacker {
         })
     }
 
-    /// Adds the events of the joined frames to `out`. The last message of such a frame stands for
-    /// it, and the others follow that one.
+    /// Adds the events of the joined frames to `out`. The events belong to each frame's last
+    /// message, and the frame's other messages are settled with that one.
     #[inline]
     pub(crate) fn unpack_joined(&mut self, out: &mut Unpacked) -> Result<(), Stall> {
         while let Some((index, frame)) = self.joined.front_mut() {

@@ -30,7 +30,7 @@ pub(crate) enum Stall {
     Wait(Wait),
 }
 
-/// A message that will make no more events.
+/// A message that has been decoded completely.
 #[derive(Debug)]
 pub(crate) struct Message {
     pub tag: u64,
@@ -44,7 +44,7 @@ pub(crate) struct Message {
 
 impl Unpacked {
     /// Adds a message with the events that `decode` makes. If that fails, `body` is undecodable.
-    /// `waits` counts the message's waits, and is zero again once it is added.
+    /// `waits` counts how often the message has waited, and is reset once the message is added.
     pub(super) fn add(
         &mut self,
         tag: u64,
@@ -64,7 +64,8 @@ impl Unpacked {
                 *waits = waits.saturating_add(1);
                 return Err(Stall::Wait(wait));
             }
-            // A whole body seldom fails, and a try with no limit shows whether the limit was why.
+            // The limit may have caused the failure. Such failures are rare, so the body is tried
+            // again without it.
             Err(_) if limit.is_some() => {
                 self.events.truncate(before);
                 return Err(Stall::OverLimit);
@@ -84,7 +85,7 @@ impl Unpacked {
     }
 }
 
-/// A message that ended the process would do so again at every redelivery.
+/// Turns a panic into an error. Otherwise the message would end the process at every redelivery.
 #[inline]
 pub(super) fn without_panic<T>(
     decode: impl FnOnce() -> Result<T, DecodeError>,

@@ -34,8 +34,8 @@ pub enum Failure {
     Retry(String),
     /// Some event in the batch can never be stored. See [`Receipt::refuse`].
     Refuse(String),
-    /// The batch is stored, but for the events at these indices, each refused for its reason.
-    /// See [`Receipt::confirm_except`].
+    /// The batch is stored, except for the events at these indices. Each of those is refused with
+    /// its reason. See [`Receipt::confirm_except`].
     StoredExcept(Vec<(usize, String)>),
     /// The run must end.
     Fatal(SinkError),
@@ -95,7 +95,7 @@ impl Batches {
     ///
     /// A host that stops reading calls this, since a run waits for every batch that it has offered.
     pub fn close(&mut self) {
-        // This goes first, so that the batches which are dropped do not count as failures.
+        // The token is cancelled first, so that the dropped batches do not count as failures.
         self.closed.cancel();
         self.receiver = None;
     }

@@ -25,8 +25,8 @@ pub(crate) struct StreamPlace {
     pub key: Arc<StreamKey>,
     pub checkpoint: Checkpoint,
     pub is_new_stream: bool,
-    /// The count of the sink's answers other than a confirmation, and its value that the
-    /// checkpoint allows for.
+    /// A shared count of the sink's answers that were not confirmations, and the value of that
+    /// count for which the checkpoint is valid.
     pub unconfirmed: (Arc<AtomicU64>, u64),
 }
 
@@ -55,8 +55,9 @@ impl Batch {
         (count.load(Relaxed) == *allowed).then_some(checkpoint)
     }
 
-    /// Whether the stream was made anew, so that its offsets count from 0 again and say nothing
-    /// about what is stored. The sink gets such batches one at a time, until it confirms an event.
+    /// Whether the stream was recreated. Its offsets then count from 0 again, and cannot be
+    /// compared with those already stored. The sink gets such batches one at a time, until it
+    /// confirms an event.
     pub fn is_new_stream(&self) -> bool {
         self.place.as_ref().is_some_and(|place| place.is_new_stream)
     }

@@ -3,7 +3,7 @@
 //! | The sink | The source |
 //! | --- | --- |
 //! | [confirms](Receipt::confirm) | acknowledges, once all of a message's events are confirmed |
-//! | keeps receipts to fill a buffer | calls [`flush`](Sink::flush) before the window is full, on a timer and at shutdown |
+//! | keeps receipts to fill a buffer | calls [`flush`](Sink::flush) before the prefetch limit is reached, on a timer and at shutdown |
 //! | [fails for now](Receipt::retry), or drops the receipt | pauses intake, and offers the events again after a backoff. Events that go on failing while others are accepted count as refused |
 //! | [refuses for good](Receipt::refuse) | narrows the batch down to the events at fault, which go to `.refused`, or else follow `on_refused`: by default, the quarantine |
 //! | [names the events](Receipt::confirm_except) that it refuses | treats those as refused and the rest as confirmed, with no further call |
@@ -64,8 +64,8 @@ pub trait Sink: Send + 'static {
         Ok(())
     }
 
-    /// Returning means that the sink can take another batch. Only the receipt confirms this one,
-    /// and it may be answered later, from any task and in any order.
+    /// Takes a batch. Returning only means that the sink is ready for the next one. The batch is
+    /// confirmed through its receipt, which may be answered later, from any task and in any order.
     async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError>;
 
     /// The source is waiting on receipts, so write out what is buffered and answer them.

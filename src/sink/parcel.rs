@@ -1,4 +1,4 @@
-//! What travels with a batch between a source and a sink, out of the sink's sight.
+//! The bookkeeping that travels with a batch between a source and a sink. The sink does not see it.
 
 use std::{
     fmt::Debug,
@@ -30,7 +30,8 @@ pub(crate) struct Parcel {
 /// How a parcel has fared with its sink so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct History {
-    /// How often its events were offered in vain, also as part of a larger parcel.
+    /// How often its events were offered without being stored, including as part of a larger
+    /// parcel.
     pub attempts: u32,
     /// How many of those attempts failed for now, as opposed to being refused.
     pub failures: u32,
@@ -55,7 +56,7 @@ pub(crate) struct ReturnPath {
     pub replies: UnboundedSender<Reply>,
     /// How many answers on this lane have asked for events to be offered again.
     pub failures: Arc<AtomicU64>,
-    /// How many of those the consumer had seen when it made the receipt.
+    /// The value of `failures` that the consumer had handled when it made the receipt.
     pub failures_handled: u64,
     /// How many answers on this lane were not a confirmation.
     pub unconfirmed: Arc<AtomicU64>,
@@ -127,7 +128,8 @@ impl Parcel {
         Self { history, ..self.select(&Vec::from_iter(range)) }
     }
 
-    /// Parts of at most `max` events, which end with a delivery wherever that is possible.
+    /// Splits the parcel into parts of at most `max` events. A message's events stay together where
+    /// possible.
     pub(crate) fn parts_of_at_most(&self, max: usize) -> impl Iterator<Item = Self> {
         let (tags, mut start) = (&self.tags, 0);
         iter::from_fn(move || {

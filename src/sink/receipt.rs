@@ -58,8 +58,8 @@ impl Receipt {
         self.answer(Verdict::Stored);
     }
 
-    /// The events at these indices can never be stored, each for its reason, and all the others
-    /// are stored. Nothing is offered again.
+    /// Confirms the batch, except for the events at these indices. Each of those is refused for
+    /// good with its reason. Nothing is offered again.
     ///
     /// # Panics
     /// If an index is not in the batch. No event is confirmed then.
@@ -87,14 +87,14 @@ impl Receipt {
         self.answer(Verdict::Retry { reason: reason.to_string(), at_least: delay });
     }
 
-    /// Some event here can never be stored, and none was. The source offers each half of the
-    /// batch again, until it has the events that are refused by themselves.
+    /// Nothing was stored, and some event in the batch never can be. The source offers each half of
+    /// the batch again, until it has found the events that are refused on their own.
     pub fn refuse(mut self, reason: impl fmt::Display) {
         self.answer(Verdict::Refused { reason: reason.to_string() });
     }
 
-    /// These very events must not be offered again, so they count as refused with no halving.
-    /// This is also the answer when some were stored and it is not known which.
+    /// Refuses every event in the batch, with no halving and no further attempt. Use this also if
+    /// some events were stored and it is not known which.
     pub fn refuse_all(mut self, reason: impl fmt::Display) {
         self.answer(Verdict::AllRefused { reason: reason.to_string() });
     }

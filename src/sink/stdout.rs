@@ -77,7 +77,8 @@ impl Target {
     }
 }
 
-/// Goes through a `File`, since the standard handles report success if they are not open to write.
+/// Writes through a `File`, since Rust's standard handles report success even if the output is not
+/// open for writing.
 #[cfg(unix)]
 fn write_all(
     mut output: impl Write + std::os::fd::AsFd,

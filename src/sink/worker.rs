@@ -7,7 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Receipt, Reply, Sink, SinkError};
 
-/// Each consumer has at most one command with a sink, which bounds the channel.
+/// A consumer's handle to a sink. Each consumer sends one command at a time, which bounds the
+/// channel.
 #[derive(Clone, Debug)]
 pub(crate) struct SinkHandle {
     pub name: Arc<str>,
@@ -29,7 +30,7 @@ pub(crate) enum Command {
     Flush,
 }
 
-/// Tells the consumer, however the command ends, that it may give another.
+/// A guard that tells the consumer that it may send another command, however this one ends.
 #[derive(Debug)]
 struct Done {
     lane: usize,
@@ -37,8 +38,8 @@ struct Done {
 }
 
 impl SinkHandle {
-    /// The handle, and the work to spawn. It ends when every handle is gone, or the sink
-    /// fails or is closed.
+    /// Returns the handle, and the future to spawn. The future ends when every handle is dropped,
+    /// or when the sink fails or is closed.
     pub(crate) fn new<S: Sink>(
         name: &str,
         acknowledges: bool,
@@ -65,7 +66,7 @@ impl SinkHandle {
 
     /// `replies` gets [`Reply::Ready`] for `lane` when the command is over.
     pub(crate) fn command(&self, command: Command, lane: usize, replies: &UnboundedSender<Reply>) {
-        // A failed sink's commands are dropped here, which answers them.
+        // If the sink has failed, the command is dropped here, which also answers it.
         let _ = self.commands.send((command, Done { lane, replies: replies.clone() }));
     }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::decoder::{DecodeError, Events};
 
-/// The most that the blocks of one container file may inflate to, in all.
+/// The most that the blocks of one container file may decompress to, in all.
 pub const MAX_INFLATED_BYTES: usize = 64 << 20;
 
 pub(super) const MAGIC: &[u8] = b"Obj\x01";

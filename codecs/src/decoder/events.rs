@@ -28,8 +28,9 @@ const MAX_MESSAGE_VALUES: usize = MAX_DECODED_BYTES / TREE_BYTES_PER_VALUE;
 /// About what one value takes in a tree, with its name.
 const TREE_BYTES_PER_VALUE: usize = 96;
 
-/// A tree of up to this many times the size of its text is not counted. Only a host's sink keeps
-/// trees, and counting ordinary ones would shrink the batches of every pipeline.
+/// A tree of up to this many times the size of its text does not count against the memory limit.
+/// Only a host's sink keeps trees, and counting ordinary ones would shrink every pipeline's
+/// batches.
 const ORDINARY_TREE_GROWTH: usize = 4;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -74,7 +75,8 @@ pub struct Checkpoint {
 }
 
 impl<'a> Events<'a> {
-    /// Appends to `events` those of a message whose body, once inflated, is `body_len` bytes.
+    /// Collects one message's events into `events`. `body_len` is its body's size after
+    /// decompression.
     #[inline]
     pub fn new(events: &'a mut Vec<Event>, metadata: Arc<Metadata>, body_len: usize) -> Self {
         Self {
@@ -160,20 +162,21 @@ impl<'a> Events<'a> {
         within(self.footprint.saturating_add(self.reserved), self.allowance)
     }
 
-    /// Counts bytes that events share in memory but that each will write out, such as a resource.
+    /// Counts bytes that events share in memory but that are written with each event, such as a
+    /// resource.
     #[inline]
     pub fn repeat(&mut self, bytes: usize) -> Result<(), DecodeError> {
         self.repeated = self.repeated.saturating_add(bytes);
         within(self.repeated, self.allowance.saturating_mul(REPEAT_FACTOR))
     }
 
-    /// Raises the limits for `bytes` that the decoder inflated from the frame.
+    /// Raises the limits to allow for `bytes` that the decoder decompressed from the frame.
     pub fn allow_inflated(&mut self, bytes: usize) {
         self.allowance = allowance(self.allowance, bytes).min(self.ceiling);
     }
 
-    /// Gives `decode` the frame as text, with no byte-order mark. If it is not UTF-8 and `lossy`
-    /// is set, the text is a repair, and the events carry the exact frame.
+    /// Calls `decode` with the frame as text, without a byte-order mark. If the frame is not UTF-8
+    /// and `lossy` is set, the text is repaired, and the events also carry the exact frame.
     #[inline]
     pub fn with_text(
         &mut self,
@@ -259,9 +262,9 @@ impl<'a> Events<'a> {
         true
     }
 
-    /// Whether a frame may be decoded later, into at most `decoded_bytes`. Together, such frames of
-    /// one message stay within its allowance and within `limit`. What is past `ordinary_bytes`
-    /// counts in the footprint.
+    /// Whether decoding a frame may be deferred, given that it will take at most `decoded_bytes`. A
+    /// message's deferred frames must together fit in its allowance and in `limit`. Any memory
+    /// beyond `ordinary_bytes` counts in the footprint at once.
     #[cfg(feature = "otlp")]
     pub(crate) fn allow_deferred(
         &mut self,

@@ -2,10 +2,11 @@ use bytes::Bytes;
 
 use crate::event::Event;
 
-/// Every copy is written out, so without a limit the output would be the square of the frame.
+/// Every copy is written out, so without a limit the output would grow with the square of the
+/// frame's size.
 const MAX_COPIED_BYTES: usize = 1 << 20;
 
-/// Gives the exact frame to the events that do not hold all that it says.
+/// Attaches the exact frame to events that lost or altered some of its content.
 pub(crate) struct RawCopies<'a> {
     frame: &'a Bytes,
     count: usize,

@@ -65,8 +65,8 @@ impl<'a> Logs<'a> {
     }
 }
 
-/// Adds to the error of a frame that begins as Confluent's serializers do: a zero, and a schema ID
-/// of four bytes, which is small.
+/// Adds a hint to the error if the frame starts with Confluent's prefix: a zero byte and a small
+/// four-byte schema ID.
 #[cold]
 pub(crate) fn mention_confluent_prefix(
     error: DecodeError,

@@ -44,7 +44,8 @@ impl<'a, 'e> TreeReader<'a, 'e> {
         loop {
             let start = reader.offset();
             let value = read(&mut reader, 0)?;
-            // Nearly any text would read as a run of small numbers.
+            // Only maps and arrays may follow one another, since nearly any text would parse as a
+            // run of small numbers.
             let is_alone = start == 0 && reader.rest.is_empty();
             if !is_alone && !matches!(value, Value::Object(_) | Value::Array(_)) {
                 let cause = "the frame has several values, and this one is not a map or an array";
@@ -134,7 +135,8 @@ impl<'a, 'e> TreeReader<'a, 'e> {
         let start = self.offset();
         let key = match read(self, depth)? {
             Value::Text(text) => return Ok(text),
-            // As text, keys within keys would double their escapes at each level.
+            // An array or map cannot be a key. Written as text, nested keys would double their
+            // escapes at each level.
             Value::Array(_) | Value::Object(_) => {
                 let cause = "a map's key is not text, a number or another plain value";
                 return Err(DecodeError::syntax(self.format, start, cause));

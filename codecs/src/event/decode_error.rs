@@ -131,7 +131,8 @@ impl DecodeError {
         self
     }
 
-    /// Whether a limit on the whole message was passed, so that its other frames need no try.
+    /// Whether a limit on the whole message was exceeded, so that its other frames need not be
+    /// decoded.
     pub fn is_message_limit(&self) -> bool {
         matches!(self, Self::TooManyEvents | Self::TooLarge { .. } | Self::TooSlow)
     }

@@ -34,8 +34,8 @@ pub struct Layout {
     roots: Arc<[Place]>,
     /// The roots that a program changed or removed, which no sink may write.
     hidden: Claims,
-    /// For each first byte, a bit for each length of a root's name or a usual name for the time.
-    /// It rules out most names.
+    /// A quick test that rules out most field names. For each first byte, it has a bit for the
+    /// length of each root name or usual time field that starts with that byte.
     lengths_by_initial: [u32; 256],
     nested: Claims,
     timestamp_field: TimestampField,
@@ -68,7 +68,7 @@ pub(crate) enum PlaceContent {
     Object(Vec<Place>),
 }
 
-/// The top-level names of a layout that a producer uses itself, a bit for each.
+/// The layout's top-level names that the producer's event also uses, as one bit for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Claims(u16);
 
@@ -193,7 +193,7 @@ impl Layout {
         self.hidden
     }
 
-    /// The same layout, but that it leaves out the `hidden` roots.
+    /// The same layout without the `hidden` roots.
     #[cfg(feature = "vrl")]
     pub(crate) fn hiding(&self, hidden: Claims) -> Self {
         Self { hidden, ..self.clone() }

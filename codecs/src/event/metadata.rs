@@ -15,8 +15,8 @@ pub struct Metadata {
     pub redelivered: bool,
     /// The message's `timestamp` property, else the time of receipt.
     pub timestamp: Timestamp,
-    /// The headers. Text that is not UTF-8 is repaired, and its bytes are in `NAME_base64`;
-    /// those of such a name are in `NAME_name_base64`.
+    /// The headers. Text that is not UTF-8 is repaired. The exact bytes of such a value are in
+    /// `NAME_base64`, and those of such a name are in `NAME_name_base64`.
     pub headers: Object,
     /// The properties that the producer set, such as `content_type`, on the same terms.
     pub properties: Object,
@@ -65,7 +65,7 @@ impl Metadata {
         size_of::<Self>() + named(&self.headers) + named(&self.properties)
     }
 
-    /// A copy to keep for long. The original's texts keep the whole buffer that they arrived in.
+    /// A copy that can be kept for long. The original's text keeps its whole read buffer alive.
     pub fn unshared(&self) -> Self {
         Self {
             routing_key: RawText(self.routing_key.as_bytes().to_vec().into()),

@@ -456,7 +456,7 @@ impl Data {
         }
     }
 
-    /// An object that has at least those fields that are one of `names` after any underscores.
+    /// An object with at least the fields whose names, without leading underscores, are in `names`.
     fn fields_named_like(&self, names: &[&str]) -> Object {
         match self {
             Self::Log(log) => log.fields_named_like(names),

@@ -57,13 +57,13 @@ fn inflates_within(reader: impl Read) -> Result<(), String> {
     within_size(io::copy(&mut reader.take(MAX_INFLATED_BYTES + 1), &mut io::sink()).unwrap_or(0))
 }
 
-/// Snappy starts with the inflated size, a varint of up to five bytes.
+/// Snappy starts with the decompressed size, a varint of up to five bytes.
 fn snappy_size(data: &[u8]) -> u64 {
     let length = data.iter().take(5).position(|byte| *byte < 0x80).map_or(0, |last| last + 1);
     data[..length].iter().rev().fold(0, |size, byte| size << 7 | u64::from(byte & 0x7f))
 }
 
-/// Only a stated size needs a limit: LZ4 itself cannot inflate more than 255-fold.
+/// Only a stated size needs a limit: LZ4 itself cannot expand more than 255-fold.
 fn lz4_size(call: &ObjectMap) -> u64 {
     const FRAME_MAGIC: u32 = 0x184d_2204;
     let is_stated = call.get("prepended_size") == Some(&Value::Boolean(true));

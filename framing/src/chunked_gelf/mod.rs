@@ -13,7 +13,7 @@ use recent::Recent;
 
 use crate::{BuildError, DEFAULT_MAX_FRAME_BYTES, FrameError, Framer, Frames, Hold, limit::Limit};
 
-/// Quorum queues cap the prefetch window at 2,000, and the source needs the rest of it.
+/// Quorum queues cap the prefetch at 2,000, and the source needs the rest of it.
 const MAX_HELD: u16 = 900;
 
 /// A longer wait is of no use, since brokers take back unacknowledged messages well before.

@@ -12,7 +12,7 @@ use super::read_streams;
 
 const FRAME_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
 
-/// No block inflates to more than this many times its length.
+/// No block decompresses to more than this many times its length.
 const MAX_RATIO: usize = 255;
 
 pub(super) fn read(input: &mut &[u8], limit: usize) -> io::Result<Option<Bytes>> {

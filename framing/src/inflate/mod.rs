@@ -18,7 +18,7 @@ use lzma_rust2::{LzmaReader, XzReader};
 
 use crate::Labels;
 
-/// The most bytes that a body may inflate to, unless the source says otherwise.
+/// The most bytes that a body may decompress to, unless the source says otherwise.
 pub const DEFAULT_MAX_INFLATED_BYTES: usize = 64 << 20;
 
 /// A window of 128 MiB, which the highest level of zstd asks for.
@@ -37,11 +37,11 @@ const MAX_STREAMS: usize = 1024;
 const BZIP2_MAGIC: &[u8] = b"BZh";
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 
-/// Why a body could not be inflated.
+/// Why a body could not be decompressed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum InflateError {
-    /// The body inflates to more than the limit.
+    /// The body decompresses to more than the limit.
     #[error("the {format} data inflates to more than the limit of {limit} bytes")]
     TooLarge {
         /// The compression's name.
@@ -73,7 +73,7 @@ pub enum InflateError {
 #[error("the format's cargo feature is off")]
 struct MissingFeature;
 
-/// Inflates `body` to at most `limit` bytes, if its `content_encoding` names a compression. Any
+/// Decompresses `body` to at most `limit` bytes, if its `content_encoding` names a compression. Any
 /// other label leaves it as it is. [`Labels`] also reads the other places that may name one.
 #[inline]
 pub fn inflate(body: Bytes, content_encoding: &[u8], limit: usize) -> Result<Bytes, InflateError> {
@@ -81,7 +81,7 @@ pub fn inflate(body: Bytes, content_encoding: &[u8], limit: usize) -> Result<Byt
     Labels { content_encoding, ..Labels::default() }.inflate(body, limit)
 }
 
-/// Inflates `body` to at most `limit` bytes, if its first bytes are those of gzip or zlib.
+/// Decompresses `body` to at most `limit` bytes, if its first bytes are those of gzip or zlib.
 /// GELF senders compress without saying so.
 #[inline]
 pub fn inflate_gelf(body: Bytes, limit: usize) -> Result<Bytes, InflateError> {

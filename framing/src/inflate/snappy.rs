@@ -13,7 +13,7 @@ const FRAMING_MAGIC: &[u8] = b"\xff\x06\0\0sNaPpY";
 const JAVA_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const JAVA_HEADER_BYTES: usize = 16;
 
-/// No block inflates to more than this many times its length.
+/// No block decompresses to more than this many times its length.
 const MAX_RATIO: usize = 22;
 
 pub(super) fn read(input: &mut &[u8], limit: usize) -> io::Result<Option<Bytes>> {

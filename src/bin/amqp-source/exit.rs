@@ -21,7 +21,7 @@ const REFUSED: u8 = 3;
 #[error("{0}")]
 pub struct UsageError(pub String);
 
-/// A failure to print for a reader who is only looking, and may leave at any time.
+/// A failure to print, as when the program reading our output has exited.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write the output: {0}")]
 pub struct OutputError(pub io::Error);

@@ -95,7 +95,7 @@ impl Args {
             bindings: vec![binding],
             decoding: section("decoding", "codec", codec)?.decoding,
             framing: section("framing", "method", framing)?.framing,
-            // Behind a program, the default would leave a quarantine at the broker.
+            // With a VRL program, the default would create a quarantine queue at the broker.
             on_undecodable: OnUndecodable::Emit,
             ..SourceConfig::default()
         };
@@ -165,7 +165,8 @@ fn temporary_queue() -> QueueConfig {
     QueueConfig { arguments: arguments.collect(), ..QueueConfig::default() }
 }
 
-/// A source with only this section, from the name for its `selector` or from all of it in braces.
+/// A source configuration with only this section. `text` is either the value for its `selector`
+/// key, or the whole section in braces.
 fn section(key: &str, selector: &str, text: &str) -> Result<SourceConfig, ConfigError> {
     SourceConfig::from_yaml(&match text.trim() {
         whole if whole.starts_with('{') => format!("{key}: {whole}"),

@@ -26,7 +26,8 @@ impl LastReply {
         self.0.lock().ok()?.take()
     }
 
-    /// A function to call with all that the broker sends, from the start of a frame.
+    /// Returns a function that must be given every byte from the broker, starting at a frame
+    /// boundary.
     pub(super) fn watcher(self) -> impl FnMut(&[u8]) {
         let (mut frame, mut to_skip) = (Vec::new(), 0);
         move |mut bytes| {

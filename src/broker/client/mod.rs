@@ -1,7 +1,7 @@
 //! A lapin connection over our own transport, TLS settings and timeouts.
 //!
-//! It does everything over AMQP 0-9-1 but consuming. Each one costs a thread, so it is opened for
-//! a job and closed afterwards.
+//! It does everything over AMQP 0-9-1 except consuming. Each connection needs a thread, so it is
+//! opened for one job and then closed.
 
 mod last_reply;
 mod relay;
@@ -96,8 +96,8 @@ impl Client {
         self.connection.configuration().frame_max()
     }
 
-    /// Closes in order, so that the broker does not log a lost connection. Every request has had
-    /// its answer by now, so a failure here does not matter.
+    /// Closes cleanly, so that the broker does not log a lost connection. Every request has been
+    /// answered by now, so a failure here does not matter.
     pub(crate) async fn close(self) {
         if !self.is_blocked() {
             let _ = self.request("closing", self.connection.close(REPLY_SUCCESS, "".into())).await;

@@ -1,8 +1,9 @@
-//! Joins lapin to a socket of ours, by way of a pipe in memory.
+//! Connects lapin to a socket that we own, through a pipe in memory.
 //!
-//! lapin neither tells which broker it has reached nor explains a port that speaks something else,
-//! so we read the broker's greeting first, and replay it. And lapin cannot close a connection that
-//! the broker has blocked, so the socket stays ours to close.
+//! There are two reasons. lapin does not say which broker it has reached, or explain a port that
+//! speaks another protocol, so we read the broker's greeting first and replay it to lapin. And
+//! lapin cannot close a connection that the broker has blocked, so we must be able to close the
+//! socket.
 
 use std::{
     io,
@@ -35,7 +36,7 @@ const PROTOCOL_HEADER_BYTES: usize = 8;
 pub(super) struct Relay(JoinHandle<io::Result<()>>);
 
 impl Relay {
-    /// Has lapin log in on a socket where the broker is waiting for that.
+    /// Has lapin log in on a socket whose broker has already sent its greeting.
     pub(super) async fn connect(
         greeted: Greeted,
         login: AMQPUri,
@@ -62,7 +63,8 @@ impl Drop for Relay {
 }
 
 async fn copy(greeted: Greeted, mut lapin: DuplexStream, last_reply: LastReply) -> io::Result<()> {
-    // The broker has already had a protocol header from us, and the greeting is its answer.
+    // lapin's protocol header is discarded, since we have already sent one and the greeting answers
+    // it.
     lapin.read_exact(&mut [0; PROTOCOL_HEADER_BYTES]).await?;
     lapin.write_all(&greeted.greeting).await?;
     let mut socket = InspectReader::new(greeted.socket, last_reply.watcher());

@@ -1,4 +1,4 @@
-//! The seam between a consumer and a protocol: receive, settle, stop, close.
+//! The interface between a consumer and a protocol: receive, settle, stop and close.
 
 pub(crate) mod amqp091;
 #[cfg(feature = "amqp10")]
@@ -32,8 +32,8 @@ const DELIVERY_COUNT: &str = "x-delivery-count";
 
 /// One subscription to one queue, on a connection of its own or on a host's channel.
 ///
-/// The methods that do not wait only queue their work. It is done during
-/// [`receive`](Self::receive), which the consumer is in whenever it has nothing else to do.
+/// The methods that are not async only queue their work. It is done during
+/// [`receive`](Self::receive), which the consumer calls whenever it has nothing else to do.
 #[async_trait]
 pub(crate) trait Link: Send {
     /// Keeps the connection alive. Given `arrivals`, it also reads, and returns once it has added
@@ -82,7 +82,8 @@ pub(crate) trait Link: Send {
     async fn close(self: Box<Self>) -> Result<(), BrokerError>;
 }
 
-/// Whether more deliveries can come. Those that have come can be settled either way.
+/// Whether more deliveries can arrive. Those that have arrived can be settled in any of these
+/// states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Subscribed {
     Yes,
@@ -127,7 +128,7 @@ impl Delivery {
         counts.into_iter().flatten().filter_map(Value::as_u64).max().unwrap_or(0)
     }
 
-    /// Copies the message out of the buffer that it arrived in, which it would keep alive.
+    /// Copies the message out of its read buffer, so that it does not keep the whole buffer alive.
     pub(crate) fn unshare(&mut self) {
         let (Body::Bytes(body) | Body::Wrapped(body, _) | Body::Structured(body, _)) =
             &mut self.body;
@@ -156,9 +157,10 @@ pub(crate) enum Resizing {
     Never,
     #[cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "only AMQP 1.0 has credit"))]
     Freely,
-    /// It moves to a new consumer, which may pass a single active consumer's turn to another.
+    /// A change starts a new consumer, which may make another process the single active consumer.
     BestWhenFull,
-    /// It moves to a new consumer, and the broker would requeue what is on its way to the old one.
+    /// A change starts a new consumer, and the broker would requeue deliveries on their way to the
+    /// old one.
     OnlyWhenFull,
 }
 
@@ -174,7 +176,8 @@ pub(crate) enum Settlement {
     Accept(u64),
     /// Accepts this delivery and every unsettled one before it.
     AcceptThrough(u64),
-    /// To the queue's dead-letter exchange. A stream has none, and keeps the message anyway.
+    /// Rejects the delivery, which sends it to the queue's dead-letter exchange. A stream has none,
+    /// and keeps the message.
     Reject(u64),
 }
 
@@ -223,7 +226,7 @@ pub(crate) struct Opened {
 pub enum Checked {
     /// The login, and all that the source needs at the broker.
     Everything,
-    /// Only the login. Asking for the node would create it or a subscription, or prove nothing.
+    /// Only the login. Checking the node would create it or a subscription, or would prove nothing.
     OnlyLogin,
 }
 

@@ -21,8 +21,8 @@ use crate::{BrokerError, broker::transport::Socket, data_dir::DataDir};
 const READ_BUFFER_BYTES: usize = 256 << 10;
 const MIN_READ_BYTES: usize = 16 << 10;
 
-/// What a body that was copied out of several frames keeps beside itself: the original's two ends
-/// lie in buffers that its metadata and its neighbours are slices of.
+/// The extra memory that a body keeps alive if it was copied out of several frames. Its first and
+/// last frames stay in read buffers that its metadata and the neighbouring messages still refer to.
 pub(super) fn bytes_left_in_buffers(body_len: usize) -> usize {
     body_len.min(2 * READ_BUFFER_BYTES)
 }
@@ -134,7 +134,7 @@ impl Pipe {
         while let Some((Heartbeat { frame, period, max_silence }, ticks)) = &mut self.heartbeat
             && ticks.poll_tick(cx).is_ready()
         {
-            // Silence means nothing while we are not listening.
+            // The peer counts as silent only while we are reading.
             self.silence = if is_reading { self.silence + *period } else { Duration::ZERO };
             if self.silence > *max_silence {
                 return Err(BrokerError::unavailable(format_args!(
@@ -170,7 +170,7 @@ impl Pipe {
         if let Some(spool) = &mut self.spool
             && spool.take(&mut self.input)?
         {
-            // The socket must not go unread while a long spool is worked off.
+            // The socket must still be read while a long spool is being drained.
             let _ = spool.poll_fill(cx, &mut self.socket);
             self.silence = Duration::ZERO;
             return Poll::Ready(Ok(()));

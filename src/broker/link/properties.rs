@@ -8,7 +8,7 @@ use bytes::Bytes;
 /// Up to this many names, comparing each pair is quicker than hashing them.
 const FEW_ENTRIES: usize = 24;
 
-/// Where the bytes go that follow something unreadable.
+/// The field that holds the remaining bytes after something unreadable.
 pub(super) const UNREADABLE: Text = Text::from_static("unreadable_base64");
 
 /// The instant that an AMQP 0-9-1 timestamp means. It should be seconds, but clients differ.
@@ -40,7 +40,7 @@ impl Fields {
     pub(super) fn name(&mut self, name: Bytes) -> Text {
         let (mut name, raw) = Text::repair(name);
         if let Some(raw) = raw {
-            // Different bytes can have the same repair.
+            // Different invalid names can be repaired to the same text.
             if !self.repaired_names.insert(name.clone()) {
                 name = format!("{name}#{}", self.entries.len()).into();
             }

@@ -1,8 +1,9 @@
-//! Keeps reading a socket onto the disk while the consumer has no room in memory.
+//! Reads a socket into temporary files while the consumer has no room in memory.
 //!
-//! RabbitMQ drops a peer that has not read for 30 s, and each lost connection spends one delivery
-//! of every prefetched message. The prefetch bounds what can arrive, and the files have no names,
-//! so they go with the connection. They are never synced, so reads and writes hardly block.
+//! RabbitMQ drops a peer that has not read for 30 s, and each lost connection counts against the
+//! delivery limit of every prefetched message. The prefetch bounds what can arrive. The files are
+//! unnamed, so they disappear with the connection. They are never synced, so reads and writes
+//! seldom block.
 
 use std::{
     fs::File,
@@ -34,12 +35,13 @@ pub(super) struct Spool {
     data_dir: DataDir,
     /// It runs while the socket is not being read.
     timer: Option<Pin<Box<Sleep>>>,
-    /// A file is read only once its writing has ended, and is then dropped. So the disk never
-    /// holds more than two windows, however long the consumer lags.
+    /// A file is read only after writing to it has ended, and is then dropped. So the disk never
+    /// holds more than twice the prefetch, however long the consumer lags.
     reading: Option<Take<File>>,
     writing: Option<File>,
     written: u64,
-    /// The bytes that come after the files'. Heartbeats alone never need a file.
+    /// The newest bytes, which follow those in the files. Heartbeats alone stay here and never need
+    /// a file.
     tail: BytesMut,
     has_failed: bool,
 }

@@ -27,7 +27,8 @@ use crate::{
     tls::TlsClient,
 };
 
-/// What may await confirmation. It is enough for a broker to share one disk sync among many.
+/// The most that may be unconfirmed. It is enough for a broker to cover many messages with one disk
+/// sync.
 const WINDOW_MESSAGES: usize = 1000;
 const WINDOW_BYTES: usize = 4 << 20;
 
@@ -127,7 +128,8 @@ impl Publisher {
         })
     }
 
-    /// Queues a message, once the window has room. An error about it will carry `id`.
+    /// Queues a message, and first waits if too many are unconfirmed. An error about it will carry
+    /// `id`.
     pub async fn publish(&mut self, id: u64, body: Bytes) -> Result<(), PublishError> {
         self.send(id, self.default_envelope.clone(), body).await
     }
@@ -238,7 +240,8 @@ impl Publisher {
             }
             Ok(_) => Err(PublishError::Nacked { id: oldest.id }),
             Err(error) => {
-                // A message that was sent on a closed channel does not know why that was closed.
+                // The error of a message sent on a closed channel does not say why the channel was
+                // closed.
                 while let Some(Some(event)) = self.events.next().now_or_never() {
                     self.handle_event(event)?;
                 }
@@ -247,8 +250,9 @@ impl Publisher {
         }
     }
 
-    /// A returned message has no number. lapin gives it to the next confirm, which may be that of
-    /// an earlier message, so it is known by its content. A broker may have added headers.
+    /// Finds the id of a returned message by its content, allowing for headers that the broker
+    /// added. A return has no sequence number, and lapin attaches it to the next confirm, which may
+    /// be for an earlier message.
     fn id_of_returned(&self, carrier: &Sent, returned: &BasicReturnMessage) -> u64 {
         let alike = [carrier].into_iter().chain(&self.unconfirmed).filter(|sent| {
             sent.envelope.routing_key == returned.routing_key && sent.body == returned.data

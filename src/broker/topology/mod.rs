@@ -46,7 +46,7 @@ pub(crate) struct Topology {
     pub is_queue_node: bool,
     pub durable_subscription: Option<SubscriptionConfig>,
     pub filters: Vec<Filter>,
-    /// A key that is set, and that over AMQP 1.0 only RabbitMQ can honour.
+    /// A configured key, if any, that works over AMQP 1.0 only if the broker is RabbitMQ.
     pub key_for_rabbitmq: Option<&'static str>,
 }
 
@@ -131,8 +131,8 @@ impl Topology {
         self.is_private.then_some(Duration::from_millis(millis))
     }
 
-    /// The private queue's declaration in Qpid's terms. The queue cannot expire there, so one
-    /// that may be lost goes with its consumer.
+    /// The private queue's declaration for Qpid. Queues cannot expire there, so a disposable one is
+    /// deleted with its consumer instead.
     pub(crate) fn private_queue_on_qpid(&self, config: &QueueConfig) -> QueueConfig {
         let mut config = config.clone();
         let arguments = &mut config.arguments;

@@ -1,4 +1,4 @@
-//! What `node`, `filters` and `asyncapi` come to: a queue, a binding to an exchange, or an address
+//! Resolves `node`, `filters` and `asyncapi` to a queue, a binding to an exchange, or an address
 //! that only the broker understands.
 
 use std::path::Path;
@@ -26,7 +26,8 @@ pub(crate) struct NodeBinding {
     pub binding: Binding,
     /// The filter that it stands for.
     pub filter: Option<FilterType>,
-    /// The types of exchange on which it selects what is meant. Empty if any will do.
+    /// The types of exchange on which this binding selects the right messages. Empty if any will
+    /// do.
     pub kinds: &'static [ExchangeType],
 }
 
@@ -79,7 +80,8 @@ impl ResolvedNode {
             self.queue.is_some() || config.address.is_some() || !config.bindings.is_empty();
         self.queue = self.queue.take().or(queue);
         match exchange {
-            // No message has a parameter in its key, so a direct exchange needs a filter's.
+            // A key with a `{parameter}` matches no message, so a direct exchange needs its key
+            // from a filter.
             Some((exchange, key)) if key.contains('{') => self.bind(&exchange, None),
             Some((exchange, key)) => self.bind(&exchange, Some(&key)),
             None if address.starts_with("/exchanges/") => return self.read_address(&address),

@@ -1,5 +1,5 @@
-//! The life of a source's private queue: it is kept alive during the run, worked off at a stop, and
-//! deleted only if it is empty.
+//! The life of a source's private queue: it is kept from expiring during the run, drained at a
+//! stop, and deleted only if it is empty.
 
 use std::{future::pending, time::Duration};
 
@@ -18,8 +18,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A stop must be prompt even if the broker is out of reach.
 const REMOVE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The queue expires while it has no consumer, and there is none while a sink is failing after a
-/// lost connection. Declaring it starts the expiry again. This never returns.
+/// Declares the queue periodically, which restarts its expiry. A queue expires while it has no
+/// consumer, and it has none while a sink is failing after a lost connection. This never returns.
 pub(crate) async fn keep_alive(connector: &Connector, has_consumer: impl Fn() -> bool) {
     let topology = &connector.subscription.topology;
     let Some(expiry) = topology.private_expiry() else {
@@ -51,8 +51,8 @@ pub(crate) async fn renew(endpoint: &Endpoint, topology: &Topology) -> Result<()
     Ok(())
 }
 
-/// Takes the bindings that only `old` has off a queue that is handed over. The new ones are made
-/// first, so that a message which fits both is not missed.
+/// Updates the bindings of a queue that is handed over. The new bindings are made before those of
+/// `old` are removed, so that a message that matches both is not missed.
 pub(crate) async fn rebind(old: &Topology, connector: &Connector) {
     let (new, mut obsolete) = (&connector.subscription.topology, old.clone());
     obsolete.bindings.retain(|binding| !new.bindings.contains(binding));
@@ -96,8 +96,8 @@ pub(crate) async fn work_off(connector: &Connector) {
     let _ = timeout(WORK_OFF_TIMEOUT, watch).await;
 }
 
-/// Deletes the queue if it is empty, and otherwise says how to read it. Without `is_settled`, the
-/// broker may yet take back messages that it does not count now.
+/// Deletes the queue if it is empty, and otherwise logs how to read it. If `is_settled` is false,
+/// the broker may still requeue messages that its count leaves out.
 pub(crate) async fn remove(
     connector: &Connector,
     record: Option<&PrivateRecord>,

@@ -1,7 +1,7 @@
-//! Remembers a private queue under `data_dir`, so that the next run takes over what a crash left.
+//! Records a private queue under `data_dir`, so that after a crash the next run can take it over.
 //!
-//! Each queue has a file of its name, which holds a digest of its broker and bindings. A run keeps
-//! a lock on the file, so a file with no lock is that of a queue that nobody reads.
+//! Each queue has a file with the queue's name, which holds a digest of its broker and bindings. A
+//! run keeps that file locked, so an unlocked file means that nobody is reading the queue.
 
 use std::{
     fs::{self, File},
@@ -54,7 +54,7 @@ impl PrivateRecord {
         record
     }
 
-    /// The queue exists now.
+    /// Writes the record, once the queue exists.
     pub(crate) fn save(&self) {
         let save = || {
             let path = self.data_dir.create_private_folder(FOLDER)?.join(&self.queue);
@@ -73,7 +73,7 @@ impl PrivateRecord {
         }
     }
 
-    /// The queue has gone.
+    /// Removes the record, once the queue has been deleted.
     pub(crate) fn forget(&self) {
         let _ = self.path().and_then(fs::remove_file);
     }

@@ -1,8 +1,8 @@
-//! Asks what a stream holds, in any protocol, by subscribing for a moment.
+//! Finds out what a stream holds, in any protocol, by subscribing for a moment.
 //!
-//! No AMQP request tells where a stream begins or ends, and the broker says nothing when it is
-//! asked for an offset that the stream has not reached. So "nothing" is an answer only after the
-//! broker has confirmed the end of the subscription, and a network that pauses is waited for.
+//! No AMQP request tells where a stream begins or ends, and the broker stays silent when asked for
+//! an offset that the stream has not reached. Silence could also be a slow network. So a probe
+//! reports no message only after the broker has confirmed the end of the subscription.
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,7 +24,8 @@ use crate::{
 /// probe first waits this much longer than it took to subscribe.
 const FIRST_MESSAGE_WAIT: Duration = Duration::from_millis(200);
 
-/// This reaches past 16 million messages, and ends a chase after faster producers.
+/// The most subscriptions in one search for the end. They cover 16 million messages, and the limit
+/// ends the search if producers are faster than the probe.
 const MAX_LOOKS_AT_END: usize = 256;
 
 /// A digest covers the length of a body and this much of it.
@@ -37,7 +38,7 @@ pub(crate) struct Probe {
     is_filtered: bool,
 }
 
-/// A start that moves with the stream, as the number that it stands for now.
+/// A relative start, such as `next`, resolved to the offset that it means now.
 pub(crate) struct Pinned {
     pub offset: u64,
     /// The stream's last message.
@@ -68,7 +69,8 @@ impl SeenMessage {
         Self { offset: metadata.offset, digest }
     }
 
-    /// The broker converts a message for AMQP 0-9-1, so its digest there may be another.
+    /// The broker converts messages for AMQP 0-9-1, so their digests differ from those of other
+    /// protocols.
     pub(crate) fn is_comparable(&self, other: &Self) -> bool {
         self.digest.split(':').next() == other.digest.split(':').next()
     }

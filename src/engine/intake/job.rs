@@ -25,12 +25,13 @@ pub(super) struct Undecoded {
 pub(super) struct Job {
     pub unpacker: Unpacker,
     pub wiring: Arc<Wiring>,
-    /// What is left of it afterwards goes back to the front of the intake's.
+    /// The deliveries to decode. Any that are left return to the front of the intake's backlog.
     pub backlog: VecDeque<Undecoded>,
-    /// The framer's clock, and the time that it may not pass.
+    /// The framer's clock, and the latest time to which this job may advance it.
     pub clock: Duration,
     pub wall_clock: Duration,
-    /// The most memory that one message may take, unless it is this consumer's turn for more.
+    /// The most memory that one message may take. There is no limit while this consumer has the
+    /// turn for a large message.
     pub max_message_bytes: Option<usize>,
     pub batch: Unpacked,
     pub transformed: Transformed,
@@ -115,7 +116,8 @@ impl Job {
             (own, rest) = rest.split_at(message.events);
             router.transform(message, own, emits, limit, &mut self.transformed)
         });
-        // Only a limit stalls, and under one a delivery makes a single message.
+        // Only a memory limit stalls a transform, and with such a limit each delivery is one
+        // message.
         outcome.inspect_err(|_| {
             events.truncate(start);
             messages.truncate(first);

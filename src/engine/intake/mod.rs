@@ -1,4 +1,5 @@
-//! Deliveries on their way to becoming events: the backlog, the framer's clock, and `on_undecodable`.
+//! Holds deliveries until they are decoded, advances the framer's clock, and applies
+//! `on_undecodable`.
 
 mod job;
 
@@ -33,21 +34,22 @@ use crate::{
 const BATCH_EVENTS: usize = 1024;
 pub(super) const BATCH_BYTES: usize = 512 << 10;
 
-/// How much of the time spent waiting for a sink counts against an incomplete frame, for each
-/// message that passes it. Otherwise it would be held for as long as there is a backlog.
+/// Each later message ages an incomplete frame by up to this much of the time spent waiting for a
+/// sink. Otherwise the frame would never expire while there is a backlog.
 const AGE_PER_MESSAGE: Duration = Duration::from_millis(1);
 
 pub(super) struct Intake {
     wiring: Arc<Wiring>,
-    /// A job has it while it runs on another thread.
+    /// This is `None` while a job is using it on another thread.
     unpacker: Option<Unpacker>,
     /// What decoding waits for. The session polls it between its other work.
     awaited: Option<BoxFuture<'static, Progress>>,
     backlog: VecDeque<Undecoded>,
-    /// The number and size of the undecoded deliveries, with those that a job has.
+    /// The number and size of the undecoded deliveries, including those in a running job.
     backlog_messages: usize,
     backlog_bytes: usize,
-    /// Of a source's consumers, one at a time may hold a message that is larger than its share.
+    /// Permission to hold a message larger than this consumer's share of the memory. Only one of a
+    /// source's consumers has it at a time.
     turn: Option<Turn>,
     /// Time spent waiting for the broker. Time spent waiting for a sink is left out, so that
     /// backpressure does not expire incomplete frames.
@@ -63,13 +65,13 @@ struct Turn {
     is_used: bool,
 }
 
-/// The end of a wait.
+/// The result of whatever decoding was waiting for.
 pub(super) struct Progress(Awaited);
 
 enum Awaited {
     Job(Box<Job>),
     Turn(OwnedSemaphorePermit),
-    /// Whatever a decoder waited for. The decoder has it now.
+    /// A decoder now has what it was waiting for, such as a schema.
     Decoder,
 }
 
@@ -136,7 +138,7 @@ impl Intake {
         self.awaited = Some(running.map(|done| Progress(done.unwrap_or_else(propagate))).boxed());
     }
 
-    /// Completes when what decoding waits for has come. It is safe to cancel.
+    /// Completes when decoding can continue. It is safe to cancel.
     pub(super) async fn progress(&mut self) -> Progress {
         let Some(awaited) = &mut self.awaited else { return pending().await };
         let progress = awaited.await;
@@ -164,7 +166,7 @@ impl Intake {
         self.turn.take_if(|turn| turn.is_used && !is_decoding);
     }
 
-    /// Moves the framer's clock on, so that the next batch has the frames that waited too long.
+    /// Advances the framer's clock. Incomplete frames that expire go into the next batch.
     pub(super) fn age(&mut self, by: Duration) {
         self.clock += by;
         if self.time_to_expiry() == Some(Duration::ZERO)
@@ -219,7 +221,7 @@ impl Intake {
             Stall::OverLimit => {
                 self.wiring.turn_for_large_message().map(Awaited::Turn).map(Progress).boxed()
             }
-            // The yield lets the session work even if a decoder's waits all end at once.
+            // Yielding lets the session run even if the decoder's futures are always ready.
             Stall::Wait(wait) => {
                 wait.then(|()| yield_now()).map(|()| Progress(Awaited::Decoder)).boxed()
             }
@@ -261,7 +263,7 @@ impl Intake {
         messages.iter().for_each(|message| ledger.release(message.tag, 1, now));
     }
 
-    /// An event that a transform failed on goes no further, and its message to the quarantine.
+    /// Drops each event that a transform failed on, and marks its message for the quarantine.
     fn handle_failures(&self, transformed: &Transformed, ledger: &mut Ledger) {
         for failure in &transformed.failures {
             let (transform, error) = (&*failure.transform, &failure.error);
@@ -272,7 +274,7 @@ impl Intake {
         }
     }
 
-    /// Returns the events that go on, with their tags.
+    /// Applies `on_undecodable`, and returns the remaining events with their delivery tags.
     fn handle_undecodable(
         &self,
         events: Vec<Event>,

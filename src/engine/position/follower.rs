@@ -1,7 +1,8 @@
-//! Subscribes at the right place in a stream: where the position says, if it is for this stream.
+//! Subscribes to a stream at the stored position, after checking that the position belongs to this
+//! stream.
 //!
-//! The link is opened first, and the stream is looked at afterwards. So a queue that is no stream
-//! costs nothing here, and a stream cannot be replaced unnoticed between the look and the link.
+//! The link is opened before the stream is checked. An ordinary queue therefore needs no check, and
+//! a stream cannot be replaced unnoticed between the check and the subscription.
 
 use std::sync::Arc;
 
@@ -28,9 +29,9 @@ use crate::{
 
 /// Why a link was not opened.
 pub(crate) enum OpenError {
-    /// It ends only this try.
+    /// Only this attempt has failed, and the consumer may try again.
     Broker(BrokerError),
-    /// It ends the run.
+    /// The run must end.
     Fatal(Error),
     /// The stream has no message in the range that is to be read.
     EmptyRange,
@@ -54,7 +55,7 @@ impl Follower {
         }
     }
 
-    /// Opens a link, with the start that is right now in place of the one in `options`.
+    /// Opens a link. The current position replaces the start in `options`.
     pub(crate) async fn open(&mut self, mut options: LinkOptions<'_>) -> Result<Opened, OpenError> {
         let LinkOptions { endpoint, subscription, .. } = options;
         self.prepare(&options).await?;
@@ -134,7 +135,7 @@ impl Follower {
         saved
     }
 
-    /// Finds out what decides the start.
+    /// Loads what is needed to choose the starting offset.
     async fn prepare(&mut self, options: &LinkOptions<'_>) -> Result<(), OpenError> {
         let LinkOptions { endpoint, subscription, .. } = *options;
         self.recorder.load().await;
@@ -145,7 +146,8 @@ impl Follower {
             let bounds = self.bounds.insert(bounds.ok_or(OpenError::EmptyRange)?);
             self.recorder.record(*bounds.offsets.start());
         }
-        // Subscribing would declare a missing stream, and new messages could then pass for old ones.
+        // Subscribing would declare a missing stream again, and the old position would then skip
+        // its messages.
         if subscription.topology.declare_queue.is_some() && self.recorder.next_offset() > Some(0) {
             match link::find_queue(endpoint, subscription).await {
                 Err(error) if error.is_missing_queue() => {
@@ -157,7 +159,8 @@ impl Follower {
         Ok(())
     }
 
-    /// Returns another start, if the link must subscribe again. `Last` is to wait for a first message.
+    /// Returns a different start if the link must subscribe again. `Last` means to wait for the
+    /// stream's first message.
     async fn check_start(
         &mut self,
         probe: &Probe,
@@ -167,7 +170,8 @@ impl Follower {
             return Ok(None);
         }
         let Some(next) = self.recorder.next_offset() else {
-            // Asking for the end again after a lost connection would skip what came in between.
+            // The start is saved as an offset. Asking for the end again after a lost connection
+            // would skip the messages published in between.
             if let Some(Pinned { offset, last }) = probe.pin(start).await? {
                 last.into_iter().for_each(|last| self.recorder.remember(last));
                 self.recorder.record(offset);

@@ -1,7 +1,7 @@
 //! Reports the messages that retention removed before they were read.
 //!
-//! Over AMQP, offsets also go missing for the broker's own records, such as stored positions. So
-//! a gap counts only as far as it lies before the stream's first message.
+//! Over AMQP, the broker's own records, such as stored positions, also leave gaps in the offsets.
+//! So only the part of a gap that lies before the stream's first message counts as removed.
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -15,14 +15,14 @@ use tracing::Instrument;
 
 use crate::{broker::topology::stream_probe::Probe, config::StreamOffset, engine::stats::Stats};
 
-/// Each look at the stream takes a connection, so the gaps of this time share one.
+/// Each check of the stream opens a connection, so the gaps seen in this interval share one check.
 const LOOK_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_WAITING_GAPS: usize = 4096;
 
-/// The offsets that a link passed over, and the way to look at its stream.
+/// The offsets that a link skipped, and a probe for checking its stream.
 pub(super) type Gap = (Range<u64>, Probe);
 
-/// Looks into gaps in the background, for all the links of one consumer.
+/// Checks gaps in the background, for all the links of one consumer.
 pub(super) struct GapWatch {
     pub gaps: Sender<Gap>,
     task: JoinHandle<()>,
@@ -36,7 +36,7 @@ impl GapWatch {
         Self { gaps, task, hurry }
     }
 
-    /// Looks into the gaps that are left. Every link must have been dropped.
+    /// Checks the remaining gaps. Every link must have been dropped first.
     pub(super) async fn finish(self) {
         drop(self.gaps);
         self.hurry.cancel();
@@ -44,7 +44,8 @@ impl GapWatch {
     }
 }
 
-/// `count` is in offsets, of which the broker's own records take about one for each segment.
+/// `count` is a number of offsets. It includes the broker's own records, about one for each
+/// segment.
 pub(super) fn report_removed(stats: &Stats, count: u64) {
     if count > 0 {
         stats.removed.add(count as usize);

@@ -1,7 +1,7 @@
-//! Whether a stream is still the one that a position was stored for.
+//! Checks whether a stream is still the one that a position was stored for.
 //!
-//! A stream that is made anew counts from 0 again, and so does one of the same name on another
-//! broker. Resuming there would skip its first messages.
+//! A recreated stream counts its offsets from 0 again, as does a stream of the same name on another
+//! broker. Resuming such a stream at the old position would skip its first messages.
 
 use std::time::Duration;
 
@@ -10,17 +10,19 @@ use tokio::time::sleep;
 use super::SeenMessage;
 use crate::{BrokerError, broker::topology::stream_probe::Probe, config::StreamOffset};
 
-/// A replica that ends before the position may be catching up, so it gets time to.
+/// A replica that ends before the position may be catching up, so it is checked again after this
+/// long.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const LOOKS: usize = 2;
 
-/// This many looks are taken while the stream's leader says that it has more.
+/// The most checks of a replica while the stream's leader reports more messages than it has.
 const LOOKS_WHILE_BEHIND: usize = 30;
 
 pub(super) enum Identity {
-    /// Nothing says otherwise. It has the message to know the stream by, if there was none.
+    /// Nothing shows that the stream has changed. If no message was stored to recognise it by, this
+    /// carries one.
     Same(Option<SeenMessage>),
-    /// It has the evidence.
+    /// It is a different stream. The text says how that is known.
     Other(String),
     /// The stream showed no message at all, which proves nothing.
     Unknown,
@@ -32,7 +34,7 @@ pub(super) async fn identify(
     last_read: u64,
     seen: Option<&SeenMessage>,
 ) -> Result<Identity, BrokerError> {
-    // A position that was moved forward by hand has left the message behind.
+    // If the position was moved forward by hand, the stored message no longer applies to it.
     let seen = seen.filter(|seen| seen.offset >= last_read);
     let offset = seen.map_or(last_read, |seen| seen.offset);
     let mut looks = 0;
@@ -59,7 +61,7 @@ pub(super) async fn identify(
     }
 }
 
-/// `found` is the stream's first message from the offset of `seen` on.
+/// `found` is the stream's first message at or after the offset of `seen`.
 async fn compare(
     probe: &Probe,
     seen: Option<&SeenMessage>,

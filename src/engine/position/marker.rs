@@ -1,4 +1,4 @@
-//! Works out the stream position that each of one sink's batches completes.
+//! Computes the stream position that is reached once a sink has stored a batch.
 
 use std::{
     collections::HashMap,
@@ -29,12 +29,13 @@ impl Marker {
         Self { key: key.into(), progress, lane, offered: HashMap::new(), unconfirmed: 0 }
     }
 
-    /// Whether the stream was made anew, and the sink has confirmed nothing from it yet.
+    /// Whether the stream was recreated, and the sink has confirmed nothing from it yet.
     pub(in crate::engine) fn is_new_stream(&self) -> bool {
         self.progress.borrow().lanes_told.as_ref().is_some_and(|told| !told.contains(&self.lane))
     }
 
-    /// The sink is about to get `parcel`. Its receipts count their answers in `unconfirmed`.
+    /// Called just before the sink gets `parcel`. `unconfirmed` counts the sink's answers that were
+    /// not confirmations.
     pub(in crate::engine) fn offer(
         &mut self,
         parcel: &Parcel,
@@ -65,7 +66,7 @@ impl Marker {
         } else if self.is_new_stream() {
             self.progress.send_if_modified(|progress| {
                 progress.lanes_told.get_or_insert_default().push(self.lane);
-                // This is no part of what is saved.
+                // This change does not affect the stored position, so it needs no save.
                 false
             });
         }

@@ -1,4 +1,5 @@
-//! Where a source has got to in a RabbitMQ stream. Outside a group, the broker keeps no position.
+//! Tracks and stores a source's position in a RabbitMQ stream. The broker does that only for a
+//! group.
 
 mod file;
 mod follower;
@@ -18,7 +19,8 @@ pub(crate) use recorder::Recorder;
 use crate::BoxError;
 pub use crate::checkpoint::{Checkpoint, Position, SeenMessage, StreamKey};
 
-/// Whatever keeps other readers away from a key, such as a lock. It is dropped after the last save.
+/// A guard, such as a lock, that keeps other readers from using a key. It is dropped after the last
+/// save.
 pub type Claim = Box<dyn Send>;
 
 /// Keeps stream positions across runs. [`FileStore`] is the default.
@@ -27,12 +29,12 @@ pub type Claim = Box<dyn Send>;
 /// The store then loads that, and saves nothing.
 #[async_trait]
 pub trait PositionStore: Send + Sync + 'static {
-    /// The stored position, if there is one. It is called before the first subscription, when
-    /// the queue may yet turn out to be no stream, so it should create nothing.
+    /// Returns the stored position, if there is one. It should create nothing, since it is called
+    /// before the source knows whether the queue is a stream.
     async fn load(&self, key: &StreamKey) -> Result<Option<Position>, BoxError>;
 
-    /// Called once the queue is known to be a stream. An error, such as that another process
-    /// reads under the same key, ends the run.
+    /// Called once the queue is known to be a stream. Return an error to end the run, as when
+    /// another process is reading under the same key.
     async fn claim(&self, _key: &StreamKey) -> Result<Claim, BoxError> {
         Ok(Box::new(()))
     }
@@ -40,13 +42,15 @@ pub trait PositionStore: Send + Sync + 'static {
     /// Stores a position: a few times a second while it moves, and at the end of the run.
     async fn save(&self, key: &StreamKey, position: Position) -> Result<(), BoxError>;
 
-    /// What the source calls to load. A store that keeps only positions cannot tell when a stream
-    /// was made anew and has grown past the position; one that overrides this pair of methods can.
+    /// Loads the position, together with the message by which the source recognises the stream.
+    ///
+    /// Override this and `save_checkpoint` to keep that message. Without it, the source cannot tell
+    /// that a stream was recreated once the new stream has grown past the position.
     async fn load_checkpoint(&self, key: &StreamKey) -> Result<Option<Checkpoint>, BoxError> {
         Ok(self.load(key).await?.map(Checkpoint::from))
     }
 
-    /// What the source calls to save.
+    /// Stores the position, together with that message. By default it stores only the position.
     async fn save_checkpoint(
         &self,
         key: &StreamKey,

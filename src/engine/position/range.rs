@@ -13,10 +13,11 @@ use crate::{
     config::{Protocol, StreamOffset, StreamRange},
 };
 
-/// The offsets that a range stands for, and how far a link has got in them.
+/// The offsets that a range resolves to, and the progress in reading them.
 pub(super) struct Bounds {
     pub offsets: RangeInclusive<u64>,
-    /// The position at which everything is confirmed. It is set once the link has reached the end.
+    /// The range is finished once the position reaches this offset. It is set when the link reaches
+    /// the end of the range.
     done_at: Arc<OnceLock<u64>>,
 }
 
@@ -66,7 +67,7 @@ impl Bounds {
         self.offsets.end() - self.offsets.start() + 1
     }
 
-    /// For a link that starts at `next`.
+    /// The end of the range, for a link that starts at `next`.
     pub(super) fn end(&self, next: u64) -> RangeEnd {
         RangeEnd {
             last: *self.offsets.end(),
@@ -83,7 +84,8 @@ impl Bounds {
 }
 
 impl RangeEnd {
-    /// Drops the arrivals from index `from` on that are past the end. Returns whether that is reached.
+    /// Drops the deliveries that are past the end of the range, looking from index `from` on.
+    /// Returns whether the end has been reached.
     pub(super) fn cut(&mut self, arrivals: &mut Vec<Delivery>, from: usize) -> bool {
         let offset = |delivery: &Delivery| delivery.metadata.offset;
         self.is_reached = arrivals.last().is_some_and(|last| offset(last) >= self.last);
@@ -101,7 +103,7 @@ impl RangeEnd {
     }
 }
 
-/// The first later time that the protocol can name.
+/// The earliest time after `time` that the protocol can express.
 fn just_after(time: Timestamp, protocol: Protocol) -> Timestamp {
     let step = match protocol {
         Protocol::Amqp091 => SignedDuration::from_secs(1),

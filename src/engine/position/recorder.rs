@@ -10,19 +10,21 @@ use super::{
 };
 use crate::{BoxError, Error, broker::Subscription, config::StreamOffset, engine::SourceParts};
 
-/// After a crash, what was confirmed in about this time is read again.
+/// How often the position is saved. A crash repeats the messages of about one interval.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
 
 /// One consumer's position: it says where to subscribe, and saves progress in the background.
 pub(crate) struct Recorder {
-    /// There is none for a range, nor for a group, whose position the broker keeps.
+    /// This is `None` for a range, and for a group, whose position the broker keeps.
     store: Option<Arc<dyn PositionStore>>,
     key: StreamKey,
     pub(super) configured: StreamOffset,
     progress: watch::Sender<Progress>,
-    /// Whether a stream with no position holds only what came after the source started.
+    /// Whether the stream is expected to be created after the source started, so that with no
+    /// position all of it must be read.
     expects_new_stream: bool,
-    /// It matters only if the queue turns out to be a stream.
+    /// Why the position could not be loaded. This matters only if the queue turns out to be a
+    /// stream.
     load_error: Option<BoxError>,
     saver: Option<(JoinHandle<Result<(), BoxError>>, DropGuard)>,
 }
@@ -32,7 +34,7 @@ pub(crate) struct Recorder {
 pub(super) struct Progress {
     position: Option<Position>,
     pub last_seen: Option<SeenMessage>,
-    /// If the stream was made anew, the lanes whose sinks have taken note of that.
+    /// If the stream was recreated, the lanes whose sinks have confirmed an event from the new one.
     pub lanes_told: Option<Vec<usize>>,
 }
 
@@ -44,7 +46,7 @@ impl Progress {
         }
     }
 
-    /// Nothing has been read of a new stream.
+    /// The progress at the start of a new stream.
     pub(super) fn start() -> Self {
         Self {
             position: Some(Position::NextOffset(0)),
@@ -77,7 +79,7 @@ impl Recorder {
         }
     }
 
-    /// Reads the stored position, unless this consumer has taken it over already.
+    /// Reads the stored position, unless this consumer is already tracking it.
     pub(super) async fn load(&mut self) {
         let Some(store) = self.store.as_ref().filter(|_| self.saver.is_none()) else { return };
         let (progress, error) = match store.load_checkpoint(&self.key).await {
@@ -104,7 +106,8 @@ impl Recorder {
         }
     }
 
-    /// The old stream is gone. One that gets its name is all new, and counts from 0 again.
+    /// Notes that the old stream is gone. A later stream of the same name must be read from offset
+    /// 0.
     pub(crate) async fn note_missing_stream(&mut self) -> Result<(), Error> {
         self.expects_new_stream = true;
         if self
@@ -121,12 +124,13 @@ impl Recorder {
         self.follow().await
     }
 
-    /// The group has a position from now on, so a stream that lacks one has been made anew.
+    /// Notes that the group has a stored position. If that disappears later, the stream was
+    /// recreated.
     pub(super) fn note_joined_group(&mut self) {
         self.expects_new_stream = true;
     }
 
-    /// The queue is a stream: takes the key, and starts saving.
+    /// Claims the key and starts saving positions, once the queue is known to be a stream.
     pub(super) async fn follow(&mut self) -> Result<(), Error> {
         let Some(store) = self.store.clone().filter(|_| self.saver.is_none()) else {
             return Ok(());
@@ -151,7 +155,7 @@ impl Recorder {
         self.progress.send_if_modified(|progress| progress.position.replace(next) != Some(next));
     }
 
-    /// If it starts at the end, notes the time for want of an offset.
+    /// If reading starts at the end of the stream, records the time, since no offset is known yet.
     pub(super) fn wait_since(&self, time: Timestamp) {
         let starts_at_end = match self.start() {
             StreamOffset::Time(start) => start > time,
@@ -190,7 +194,7 @@ impl Recorder {
         self.progress.clone()
     }
 
-    /// What works out the positions of this lane's batches, if a position is stored at all.
+    /// The marker that computes the positions of this lane's batches, if positions are stored.
     pub(in crate::engine) fn marker(&self, lane: usize) -> Option<Marker> {
         self.is_stored().then(|| Marker::new(self.key.clone(), self.progress(), lane))
     }
@@ -219,7 +223,8 @@ pub(super) fn report_other_stream(evidence: &str) {
     );
 }
 
-/// A failed save loses nothing, so it is tried again. Only the last one is an error.
+/// Saves the position whenever it moves. A failed save loses nothing and is retried; only a failure
+/// of the final save is an error.
 async fn keep_saving(
     store: Arc<dyn PositionStore>,
     key: StreamKey,

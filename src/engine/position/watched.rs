@@ -1,4 +1,5 @@
-//! A stream's link, with an eye on what comes over it.
+//! Wraps a stream's link, to watch its deliveries for gaps, a recreated stream and the end of a
+//! range.
 
 use std::{mem, sync::Arc};
 
@@ -25,17 +26,18 @@ pub(super) struct WatchedLink {
     pub probe: Probe,
     pub progress: watch::Sender<Progress>,
     pub stats: Arc<Stats>,
-    /// Where gaps go, unless the link itself knows what retention has removed.
+    /// Where gaps are reported. This is `None` if the link itself counts what retention has
+    /// removed.
     pub gaps: Option<Sender<Gap>>,
     /// The offset that should come next, if that is known.
     pub expected: Option<u64>,
-    /// Whether the stream showed no message, so that it is not yet known which stream it is.
+    /// Whether the stream was empty when it was checked, so that it could not be identified.
     pub is_unidentified: bool,
     pub range_end: Option<RangeEnd>,
 }
 
 impl WatchedLink {
-    /// Only a new stream can go from showing nothing to its offset 0.
+    /// Identifies the stream by its first delivery. If that has offset 0, the stream is a new one.
     fn identify(&mut self, first: &Delivery) -> Result<(), BrokerError> {
         if first.metadata.offset > 0 {
             return Err(BrokerError::unavailable("the stream seemed empty, and now has messages"));
@@ -54,7 +56,7 @@ impl WatchedLink {
                 let _ = gaps.try_send((expected..offset, self.probe.clone()));
             }
         }
-        // A filter leaves gaps everywhere, so only the one before the first message is looked into.
+        // A filter leaves gaps everywhere, so only the gap before the first message is checked.
         if self.probe.is_filtered() {
             self.gaps = None;
         }

@@ -28,7 +28,7 @@ pub struct QuarantinedMessage {
     pub exchange: RawText,
     /// The key that it was published with.
     pub routing_key: RawText,
-    /// Its stream offset, or off a stream its delivery tag.
+    /// Its offset if it came from a stream, and otherwise its delivery tag.
     pub offset: u64,
     /// Its body, as the producer sent it.
     pub body: Bytes,
@@ -125,7 +125,7 @@ impl QuarantineReader {
         Ok(())
     }
 
-    /// Makes the removals last.
+    /// Makes the removals permanent.
     pub(super) async fn close(&mut self) -> Result<(), Error> {
         let lines = std::mem::take(&mut self.removed_lines);
         let rewritten = self

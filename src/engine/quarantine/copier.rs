@@ -1,4 +1,4 @@
-//! Copies one session's deliveries to the quarantine, a batch at a time, beside its other work.
+//! Copies one session's deliveries to the quarantine, a batch at a time, while the session goes on.
 
 use std::{future::pending, sync::Arc, time::Duration};
 
@@ -22,7 +22,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 pub(in crate::engine) struct Copier {
     wiring: Arc<Wiring>,
     is_replicated: bool,
-    /// It gives the tags of the deliveries once their copies are safe, or none if it gave up.
+    /// The copy in progress. It returns the deliveries' tags once their copies are safe, or no tags
+    /// if it gave up.
     copying: Option<BoxFuture<'static, Vec<u64>>>,
 }
 
@@ -31,7 +32,8 @@ impl Copier {
         Self { wiring, is_replicated: kind != QueueKind::Classic, copying: None }
     }
 
-    /// Starts on the deliveries that the ledger has for the quarantine, unless it is busy.
+    /// Starts copying the deliveries that the ledger has marked for the quarantine, unless a copy
+    /// is in progress.
     pub(in crate::engine) fn poll(&mut self, ledger: &mut Ledger, now: Instant) {
         if self.copying.is_some() || !ledger.has_to_quarantine() {
             return;
@@ -71,14 +73,15 @@ impl Copier {
         self.copying.is_some()
     }
 
-    /// The broker will deliver the messages again, so copies of them would only be duplicates.
+    /// Stops copying. The broker will deliver the messages again, so the copies would be
+    /// duplicates.
     pub(in crate::engine) fn abandon(&mut self, ledger: &mut Ledger) {
         self.copying = None;
         ledger.take_to_quarantine();
     }
 }
 
-/// A quarantine that fails is an outage, so this tries again until the source stops.
+/// Stores the records. A failure is treated as an outage, and is retried until the source stops.
 async fn store(wiring: Arc<Wiring>, records: Vec<Record>, is_replicated: bool) -> bool {
     let (quarantine, mut backoff) = (&wiring.quarantine, Backoff::new(MAX_BACKOFF));
     let is_queued = loop {

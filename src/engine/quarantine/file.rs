@@ -1,7 +1,7 @@
 //! The quarantine's file, which has one line of JSON for each message. It is a stored format.
 //!
-//! Any number of processes append to it under a lock. A replay reads it without that lock, and at
-//! its end writes it anew, less the lines that were delivered.
+//! Any number of processes may append to it under a lock. A replay reads it without that lock, and
+//! finally rewrites it without the lines that were delivered.
 
 use std::{
     collections::BTreeSet,
@@ -36,7 +36,8 @@ pub(super) struct FileReader {
     file: Arc<QuarantineFile>,
     lines: BufReader<Take<File>>,
     line_number: u64,
-    /// It keeps a second replay from moving the lines.
+    /// This lock keeps a second replay from rewriting the file, which would change the line
+    /// numbers.
     _replay_lock: Option<File>,
 }
 
@@ -107,7 +108,8 @@ impl FileReader {
                 return Err(io::Error::other("another replay is reading it"));
             }
             let opened = File::open(&path)?;
-            // Under the lock, the length is that of whole lines.
+            // No write is in progress while the lock is held, so the length does not fall inside a
+            // line.
             let _lock = is_replay.then(|| lock_for_writing(&path)).transpose()?;
             let length = opened.metadata()?.len();
             Ok((BufReader::new(opened.take(length)), replay_lock))
@@ -153,7 +155,7 @@ impl FileReader {
             if is_empty {
                 fs::remove_file(&path)?;
             }
-            // Later lines go to the new file, so its name must outlast a power cut too.
+            // Later lines are appended to the new file, so the rename must survive a power cut too.
             path.parent()
                 .filter(|_| cfg!(unix))
                 .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
@@ -215,7 +217,7 @@ fn parse(line: &[u8]) -> Result<Record, BoxError> {
     })
 }
 
-/// The lock is a file of its own, since a replay replaces the other.
+/// The lock is a separate file, since a replay replaces the quarantine's file.
 fn lock_for_writing(path: &Path) -> io::Result<File> {
     let lock = File::create(path.with_extension("lock"))?;
     lock.lock().map(|()| lock)

@@ -1,7 +1,9 @@
-//! A record as a message in the quarantine's queue. The headers are a stored format.
+//! Converts a record to and from a message in the quarantine's queue. The headers are a stored
+//! format.
 //!
-//! The copy has the original's properties, for any client to read, as far as they are harmless and
-//! lapin can write them. One header has their exact bytes, and a replay reads only that.
+//! The copy keeps the original's properties so that any client can read them, except those that are
+//! harmful or that lapin cannot write. One header holds the exact bytes of all of them, and a
+//! replay reads that header.
 
 use amqp_source_codecs::event::{Metadata, Object, Timestamp, Value};
 use bytes::Bytes;
@@ -27,7 +29,7 @@ const TIMESTAMP: &str = "x-quarantine-timestamp";
 const FORMAT: &str = "x-quarantine-format";
 const ENVELOPE: &str = "x-quarantine-envelope";
 
-/// RabbitMQ would route the copy to further queues by these.
+/// RabbitMQ would use these headers to route the copy to other queues too.
 const ROUTING_HEADERS: [&str; 2] = ["CC", "BCC"];
 
 const PERSISTENT: u8 = 2;
@@ -59,14 +61,14 @@ pub(super) fn write(record: &Record, frame_max: usize) -> Option<BasicProperties
         }
         ROUTING_HEADERS.into_iter().for_each(|name| drop(headers.remove(name)));
         let properties = properties.with_headers(headers.into()).with_delivery_mode(PERSISTENT);
-        // What lapin cannot parse would end the connection of every replay.
+        // Properties that lapin cannot parse would end the connection of every replay.
         let written = encode(&properties)?;
         (written.len() + FRAME_MARGIN <= frame_max && parse_properties(&*written).is_ok())
             .then_some(properties)
     })
 }
 
-/// A message that someone else put in the queue is taken as it is.
+/// Reads a record. A message that another program published to the queue is taken as it is.
 pub(super) fn read(delivery: Delivery) -> Result<Record, String> {
     let headers = delivery.properties.headers().clone().unwrap_or_default();
     let bytes = |name: &str| match headers.inner().get(name) {
@@ -122,8 +124,8 @@ fn theirs(original: &Original) -> BasicProperties {
 type Getter = fn(&BasicProperties) -> &Option<ShortString>;
 type Setter = fn(BasicProperties, ShortString) -> BasicProperties;
 
-/// Two are left out: by `expiration` the copy would expire, and the broker refuses a `user_id`
-/// that is not the publisher's.
+/// `expiration` is left out because the copy would expire, and `user_id` because the broker refuses
+/// one that is not the publisher's.
 const TEXT_PROPERTIES: [(&str, Getter, Setter); 7] = [
     ("content_type", BasicProperties::content_type, BasicProperties::with_content_type),
     ("content_encoding", BasicProperties::content_encoding, BasicProperties::with_content_encoding),

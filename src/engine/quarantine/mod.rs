@@ -27,7 +27,7 @@ const FORMAT_VERSION: u64 = 1;
 /// A longer cause is cut, so that a copy's headers fit in a frame.
 const MAX_CAUSE_BYTES: usize = 1000;
 
-/// After the broker has turned copies down, they go straight to the file for this long.
+/// After the broker has failed to take copies, they go straight to the file for this long.
 const RETRY_QUEUE_AFTER: Duration = Duration::from_secs(30);
 
 /// Why a message cannot be delivered.
@@ -54,8 +54,8 @@ pub(crate) struct Quarantine {
     writer: Mutex<Writer>,
 }
 
-/// Copies have a connection of their own, since the broker stops reading from a publisher during
-/// an alarm, and that would hold up acknowledgements.
+/// Publishes copies on a separate connection. During an alarm the broker stops reading from
+/// publishers, which on the consumer's connection would hold up acknowledgements.
 #[derive(Default)]
 struct Writer {
     connected: Option<QueueWriter>,
@@ -87,7 +87,8 @@ impl Quarantine {
         }
     }
 
-    /// Returns once every record is safe, with whether each went to the queue and not the file.
+    /// Returns once every record is safe. The result says of each record whether it went to the
+    /// queue (true) or the file (false).
     async fn store(&self, records: &[Record], is_replicated: bool) -> io::Result<Vec<bool>> {
         let mut writer = self.writer.lock().await;
         let mut is_queued = vec![false; records.len()];
@@ -118,7 +119,8 @@ impl Quarantine {
         Ok(is_queued)
     }
 
-    /// The writer is out of its place meanwhile, so an error or a cancellation closes it.
+    /// The writer is taken out of its slot during the call, so an error or a cancellation closes
+    /// it.
     async fn publish(
         &self,
         writer: &mut Writer,

@@ -25,7 +25,8 @@ pub(super) struct QueueReader {
     client: Client,
     channel: Channel,
     queue: String,
-    /// Messages that arrive meanwhile are left for the next time.
+    /// How many messages are still to be read. Those that arrive after the reader was opened are
+    /// not counted.
     unread: u64,
 }
 
@@ -112,7 +113,8 @@ impl QueueReader {
 
     /// The next message's tag and record.
     ///
-    /// It asks for one message at a time, since those that stay would fill a consumer's prefetch.
+    /// It fetches one message at a time. With a consumer, the messages that stay in the quarantine
+    /// would fill the prefetch and block the rest.
     pub(super) async fn next(
         &mut self,
     ) -> Result<Option<(u64, Result<Record, String>)>, BrokerError> {
@@ -133,7 +135,8 @@ impl QueueReader {
             .await
     }
 
-    /// Only the answer to closing the channel shows that the broker has acted on every removal.
+    /// Closes the channel and waits for the reply, which shows that the broker has acted on every
+    /// removal.
     pub(super) async fn close(self) -> Result<(), BrokerError> {
         let close = self.channel.close(lapin::protocol::constants::REPLY_SUCCESS, "".into());
         self.client.request("closing", close).await?;

@@ -19,11 +19,11 @@ use crate::{
     process::Unpacker,
 };
 
-/// Nothing arrives behind a replay's last messages to show whether they or the sink are at fault.
-/// So once a sink has only failed for this long, the replay ends, and the rest stays.
+/// A replay ends once a sink has accepted nothing for this long, and the remaining messages stay.
+/// No later messages will arrive to show whether the sink or the events are at fault.
 const PATIENCE: Duration = Duration::from_secs(8);
 
-/// How many messages are read ahead of the session, beyond its limit in bytes.
+/// How many messages are read ahead of the session, in addition to its memory limit.
 const READ_AHEAD: usize = 4;
 
 /// What became of the messages in a replay.

@@ -18,7 +18,7 @@ pub(crate) enum Output {
     Refused,
     Unmatched,
     Route(usize),
-    /// What the router's step of this index makes of the source's events.
+    /// The events that come out of the transform at this index in the router's steps.
     Transform(usize),
 }
 
@@ -49,7 +49,7 @@ impl Output {
 pub(crate) struct Router {
     routes: Vec<Route>,
     sinks: Vec<Vec<Output>>,
-    /// Each comes after those that it takes events from.
+    /// The transforms, each placed after those that it takes events from.
     steps: Vec<Step>,
     undecodable_apart: bool,
     /// Whether any inputs depend on the routes.
@@ -88,8 +88,8 @@ impl Router {
         self.sinks[sink].contains(&output)
     }
 
-    /// Says which of `events`, which no sink has refused, each sink takes. They were made by the
-    /// source itself, or by the transform at `step`.
+    /// Selects the events that each sink takes. `events` come from the transform at `step`, or else
+    /// from the source itself, and none of them has been refused.
     pub(crate) fn route(&self, step: Option<usize>, events: &[Event]) -> Vec<Taken> {
         let takers = self.sinks.iter().map(Vec::as_slice);
         match step {
@@ -100,7 +100,8 @@ impl Router {
         }
     }
 
-    /// Says which of the source's own `events` each of `takers`, a list of inputs, gets.
+    /// Selects the source's own `events` for each of `takers`. A taker is the list of inputs of one
+    /// sink or transform.
     fn share_out<'a>(
         &self,
         events: &[Event],

@@ -40,7 +40,7 @@ pub(crate) struct Failure {
     pub offset: u64,
     pub transform: Arc<str>,
     pub events: usize,
-    /// The error for the first of them, unless a limit then ended the message.
+    /// The error for the first failed event, or for the limit that later stopped the whole message.
     pub error: DecodeError,
 }
 
@@ -59,8 +59,9 @@ impl Router {
         !self.steps.is_empty()
     }
 
-    /// Adds to `out` what the transforms make of a message's `events`, and adds the memory of that
-    /// to the message's. All the transforms share `limit`, or else the limit of any message.
+    /// Runs one message's `events` through the transforms, adds the results to `out`, and counts
+    /// their memory against the message. The transforms share `limit`, or without it the usual
+    /// limit for a message.
     pub(crate) fn transform(
         &self,
         message: &mut Message,
@@ -115,7 +116,8 @@ impl Router {
 }
 
 impl Step {
-    /// `inputs` are from one message, which takes `message_bytes` so far.
+    /// Runs the transform on `inputs`, which come from one message that already uses
+    /// `message_bytes`.
     fn run(&self, inputs: &[&Event], message_bytes: usize, room: usize) -> Made {
         let mut made = Made::default();
         let Some(first) = inputs.first() else {
@@ -125,7 +127,8 @@ impl Step {
         output.limit_to(room);
         for event in inputs {
             let (checkpoint, before) = (output.checkpoint(), output.len());
-            // An event that ended the process would do so again at every redelivery.
+            // A panic is caught, since the event would otherwise end the process at every
+            // redelivery.
             let outcome =
                 catch_unwind(AssertUnwindSafe(|| self.transform.apply(event, &mut output)));
             match outcome.unwrap_or_else(|_| Err(DecodeError::other("the transform panicked"))) {

@@ -13,7 +13,7 @@ use super::{Phase, SinkStats, Snapshot, Stats, Status, lock};
 #[derive(Clone, Debug, Default)]
 pub struct Monitor {
     watched: Arc<Mutex<Watched>>,
-    /// It is cancelled once somebody wants to know the lag.
+    /// Cancelling this token tells the sources to start measuring the lag.
     lag_demand: CancellationToken,
 }
 
@@ -49,14 +49,15 @@ impl Monitor {
         }
     }
 
-    /// Has each source ask its broker for the lag every few seconds, from now on. That takes a
-    /// second connection, so it waits for this call. A host that reads only the metrics makes it.
+    /// From now on, has each source ask its broker for the lag every few seconds. That takes a
+    /// second connection, so it is off by default. Call this if you read the lag only through the
+    /// metrics.
     pub fn measure_lag(&self) {
         self.lag_demand.cancel();
     }
 
     /// Completes once every consumer has been subscribed for `quiet`, with nothing arriving and
-    /// nothing unsettled. As the `shutdown` of a run, it makes a one-off drain.
+    /// nothing unsettled. Pass it as the `shutdown` of a run to drain the queues and stop.
     pub async fn idle_for(self, quiet: Duration) {
         let interval = (quiet / 10).clamp(Duration::from_millis(10), Duration::from_secs(1));
         let (mut last, mut since) = (self.snapshot(), Instant::now());
@@ -75,7 +76,8 @@ impl Monitor {
         self.lag_demand.cancelled().await;
     }
 
-    /// Returns the numbers to count in: those of an earlier source of this name, or else `new`.
+    /// Returns the counters that the source is to use: those of an earlier source with the same
+    /// name, or else `new`.
     pub(crate) fn watch_source(&self, new: Arc<Stats>) -> Arc<Stats> {
         let mut watched = lock(&self.watched);
         let earlier =
@@ -97,7 +99,7 @@ impl Monitor {
         }
     }
 
-    /// The pipeline has started these sources and sinks, and no longer has any other.
+    /// Notes that the pipeline now has exactly these sources and sinks.
     pub(crate) fn note_start(&self, sources: &[&str], sinks: &[&str]) {
         let watched = &mut *lock(&self.watched);
         for (name, stats) in watched.sources.extract_if(.., |name, _| !sources.contains(&&**name)) {

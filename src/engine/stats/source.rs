@@ -18,7 +18,8 @@ use super::{
     meters::{Counter, Sum, gauge},
 };
 
-/// Its only labels are the source's name and the signal. It outlasts a reload.
+/// One source's counters, which are kept across a reload. Their only labels are the source's name
+/// and the signal.
 #[derive(Debug)]
 pub(crate) struct Stats {
     pub name: String,
@@ -49,7 +50,7 @@ pub(crate) struct Stats {
     latest: Mutex<Latest>,
 }
 
-/// Where the pipeline has a source in its life.
+/// The stage of its life that a source is in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
     #[default]
@@ -167,7 +168,7 @@ impl Stats {
         self.backlog_at_start.get_or_init(|| messages.into());
     }
 
-    /// Adds one consumer's own part, as each partition of a super stream has.
+    /// Adds one consumer's backlog to the total, as for a partition of a super stream.
     pub(crate) fn add_backlog(&self, messages: u64) {
         self.backlog_at_start.get_or_init(AtomicU64::default).fetch_add(messages, Relaxed);
     }
@@ -199,7 +200,7 @@ impl Stats {
         self.consuming.get() > 0
     }
 
-    /// Keeps the totals, for a source of the same name that starts with this many consumers.
+    /// Prepares for a new source of the same name with this many consumers. The totals are kept.
     pub(super) fn restart(&self, consumers: usize) {
         self.set_consumers(consumers);
         self.finished.store(0, Relaxed);

@@ -1,4 +1,4 @@
-//! What a [`Monitor`](super::Monitor) tells.
+//! The reports that a [`Monitor`](super::Monitor) gives.
 
 use std::fmt;
 
@@ -42,7 +42,7 @@ pub struct Snapshot {
     pub removed: u64,
     /// The messages received and not yet settled.
     pub in_flight: u64,
-    /// The messages that were waiting at the first connection, if every broker has said.
+    /// The messages that were waiting at the first connection, if every broker reported that.
     pub backlog_at_start: Option<u64>,
 }
 
@@ -125,7 +125,8 @@ pub enum SourceState {
 pub struct SinkStatus {
     /// The sink's name.
     pub name: String,
-    /// Whether it has failed a batch for now, and has taken nothing of that source since.
+    /// Whether it has failed a batch for now, and has accepted nothing from that batch's source
+    /// since.
     pub is_paused: bool,
     /// Its reason for the latest retry or refusal.
     pub last_error: Option<LastError>,

@@ -1,5 +1,5 @@
 //! The order in which one sink is offered its events, and whom to blame when it fails them. It has
-//! no I/O and is told the time.
+//! no I/O and reads no clock.
 //!
 //! A failure is an outage until there is evidence against that:
 //!
@@ -22,49 +22,49 @@ use crate::sink::{History, Parcel};
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
 const MAX_REQUESTED_DELAY: Duration = Duration::from_secs(60 * 60);
 
-/// The failures after which a parcel is under suspicion. The backoff spreads them over about 2 s.
+/// A parcel becomes a suspect after this many failures. The backoff spreads them over about 2 s.
 const PATIENCE: u32 = 6;
 
-/// A parcel that fails by timeouts is under suspicion sooner: after failing for this long.
+/// A parcel also becomes a suspect after failing for this long, since each timeout is slow.
 const PATIENCE_IN_TIME: Duration = Duration::from_secs(20);
 
-/// A sink that names a delay knows that it is down or busy. It is believed until it has accepted
-/// nothing for this long.
+/// A sink that asks for a delay is saying that it is down or busy. Its events are not suspected
+/// until it has accepted nothing for this long.
 const PATIENCE_WITH_DELAY: Duration = Duration::from_secs(60);
 
-/// Sifting gives up the order of events, so it ends unless it finds one to blame in this time.
+/// Sifting sends events out of order, so it ends if no event is blamed within this time.
 const SIFTING_TIME: Duration = Duration::from_secs(30);
 
 /// This many new failures with nothing accepted between them mean that an outage has begun.
 const MAX_FAILURES_IN_A_ROW: u32 = 64;
 
-/// An event is blamed once it has failed this many times, each after a later one was accepted. A
-/// sink that fails at random almost never does that.
+/// An event is blamed after this many strikes. A strike is a failure after the sink has accepted a
+/// later event, so a sink that fails at random almost never gives this many.
 const STRIKES: u32 = 8;
 
-/// With less traffic to go by, an event is blamed once it has failed this often and for this long.
+/// With little traffic, an event can be blamed once it has failed this often and for this long.
 const LASTING_FAILURE: (u32, Duration) = (4, Duration::from_secs(3));
 
-/// That is enough only after this many strikes, or if at most this many events fail for each one
-/// that was accepted meanwhile. One lucky request in an outage must not condemn the rest.
+/// A lasting failure also needs this many strikes, or at most this many failing events for each one
+/// accepted meanwhile. Otherwise one lucky request in an outage would get the rest blamed.
 const LITTLE_EVIDENCE: u32 = 3;
 
-/// The most events that are blamed for failing after the sink accepted only earlier ones.
+/// The most events that can be blamed when the sink has accepted only earlier events.
 const FEW_EVENTS: usize = 2;
 
-/// After this many events of a signal have each failed alone, with none accepted, the sink is taken
-/// to fail them all. One event of each parcel is then tried, and not every one.
+/// Once this many events of a signal have each failed alone, with none accepted, the sink is
+/// assumed to fail the whole signal. Only one event of each parcel is then tried.
 const FAILS_EVERYTHING_AFTER: u32 = 16;
 
 #[derive(Debug)]
 pub(super) struct Triage {
-    /// In the order of their ranks.
+    /// The parcels still to be offered, sorted by rank.
     waiting: VecDeque<Parcel>,
-    /// These go first, even during a pause.
+    /// Probes are offered first, even during a pause.
     probes: VecDeque<Parcel>,
     /// Parcels that cannot be narrowed down further, each with the time of its next try.
     set_aside: Vec<(Parcel, Instant)>,
-    /// The events that the sink has for a second or later try. Nothing else is offered meanwhile.
+    /// How many events the sink is retrying now. Nothing else is offered until it has answered.
     on_trial: usize,
     paused_until: Option<Instant>,
     backoff: Backoff,
@@ -72,12 +72,13 @@ pub(super) struct Triage {
     /// How many events the sink has accepted, and when it last did.
     confirmations: u64,
     confirmed_at: Option<Instant>,
-    /// For each signal, that count after the last of its events that could serve as evidence.
+    /// For each signal, the value of `confirmations` when the sink last accepted an event of that
+    /// signal. It is updated only while something is failing.
     confirmations_by_signal: [u64; Signal::ALL.len()],
     failures_in_a_row: u32,
     /// For each signal, the events that have failed alone since one was accepted.
     failed_alone: [u32; Signal::ALL.len()],
-    /// Whether events may be blamed together, which is safe only if they are then kept.
+    /// Whether a whole parcel may be blamed at once. That is safe only if its events are then kept.
     may_blame_together: bool,
 }
 
@@ -148,7 +149,7 @@ impl Triage {
         }
     }
 
-    /// The sink has stored `parcel`. Returns whether that begins sifting.
+    /// Notes that the sink has stored `parcel`. Returns whether sifting begins as a result.
     pub(super) fn accepted(&mut self, parcel: &Parcel, now: Instant) -> bool {
         self.backoff.reset();
         self.confirmations += parcel.events.len() as u64;
@@ -177,13 +178,13 @@ impl Triage {
         begins
     }
 
-    /// The sink says that some event in `parcel` is at fault. Returns it once it is known which.
+    /// Notes that the sink refused `parcel`. Returns it if it cannot be narrowed down any further.
     pub(super) fn refused(&mut self, mut parcel: Parcel) -> Option<Parcel> {
         self.note_attempt(&mut parcel);
         self.narrow(parcel)
     }
 
-    /// The sink has not stored `parcel`, and asks for a wait of at least `delay`.
+    /// Notes that the sink failed `parcel` for now, and asked for a wait of at least `delay`.
     pub(super) fn failed(&mut self, mut parcel: Parcel, delay: Duration, now: Instant) -> Outcome {
         let was_probe = parcel.history.is_probe;
         self.note_attempt(&mut parcel);
@@ -230,7 +231,7 @@ impl Triage {
         Outcome::Paused(until - now)
     }
 
-    /// Drops every parcel that the sink does not have. Returns whether there were any.
+    /// Drops every parcel that is waiting to be offered. Returns whether there were any.
     pub(super) fn abandon(&mut self) -> bool {
         let had_parcels = !self.is_empty();
         self.paused_until = None;
@@ -283,7 +284,8 @@ impl Triage {
         }
         let length = parcel.events.len();
         if self.fails_everything_like(&parcel) {
-            // If a run of bad events ends within the parcel, its last one shows that.
+            // The last event is tried alone, which shows whether the bad events end within this
+            // parcel.
             let mut rest = parcel.part(0..length - 1);
             rest.history.is_sampled = true;
             self.probes.push_back(parcel.part(length - 1..length).into_probe());
@@ -324,7 +326,8 @@ impl Triage {
         let lacks_its_signal = accepted > 0
             && self.sifting_until.is_some()
             && parcel.events.iter().all(|event| is_lacking(event.signal()));
-        // The last events of a queue are never overtaken, so for a few an earlier one is evidence.
+        // No later event can overtake the last events of a queue. If they are few, an accepted
+        // earlier event counts as evidence instead.
         let is_left_over = self.waiting.iter().all(|other| other.history.failures > 0);
         match strikes {
             LITTLE_EVIDENCE.. => true,
@@ -333,7 +336,8 @@ impl Triage {
         }
     }
 
-    /// The sink has accepted the very events that it failed before, so the fault was its own.
+    /// Clears all suspicion. The sink has accepted events that it failed before, so they were not
+    /// at fault.
     fn acquit_all(&mut self) {
         self.end_sifting();
         for Parcel { history, .. } in &mut self.waiting {

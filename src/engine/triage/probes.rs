@@ -1,4 +1,4 @@
-//! Picks the events that get a try while the parcel in front of them keeps failing.
+//! Picks probes: single events that are sent ahead of a failing parcel, to see if the sink is up.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -6,7 +6,8 @@ use crate::sink::Parcel;
 
 /// Takes up to two single events out of `waiting`: the last one, and one at random.
 ///
-/// An event of another signal than the first is preferred, since a receiver may lack a whole signal.
+/// It prefers events whose signal differs from the first event's, since a receiver may reject a
+/// whole signal.
 pub(super) fn take(waiting: &mut VecDeque<Parcel>) -> VecDeque<Parcel> {
     let mut places = candidates(waiting);
     let signal_at = |&(parcel, event): &(usize, usize)| waiting[parcel].events[event].signal();
@@ -20,8 +21,8 @@ pub(super) fn take(waiting: &mut VecDeque<Parcel>) -> VecDeque<Parcel> {
     chosen.into_iter().rev().map(|(parcel, event)| cut_out(waiting, parcel, event)).collect()
 }
 
-/// The parcel and index of each event that may go ahead of the others. A point may not pass an
-/// earlier one of its series, unless there is nothing else to try.
+/// The parcel and index of each event that may be sent out of order. A metric's point must not
+/// overtake an earlier point of its series, unless there is nothing else to try.
 fn candidates(waiting: &VecDeque<Parcel>) -> Vec<(usize, usize)> {
     let all = || {
         let parcels = waiting.iter().enumerate();
@@ -37,7 +38,7 @@ fn candidates(waiting: &VecDeque<Parcel>) -> Vec<(usize, usize)> {
         (2.., _) => leading,
         // The first point has yet to be tried alone.
         (_, first) if first.events.len() > 1 => leading,
-        // One event that has just failed alone would be no evidence.
+        // The first event has just failed alone, so trying it again would show nothing.
         _ => all().skip(1).collect(),
     }
 }

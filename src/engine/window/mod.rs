@@ -1,9 +1,9 @@
-//! The prefetch window: how many unsettled deliveries the broker may send. It has no I/O and is
-//! told the time.
+//! Chooses the prefetch: how many unsettled deliveries the broker may send. It has no I/O and reads
+//! no clock.
 //!
-//! Where the broker counts deliveries, an automatic window starts small, so that a failing process
-//! spends few of them. It grows as messages are settled, until it covers a sink's round trip. The
-//! broker counts only messages, so it also follows their size.
+//! On a queue with a delivery limit, an automatic prefetch starts small, so that a crashing process
+//! redelivers few messages. It grows as messages are settled, until it covers a sink's round trip.
+//! The broker counts messages and not bytes, so the prefetch also shrinks for large messages.
 
 use std::time::Duration;
 
@@ -14,36 +14,39 @@ use crate::{
     config::Protocol,
 };
 
-/// The first window on a queue that counts deliveries.
+/// The initial prefetch on a queue with a delivery limit.
 const FIRST: u16 = 32;
 
-/// Enough to keep a broker busy. Only a sink that is waiting for more gets a larger one.
+/// This prefetch keeps a broker busy. A larger one is used only if the sinks are waiting for
+/// events.
 const STANDARD: u16 = 1000;
 
 /// The stream protocol is fast enough to need several batches under way at once.
 const STANDARD_FOR_STREAM_PROTOCOL: u16 = 4000;
 
-/// One message being worked on, and one on its way.
+/// The smallest prefetch allows for one message being processed and one on its way.
 const MIN: u16 = 2;
 const MAX_CLASSIC: u16 = 16_000;
 
-/// Quorum queues cap the window at this, whatever is asked.
+/// Quorum queues cap the prefetch at this, whatever the consumer asks for.
 const MAX_OTHER: u16 = 2000;
 
-/// After this long with a sink that fails everything, the window widens further.
+/// Once a sink has failed everything for this long, the prefetch grows further to reach later
+/// messages.
 pub(super) const LONG_STUCK: Duration = Duration::from_secs(60);
 
-/// The most messages that are taken to get past failing ones.
+/// The largest prefetch that is used to get past failing messages.
 const MAX_STUCK: u16 = 10_000;
 
-/// The longest that acknowledgements are held back for the window to fill before a change.
+/// Before a change, the longest that acknowledgements are held back to let the prefetch limit be
+/// reached.
 const MAX_HOLD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub(super) struct Window {
     configured: Option<u16>,
     standard: u16,
-    /// The bytes that an automatic window should hold.
+    /// The bytes that the messages of an automatic prefetch should add up to.
     budget: usize,
     /// The number and size of recent messages.
     sample: (usize, usize),
@@ -51,21 +54,21 @@ pub(super) struct Window {
     max: u16,
     resizing: Resizing,
     round: Round,
-    /// The size to move to, and when to stop waiting for a good moment.
+    /// The next prefetch, and the deadline for changing to it.
     planned: Option<(u16, Instant)>,
 }
 
-/// The time in which one window's worth of messages is settled.
+/// The time in which as many messages are settled as the prefetch allows.
 #[derive(Clone, Copy, Debug)]
 struct Round {
     started_at: Instant,
     settled: usize,
     was_full: bool,
-    /// Whether the window was full while every sink could have taken more.
+    /// Whether the prefetch limit was reached while every sink could have taken more.
     starved_sinks: bool,
 }
 
-/// What the session knows about the deliveries in the window.
+/// What the session knows about the unsettled deliveries.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Load {
     /// Whether the broker has sent all that it may, so that nothing is on its way.
@@ -75,8 +78,8 @@ pub(super) struct Load {
     /// Whether every sink is ready for more, and there is nothing to give it.
     pub sinks_are_waiting: bool,
     pub unsettled: usize,
-    /// For how long a sink has failed all that is in the window, if it has just done so again.
-    /// Only later messages can show why.
+    /// How long a sink has been failing every prefetched message, if it has just failed again. Only
+    /// later messages can show whether the sink or the events are at fault.
     pub stuck_for: Option<Duration>,
 }
 
@@ -102,12 +105,13 @@ impl Window {
         }
     }
 
-    /// The window to subscribe with.
+    /// The prefetch to subscribe with.
     pub(super) fn standard(&self) -> u16 {
         self.configured.unwrap_or(self.standard.min(self.fitting()))
     }
 
-    /// The window to subscribe with on a queue that counts deliveries, if the link can grow it.
+    /// The prefetch to subscribe with on a queue with a delivery limit, if the link can raise it
+    /// later.
     pub(super) fn first(&self) -> u16 {
         self.configured.unwrap_or(FIRST.min(self.fitting()))
     }
@@ -138,7 +142,7 @@ impl Window {
         self.round.settled += count;
     }
 
-    /// Returns the window's new size, if it is to change now.
+    /// Returns the new prefetch, if it is to change now.
     pub(super) fn poll(&mut self, load: Load, now: Instant) -> Option<u16> {
         if self.resizing == Resizing::Never {
             return None;
@@ -151,12 +155,13 @@ impl Window {
         Some(size)
     }
 
-    /// Until when acknowledgements must wait, so that the window fills.
+    /// The time until which acknowledgements are held back, so that the prefetch limit is reached.
     pub(super) fn holds_until(&self) -> Option<Instant> {
         self.planned.map(|(_, until)| until)
     }
 
-    /// A change costs a new consumer, so only a window of twice the budget shrinks.
+    /// A change needs a new consumer, so the prefetch shrinks only once it would hold twice the
+    /// budget.
     fn shrunk(&self, load: Load) -> Option<u16> {
         let is_possible = self.resizing != Resizing::OnlyWhenFull || load.is_full;
         let is_known = self.configured.is_none() && self.sample.1 >= self.budget / 2;
@@ -179,8 +184,10 @@ impl Window {
         Some(if self.resizing == Resizing::Freely { unsettled + more } else { more })
     }
 
-    /// A new consumer costs no delivery if the old one's window is full. It also keeps the order
-    /// if every delivery is decided, even when a single active consumer's turn then passes on.
+    /// Waits for a safe moment to move to a new consumer. If the old consumer has reached its
+    /// prefetch limit, nothing is on its way that the broker would requeue. If every delivery is
+    /// also decided, the order is kept even when another process becomes the single active
+    /// consumer.
     fn planned_change(&mut self, load: Load, now: Instant) -> Option<u16> {
         if self.planned.is_none() && self.round.settled >= self.current.into() {
             self.planned = self.size_after_round(now).map(|size| (size, now + MAX_HOLD));

@@ -20,10 +20,10 @@ use crate::{
     engine::{Wiring, propagate, stats::Phase},
 };
 
-/// How often a reload looks whether its new sources have subscribed.
+/// How often a reload checks whether its new sources have subscribed.
 const TRIAL_POLL: Duration = Duration::from_millis(20);
 
-/// Runs `work` for each source, and returns what it gave for each. It ends when they all have.
+/// Runs `work` for each source, and returns the results once every source has ended.
 pub(super) async fn run<T, W>(
     mut pipeline: Pipeline,
     is_replay: bool,
@@ -74,7 +74,7 @@ struct Stage {
 impl Stage {
     async fn start(mut pipeline: Pipeline) -> Result<Self, Error> {
         inputs::resolve(&pipeline)?;
-        // Requests to a pipeline that only replaces another are answered with `NotRunning`.
+        // A reloaded pipeline's own controls are not used, so their requests get `NotRunning`.
         pipeline.requests = Requests::default();
         Ok(Self { sinks: Sinks::start(&mut pipeline.sinks).await?, pipeline })
     }
@@ -83,7 +83,7 @@ impl Stage {
 struct Runner<T, W> {
     stage: Stage,
     trial: Option<Trial>,
-    /// Each gives its source's name with the result.
+    /// The sources' tasks. Each returns its source's name with the result.
     tasks: JoinSet<(String, Result<T, Error>)>,
     running: HashMap<String, Running>,
     outputs: Vec<T>,
@@ -100,18 +100,19 @@ struct Runner<T, W> {
 struct Running {
     wiring: Arc<Wiring>,
     origin: Origin,
-    /// Those who have asked for this source to stop.
+    /// The callers that are waiting for this source to stop.
     stop_replies: Vec<Reply>,
 }
 
 /// Why a source was started, which decides what its failure means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Origin {
-    /// Its failure is the pipeline's.
+    /// The source is a part of the pipeline, which fails if it does.
     Pipeline,
-    /// A reload was taken back. The source has worked before, so a refusal is only an outage.
+    /// The source was restarted after a failed reload. It has worked before, so a refusal by the
+    /// broker is retried.
     Rollback,
-    /// It fails alone.
+    /// The host started the source. If it fails, the others go on.
     Host,
 }
 
@@ -167,7 +168,7 @@ where
         Ok(())
     }
 
-    /// Returns the source's error if that is the pipeline's too.
+    /// Handles the end of a source. Returns its error if that also fails the pipeline.
     fn handle_end(&mut self, (name, result): (String, Result<T, Error>)) -> Result<(), Error> {
         let Some(Running { wiring, origin, stop_replies }) = self.running.remove(&name) else {
             return Ok(());

@@ -1,7 +1,7 @@
-//! Goes from one pipeline to the next, and back if the next one fails to start.
+//! Replaces one pipeline with the next, and rolls back if the next one fails to start.
 //!
 //! The new sinks start first. Then the old sources settle what they have and stop, which stores
-//! their stream positions, and only then do the new ones start. So no message is with both.
+//! their stream positions. Only then do the new sources start, so no message is in both pipelines.
 
 use std::mem;
 
@@ -22,7 +22,7 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    /// Whether the old pipeline would want this queue back.
+    /// Whether this queue goes back to the old pipeline if the reload fails.
     pub(super) fn lends(&self, queue: &str) -> bool {
         self.old.pipeline.sources.iter().any(|source| source.queue() == queue)
     }
@@ -55,7 +55,8 @@ where
         };
         let replaced = self.switch_to(next).await;
         let old = match self.trial.take() {
-            // That pipeline never got ready, so the one before it is still the one to go back to.
+            // The previous reload never became ready, so a rollback still goes to the pipeline
+            // before it.
             Some(Trial { old, reply }) => {
                 finish_sinks(replaced).await;
                 let _ = reply.send(Ok(()));
@@ -75,7 +76,7 @@ where
         }
     }
 
-    /// Goes back to the old pipeline if a reload is on trial. If none is, `error` ends the run.
+    /// Goes back to the old pipeline if a reload is in progress. Otherwise `error` ends the run.
     pub(super) async fn roll_back(&mut self, error: Error) -> Result<(), Error> {
         let Some(Trial { old, reply }) = self.trial.take() else { return Err(error) };
         let failed = self.switch_to(old).await;
@@ -95,7 +96,8 @@ where
                 .stop_for_reload(handovers.iter().any(|handover| handover.source == *name));
         }
         while let Some(ended) = self.tasks.join_next().await {
-            // A sink that does not answer may be the very reason for the reload.
+            // The reload goes on after an error, since it may be meant to replace a sink that
+            // hangs.
             if let Err(error) = self.handle_end(ended.unwrap_or_else(propagate)) {
                 tracing::warn!("a source did not stop cleanly, so messages may repeat: {error}");
             }

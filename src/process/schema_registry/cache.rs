@@ -1,4 +1,4 @@
-//! What the registry has said of each ID, and whether to ask about another. It is told the time.
+//! Caches the registry's answer for each schema ID, and decides when to ask. It reads no clock.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -14,12 +14,12 @@ const MAX_UNKNOWN_IDS: usize = 10_000;
 const FIRST_RECHECK: Duration = Duration::from_secs(5);
 const LAST_RECHECK: Duration = Duration::from_secs(60);
 
-/// Unknown IDs are a flood once they are this many ahead of one a second.
+/// Unknown IDs count as a flood once they exceed a rate of one a second by this many.
 const FLOOD_BURST: u32 = 20;
 const FLOOD_INTERVAL: Duration = Duration::from_secs(1);
 
-/// A registry counts its IDs up, so a new one is seldom further than this above a known one.
-/// Bytes that only happen to begin with a zero nearly always are.
+/// A registry assigns IDs in ascending order, so a new ID is seldom more than this above a known
+/// one. A body that only happens to start with a zero byte nearly always gives an ID further away.
 const NEAR_IDS: u64 = 1000;
 
 const NOT_ASKED: &str = "the registry was not asked, since unknown IDs are flooding in \
@@ -39,7 +39,8 @@ pub(super) struct Cache {
     known: BTreeMap<u64, Known>,
     known_bytes: usize,
     uses: u64,
-    /// `None` is an ID that a flood kept from being asked for. It is asked for if it comes again.
+    /// `None` marks an ID whose lookup was skipped during a flood. It is looked up if it comes
+    /// again.
     unknown: BTreeMap<u64, Option<Unknown>>,
     /// Each unknown ID moves this time on by [`FLOOD_INTERVAL`].
     calm_at: Option<Instant>,
@@ -78,7 +79,8 @@ impl Cache {
         self.calm_at.is_some_and(|calm_at| calm_at > now + FLOOD_BURST * FLOOD_INTERVAL)
     }
 
-    /// The least recently used schemas make room. The new one stays, whatever its size.
+    /// Adds a schema, and evicts the least recently used ones to make room. The new one stays,
+    /// whatever its size.
     pub(super) fn insert(&mut self, id: u64, schema: Result<Arc<dyn WriterSchema>, String>) {
         let bytes = schema.as_ref().map_or_else(String::len, |schema| schema.footprint());
         while (self.known.len() >= MAX_SCHEMAS || self.known_bytes + bytes > MAX_SCHEMA_BYTES)

@@ -1,5 +1,7 @@
-//! Confluent's HTTP API. An answer counts against a message only if it surely comes from a registry
-//! that accepts our login. Anything else is an outage, so a wrong setting never drains a queue.
+//! A client for Confluent's HTTP API.
+//!
+//! An answer makes a message undecodable only if it certainly comes from a registry that accepts
+//! our login. Anything else is treated as an outage, so a wrong setting never drains a queue.
 
 use std::{collections::HashSet, error::Error, iter, path::Path, time::Duration};
 
@@ -35,11 +37,11 @@ pub(super) struct Client {
     secrets: Secrets,
 }
 
-/// Why there is no schema. Each cause is fit for a log.
+/// Why there is no schema. Each cause is safe to log.
 pub(super) enum Failure {
     /// The registry does not have it, but may one day.
     Unknown(String),
-    /// The registry has it, and it will never be of use.
+    /// The registry has the schema, but it can never be used.
     Unusable(String),
     Outage(String),
 }
@@ -181,7 +183,7 @@ impl Client {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) => {
                 let causes = iter::successors(Some(&*error as &dyn Error), |&error| error.source());
-                // The pool's own error says only that it had one.
+                // The pool's own error only wraps its cause, so it is left out.
                 let causes = causes.filter(|it| !it.is::<legacy::Error>() || it.source().is_none());
                 self.secrets
                     .hide_in(&causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))

@@ -31,7 +31,8 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 /// The pause before each request while unknown IDs flood in.
 const FLOOD_PAUSE: Duration = Duration::from_millis(50);
 
-/// A message is decoded again after each lookup, so one whose every frame has a new ID needs an end.
+/// A message is decoded again from its start after each lookup, so the number of lookups needs a
+/// limit.
 const MAX_LOOKUPS_PER_MESSAGE: u32 = 100;
 
 pub(super) struct RegistryDecoder(Arc<Registry>);
@@ -44,7 +45,8 @@ struct Registry {
 }
 
 impl RegistryDecoder {
-    /// It connects when it first needs a schema. Errors are keyed from `decoding`.
+    /// Creates the decoder, which connects when it first needs a schema. The keys in errors are
+    /// relative to `decoding`.
     pub(super) fn new(
         codec: &Decoding,
         options: &SchemaRegistryOptions,

@@ -44,7 +44,8 @@ pub enum Outcome {
         /// The wait that the receiver asked for, or zero.
         delay: Duration,
     },
-    /// Some event can never be stored, and none was. The request is narrowed down to those at fault.
+    /// Nothing was stored, and some event never can be. The request is split to find the events at
+    /// fault.
     Refused(String),
     /// As [`Refused`](Self::Refused), and later requests are made smaller.
     TooLarge(String),
@@ -82,7 +83,8 @@ pub enum Outcome {
 pub struct Concurrent<E> {
     exporter: Arc<E>,
     max_in_flight: NonZero<usize>,
-    /// It is started with the first batch, since only then is there surely a runtime.
+    /// The task that sends requests. It starts with the first batch, since there may be no runtime
+    /// before that.
     driver: Option<Driver>,
 }
 
@@ -149,7 +151,7 @@ async fn drive<E: Exporter>(
             in_flight.spawn(async move { (exporter.export(&mut request).await, request) });
         }
         tokio::select! {
-            // An answer goes first, so that nothing more is sent after a failure.
+            // Answers are handled first, so that nothing more is sent after a failure.
             biased;
             Some(finished) = in_flight.join_next() => match finished {
                 Ok((outcome, request)) => queue.finish(request, outcome),

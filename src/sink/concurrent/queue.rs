@@ -10,7 +10,7 @@ use crate::sink::Receipt;
 /// Batches are joined up to this much memory. Encoded, that is within the 4 MiB that receivers take.
 const MAX_JOINED_BYTES: usize = 2 << 20;
 
-/// With this much waiting, the source is better off holding its messages undecoded.
+/// Once this much is waiting, further messages stay undecoded in the source.
 const MAX_WAITING_BYTES: usize = 4 * MAX_JOINED_BYTES;
 
 pub(super) struct RequestQueue {
@@ -46,7 +46,7 @@ impl RequestQueue {
     }
 
     pub(super) fn push(&mut self, signal: Signal, receipt: Receipt) {
-        // The source is finding out whether a batch that failed is at fault, so that one goes alone.
+        // A retried batch is sent alone, since the source is finding out whether it is at fault.
         let (bytes, is_open) = (footprint(&receipt), receipt.attempt() == 1);
         self.waiting_bytes += bytes;
         match self.waiting.iter_mut().rfind(|waiting| waiting.signal == signal) {
@@ -62,7 +62,8 @@ impl RequestQueue {
         }
     }
 
-    /// The oldest request that may be sent now. It must come back to [`finish`](Self::finish).
+    /// The oldest request that may be sent now. The caller must later pass it to
+    /// [`finish`](Self::finish).
     pub(super) fn start_next(&mut self) -> Option<ExportRequest> {
         while self.free_slots > 0 {
             let may_start = |waiting: &Waiting| {
@@ -71,7 +72,8 @@ impl RequestQueue {
             let position = self.waiting.iter().position(may_start)?;
             let Waiting { signal, mut receipts, bytes, .. } = self.waiting.remove(position)?;
             self.waiting_bytes -= bytes;
-            // These were offered before their source knew of a failure, and would overtake it.
+            // These batches were offered before their source knew of a failure, and would overtake
+            // the failed events.
             receipts.extract_if(.., |receipt| receipt.is_stale()).for_each(Receipt::give_back);
             if !receipts.is_empty() {
                 self.free_slots -= 1;
@@ -88,7 +90,8 @@ impl RequestQueue {
         self.are_metrics_in_flight &= signal != Signal::Metrics;
         self.push_front(signal, rest);
 
-        // Which batch of a joined request is at fault is found here, since their sources cannot.
+        // A joined request is split here to find the batch at fault, since no single source can do
+        // that.
         if receipts.len() > 1 && matches!(outcome, Outcome::Refused(_) | Outcome::TooLarge(_)) {
             if let Outcome::TooLarge(_) = outcome {
                 let bytes: usize = receipts.iter().map(footprint).sum();

@@ -1,4 +1,4 @@
-//! A file of lines that is only ever appended to, and in which every new line starts a line.
+//! An append-only file of lines. A new line is never joined to a partly written one.
 
 use std::{
     fs::{self, File},
@@ -10,14 +10,16 @@ use std::{
 #[derive(Debug)]
 pub(crate) struct LineFile<F = File> {
     file: F,
-    /// The length after our last write. Any other length means that the end is not ours.
+    /// The file's length after our last write. If it differs now, something else has changed the
+    /// file.
     length: u64,
     /// What a failed write left out of its last line.
     rest_of_line: Vec<u8>,
 }
 
 impl LineFile {
-    /// Creates what is missing, and sees to it that the new names would outlast a power cut.
+    /// Creates the file and its folders if they are missing, and syncs so that they survive a power
+    /// cut.
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let path = path::absolute(path)?;
         let new_folders = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
@@ -37,7 +39,8 @@ impl LineFile {
 
     /// Appends whole lines.
     pub(crate) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
-        // Another sink's write in progress would look like a half line. Not every system has locks.
+        // Without the lock, another sink's unfinished write would look like a half line. A failure
+        // is ignored, since not every file system has locks.
         let _ = self.file.lock();
         let written = self.finish_line().and_then(|()| self.write(lines));
         let _ = self.file.unlock();

@@ -22,7 +22,7 @@ use crate::config::ConfigError;
 pub struct File {
     writer: SharedWriter,
     reopen_requests: Option<watch::Receiver<()>>,
-    /// Waits for those requests, so that an idle sink lets go of its old file too.
+    /// Waits for requests to reopen the file, so that an idle sink closes its old file too.
     listener: JoinSet<Result<(), JoinError>>,
 }
 
@@ -38,7 +38,7 @@ impl Reopener {
         self.0.send_replace(());
     }
 
-    /// Whether any sink listens, so that a host which has none can leave its signals alone.
+    /// Whether any `file` sink is listening. A host that has none does not need a signal handler.
     pub fn has_sinks(&self) -> bool {
         !self.0.is_closed()
     }

@@ -9,7 +9,7 @@ use crate::config::ConfigError;
 #[derive(Debug)]
 pub(super) enum FilePath {
     Fixed(PathBuf),
-    /// The folder is kept apart, since a `%` in its name is no pattern.
+    /// The folder is stored separately, so that a `%` in its name is not read as a time pattern.
     Timed {
         folder: PathBuf,
         pattern: String,

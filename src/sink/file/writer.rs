@@ -18,7 +18,7 @@ const WRITE_BYTES: usize = 128 << 10;
 #[derive(Debug)]
 pub(super) struct Writer {
     configured_path: FilePath,
-    /// What that stood for when it was last needed.
+    /// The path that the configured one last expanded to.
     path: PathBuf,
     encoder: Encoder,
     buffer: Vec<u8>,
@@ -78,7 +78,8 @@ impl Writer {
             Ok(()) => self.unsynced.push(receipt),
             Err(error) => {
                 receipt.retry(self.cannot("write to", &error));
-                // Deleting the file is one way to mend a full disk, and only closing it frees the room.
+                // Someone may have deleted the file to free a full disk, and the space is freed
+                // only once it is closed.
                 self.sync();
                 self.file.take_if(|file| file.is_deleted());
             }
@@ -91,7 +92,8 @@ impl Writer {
         let Some(file) = self.file.as_ref().filter(|_| !self.unsynced.is_empty()) else { return };
         match file.sync() {
             Ok(()) => self.unsynced.drain(..).for_each(Receipt::confirm),
-            // A second sync can succeed though the system dropped the data, so it is written anew.
+            // After a failed sync, a second one can succeed although the data was dropped. So the
+            // events are written again.
             Err(error) => {
                 self.file = None;
                 let reason = self.cannot("sync", &error);

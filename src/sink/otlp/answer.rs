@@ -4,13 +4,15 @@ use super::response::PartialSuccess;
 
 /// What a receiver's response says about a request, over either protocol.
 ///
-/// Only an answer that OTLP itself gives about the events blames them. Any other failure may hit
-/// every message alike, so it is tried again, even where OTLP would have the request dropped.
+/// The events are blamed only if the receiver says in OTLP's own terms that they are at fault. Any
+/// other failure could affect every message, so it is retried, even where OTLP says to drop the
+/// request.
 pub(super) enum Answer {
     Accepted(PartialSuccess),
     /// OTLP itself says that the events are at fault.
     Refused(Fault, String),
-    /// Refused in words that any web server might use, so the request may never have reached OTLP.
+    /// The request was refused with an error that any web server might give, so it may never have
+    /// reached an OTLP receiver.
     Doubtful(Fault, String),
     /// The receiver has no such path or method.
     Unknown(String),
@@ -27,7 +29,8 @@ pub(super) enum Fault {
 }
 
 impl Answer {
-    /// A rate limit says nothing about the events, and naming a delay tells the source so.
+    /// The answer for a rate limit. It always has a delay, which tells the source that the events
+    /// are not at fault.
     pub(super) fn throttled(reason: String, delay: Option<Duration>) -> Self {
         Self::Failed { reason, delay: delay.unwrap_or_default().max(Duration::from_millis(1)) }
     }
@@ -36,8 +39,8 @@ impl Answer {
         Self::Failed { reason, delay: Duration::ZERO }
     }
 
-    /// For a request with no events: why it did not reach a working receiver, if it did not.
-    /// Some receivers refuse such a request, which shows that they work just as well.
+    /// For a request with no events, returns why it did not reach a working receiver, if it did
+    /// not. Some receivers refuse an empty request, and that also shows that they are working.
     pub(super) fn into_failure(self) -> Option<String> {
         match self {
             Self::Accepted(_) | Self::Refused(..) => None,

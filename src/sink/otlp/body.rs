@@ -20,11 +20,12 @@ use prost::Message;
 
 use crate::sink::{Batch, Compression};
 
-/// Before compression. It is gRPC's usual limit, and gRPC is often the next hop after HTTP too.
-/// A larger event is sent alone, and the receiver decides.
+/// The largest request, before compression. This is gRPC's usual limit, and an HTTP receiver often
+/// forwards over gRPC. A larger event is sent alone, and the receiver may refuse it.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
-/// A request with as many of the first events as fit. It takes long enough to need a thread.
+/// Encodes as many of the first events as fit in a request. This is slow enough to need a blocking
+/// thread.
 pub(super) fn encode(
     batches: &[Batch],
     options: &RecordOptions,

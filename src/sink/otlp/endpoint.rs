@@ -1,4 +1,5 @@
-//! Where one signal's requests go and what they carry, checked once. Nothing here prints a secret.
+//! The URL and headers for one signal's requests, checked at the start. Nothing here prints a
+//! secret.
 
 use std::fmt;
 
@@ -19,7 +20,7 @@ pub(super) struct Endpoint {
     pub signal: Signal,
     /// The key that gave the URL.
     pub key: &'static str,
-    /// The URL, fit for a log.
+    /// The URL without its secrets, for the log.
     pub name: String,
     pub headers: HeaderMap,
     pub secrets: Secrets,

@@ -1,4 +1,4 @@
-//! Sends one request, and finds out whom a failure blames.
+//! Sends one request, and decides whether a failure is the fault of the events or of the receiver.
 
 use std::{num::NonZero, panic, path::Path, sync::Arc, thread, time::Duration};
 
@@ -111,10 +111,11 @@ impl OtlpExporter {
         Outcome::Stored
     }
 
-    /// Whether another signal is taken while this one is still unknown. Asking for this one again
-    /// rules out an outage that has just ended.
+    /// Whether the receiver accepts another signal and still rejects this one. This signal is tried
+    /// again last, to rule out an outage that has just ended.
     async fn lacks_only(&self, lacking: &Receiver) -> bool {
-        // An endpoint of its own may be another server, whose health says nothing about this one.
+        // Only signals with the same endpoint are compared, since another endpoint may be another
+        // server.
         let is_beside = |other: &&Receiver| {
             let (ours, theirs) = (&lacking.endpoint, &other.endpoint);
             ours.is_shared() && theirs.is_shared() && ours.signal != theirs.signal

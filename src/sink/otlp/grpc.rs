@@ -1,7 +1,7 @@
 //! OTLP over gRPC, through tonic.
 //!
-//! tonic's generated clients would encode a request, and ours are bytes already. So this makes the
-//! same call with a codec that passes bytes on.
+//! tonic's generated clients encode each request, but ours are already encoded. So this makes the
+//! same call with a codec that passes the bytes through.
 
 use std::{error::Error, time::Duration};
 
@@ -32,8 +32,8 @@ pub(super) const TRY_HTTP: &str =
 /// request has waited this long, since servers close a connection that pings when it is idle.
 const PING_AFTER: Duration = Duration::from_secs(20);
 
-/// How gRPC's servers for Go and C, for Java, and for Rust say that a request is too large. They
-/// use the codes that also mean a quota or a passing failure.
+/// The texts with which gRPC servers in Go and C, Java, and Rust say that a request is too large.
+/// The status code is not enough, since it can also mean a quota or a temporary failure.
 const TOO_LARGE: [&str; 3] =
     ["larger than max", "exceeds maximum size", "message length too large"];
 

@@ -54,7 +54,8 @@ impl Client {
         }
         let body = match Limited::new(body, MAX_RESPONSE_BYTES).collect().await {
             Ok(body) => body.to_bytes(),
-            // What was cut off may have said that some events were rejected.
+            // A success with an incomplete body is not trusted, since the rest may have reported
+            // rejected events.
             Err(error) if head.status.is_success() && !error.is::<LengthLimitError>() => {
                 return Err(error);
             }
@@ -82,7 +83,7 @@ fn read(reply: &Reply, endpoint: &Endpoint) -> Answer {
     let text = || str::from_utf8(reply.body()).ok().filter(|_| !is_page).map(String::from);
     let message = endpoint.secrets.hide_in(&status.or_else(text).unwrap_or_default());
     let answered = if message.is_empty() { answered } else { format!("{answered}: {message}") };
-    // A TLS port answers plain HTTP with a 400 that says so, and a proxy's own 400 is a page.
+    // A TLS port answers plain HTTP with a 400 that says so, and a proxy's own 400 is an HTML page.
     let never_reached_otlp =
         is_page || !endpoint.is_tls() && message.contains("HTTP request to an HTTPS");
     let remedy = match reply.status().as_u16() {

@@ -1,4 +1,4 @@
-//! The way to one signal's receiver, over either protocol.
+//! A client for one signal's receiver, over either protocol.
 
 use std::{
     error::Error,
@@ -34,7 +34,8 @@ pub(super) struct Receiver {
     pub endpoint: Endpoint,
     client: Arc<Client>,
     compression: Compression,
-    /// Until it has, a broken exchange may mean that the port is for the other protocol.
+    /// Whether the receiver has ever answered. Until then, a failure may mean that the port is for
+    /// the other protocol.
     has_answered: AtomicBool,
 }
 
@@ -113,7 +114,7 @@ impl Receiver {
     /// The error with its causes, and a remedy if the peer may speak the other protocol.
     fn explain(&self, error: &BoxError) -> String {
         let causes = || iter::successors(Some(&**error as &dyn Error), |&error| error.source());
-        // The error of the pool, or of tonic, says only that it had one.
+        // The errors of the pool and of tonic only wrap their causes, so they are left out.
         let is_wrapper = |cause: &&(dyn Error + 'static)| {
             (cause.is::<legacy::Error>() || cause.is::<tonic::Status>()) && cause.source().is_some()
         };

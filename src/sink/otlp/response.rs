@@ -13,13 +13,13 @@ use serde_json::Value;
 pub(super) struct PartialSuccess {
     /// How many records it rejected. It does not say which.
     pub rejected: u64,
-    /// Why; or, if it rejected none, a warning.
+    /// The reason for the rejections, or a warning if there were none.
     pub message: String,
 }
 
 impl PartialSuccess {
     /// Reads the body of a successful response. Some receivers answer in JSON whatever they were
-    /// sent, and some with words of their own, which reject nothing.
+    /// sent. Others answer with plain text, which counts as full success.
     pub(super) fn read(signal: Signal, body: &[u8]) -> Self {
         match serde_json::from_slice(body) {
             Ok(json) => Self::from_json(&json),

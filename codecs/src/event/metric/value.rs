@@ -39,7 +39,8 @@ pub struct Histogram {
     pub max: Option<f64>,
     /// The upper bound of each bucket, inclusive.
     pub explicit_bounds: Vec<f64>,
-    /// The count of each bucket alone. One more than there are bounds counts what is above them.
+    /// The count in each bucket, not cumulative. If there is one more count than there are bounds,
+    /// the last is for the values above the highest bound.
     pub bucket_counts: Vec<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! The thread that owns standard error, so that a reader who stops never stops the consumers.
+//! The thread that writes to standard error, so that a blocked pipe never blocks the consumers.
 
 use std::{
     collections::VecDeque,

@@ -1,4 +1,4 @@
-//! Holds back repeats. It has no I/O and is told the time.
+//! Limits the rate of repeated log lines. It has no I/O and reads no clock.
 
 use std::{
     collections::HashMap,
@@ -12,11 +12,12 @@ use super::record::Record;
 const BURST: u64 = 5;
 const PERIOD: Duration = Duration::from_secs(10);
 
-/// Producers can make causes without end, so past this number they are counted as one.
+/// Producers can cause any number of different errors, so causes past this number are counted as
+/// one.
 const MAX_CAUSES: usize = 16;
 
-/// A place `P` is a statement in the code, with the source or sink that it runs for. The program
-/// and its configuration fix how many there are, and one place never silences another.
+/// Limits each place separately, so that one never silences another. A place `P` is a log statement
+/// together with the source or sink that it runs for, so their number is bounded.
 pub struct Limiter<P>(HashMap<P, HashMap<String, Repeats>>);
 
 struct Repeats {

@@ -71,7 +71,8 @@ pub fn start(args: &Args) -> Guard {
         (0, 1) => Level::DEBUG,
         (0, 2..) => Level::TRACE,
     };
-    // Other crates' logs may quote what they send, logins included. Only a program's own `log` passes.
+    // Other crates' logs may quote what they send, including logins, so they are left out. The
+    // exception is VRL's `log` function.
     let ours =
         Targets::new().with_target("amqp_source", level).with_target("vrl::stdlib::log", level);
     let console = CONSOLE.get_or_init(|| Console::start(style));
@@ -117,7 +118,7 @@ pub fn last_error(message: &str, status: u8, keep_lines: bool) {
     });
 }
 
-/// Writes what is still owed, and gives the terminal back as it was.
+/// Writes the remaining lines, and restores the terminal.
 pub fn finish() {
     CONSOLE.get().inspect(|console| console.finish_with(String::new()));
 }

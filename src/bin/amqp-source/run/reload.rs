@@ -6,7 +6,8 @@ use amqp_source::{Control, ControlError, Pipeline, Registry};
 use tokio::{signal::unix::Signal, task::spawn_blocking};
 
 pub struct Reloader {
-    /// There is none for a range, which a reload would read again from its start.
+    /// The file to reload. It is `None` for a range, which a reload would read again from its
+    /// start.
     pub file: Option<PathBuf>,
     pub registry: Arc<Registry>,
     pub control: Control,
@@ -25,7 +26,7 @@ impl Reloader {
             tracing::info!("SIGHUP: reloading {}", file.display());
             let reload = self.load(file).await.map(|pipeline| self.control.reload(pipeline));
             let failures = failures.clone();
-            // A new source may wait for its broker for ever, and the next SIGHUP must not.
+            // A new source may wait for its broker for ever, which must not block the next SIGHUP.
             tokio::spawn(async move {
                 match async { anyhow::Ok(reload?.await?) }.await {
                     Ok(()) => tracing::info!("the pipeline is reloaded"),

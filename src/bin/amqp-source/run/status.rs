@@ -26,7 +26,8 @@ const BUCKETS: [f64; 14] =
 /// The recorder keeps every sample until it is sorted into its bucket.
 const UPKEEP: Duration = Duration::from_secs(10);
 
-/// One more client ends the oldest connection, so silent ones cannot shut a probe out.
+/// Past this many clients the oldest connection is closed, so idle ones cannot block a health
+/// check.
 const MAX_CLIENTS: usize = 64;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: usize = 32 << 10;

@@ -77,7 +77,7 @@ fn field(text: &str) -> Result<FieldPath, <FieldPath as std::str::FromStr>::Err>
 }
 
 struct Printer {
-    /// It is no transform of the pipeline, whose failures would go to a quarantine.
+    /// The filter is applied here and not as a transform, whose failures would go to a quarantine.
     filter: Option<Arc<dyn Transform>>,
     form: Arc<Form>,
     quota: Quota,

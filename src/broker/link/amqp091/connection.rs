@@ -63,7 +63,7 @@ pub(in crate::broker) async fn greet(endpoint: &Endpoint) -> Result<Greeted, Bro
 }
 
 impl Connection {
-    /// `prefetch` is 0 if it will not consume.
+    /// Connects and logs in. `prefetch` is 0 for a connection that will not consume.
     pub(super) async fn open(endpoint: &Endpoint, prefetch: u16) -> Result<Self, BrokerError> {
         let Endpoint { url, connection_name, .. } = endpoint;
         let (mut connection, _) = Self::connect(endpoint, prefetch).await?;
@@ -130,8 +130,9 @@ impl Connection {
         step(timeout, action, exchange).await
     }
 
-    /// Closes the channel first, since only its answer shows that the broker has acted on
-    /// everything before it. Deliveries that are still on their way go back to the queue.
+    /// Closes the channel before the connection, since only the reply to that shows that the broker
+    /// has acted on everything sent earlier. Deliveries that are still on their way go back to the
+    /// queue.
     pub(super) async fn close(mut self) -> Result<(), BrokerError> {
         const SUCCESS: u16 = 200;
         let timeout = self.timeout;
@@ -151,8 +152,8 @@ impl Connection {
         step(timeout, "closing", exchange).await
     }
 
-    /// Parses a method other than a delivery. Those about the connection itself are dealt with
-    /// here: a close by the broker becomes the error that it gives.
+    /// Parses a method other than a delivery, and handles those about the connection itself. A
+    /// close by the broker is returned as an error.
     pub(super) fn read_method(
         &mut self,
         frame: &RawFrame,
@@ -264,7 +265,8 @@ impl Connection {
 }
 
 fn client_properties(name: &str) -> FieldTable {
-    // Without these, a refused login, a deleted queue and an alarm are all mere silence.
+    // Without these capabilities, the broker does not report a refused login, a deleted queue or an
+    // alarm.
     let capabilities = json!({"authentication_failure_close": true, "consumer_cancel_notify": true, "connection.blocked": true});
     let properties = [
         ("product", env!("CARGO_PKG_NAME").into()),

@@ -51,7 +51,8 @@ struct Consumer {
     /// The cancellations that the broker has yet to confirm.
     pending_cancels: usize,
     is_leaving: bool,
-    /// Whether the consumer leaves by ignoring deliveries, which the close then requeues.
+    /// Whether the consumer stops without cancelling. It then ignores further deliveries, and the
+    /// close requeues them.
     leaves_silently: bool,
     subscribed: Subscribed,
 }
@@ -66,14 +67,14 @@ pub(in crate::broker::link) async fn open(
         Ok(subscribed) => subscribed,
         Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
         Err(error) => {
-            // Only so that the broker does not log a connection that ended abruptly.
+            // This only keeps the broker from logging a connection that ended abruptly.
             let _ = connection.close().await;
             return Err(error);
         }
     };
     let is_stream = kind == QueueKind::Stream;
     connection.wire.pipe.spool_under(&subscription.data_dir);
-    // A user who may not count the queue's messages may not look for it either.
+    // The periodic check needs the same permission as counting the queue's messages.
     let must_look = !connection.notifies_of_cancel && ready_messages.is_some();
     if must_look || connection.password.is_some() {
         connection.wire.pipe.start_ticks();
@@ -134,8 +135,9 @@ async fn subscribe(
     }
 }
 
-/// On a stream, the old consumer and the new one would both get every message. An exclusive
-/// consumer would have to leave first, and a standby could then take its place.
+/// When the prefetch can change, which takes a new consumer. On a stream it cannot, since both
+/// consumers would get every message. Nor can it for an exclusive consumer, which would have to
+/// leave first and could lose its place to a standby.
 fn resizing(kind: QueueKind, subscription: &Subscription) -> Resizing {
     match kind {
         _ if subscription.is_exclusive => Resizing::Never,
@@ -155,7 +157,7 @@ pub(super) async fn count_ready(
     match connection.request(&action, look_for(name)).await {
         Ok(Queue(queue::AMQPMethod::DeclareOk(found))) => Ok(Some(found.message_count.into())),
         Ok(_) => Err(super::protocol_error("a wrong answer")),
-        // Some brokers want more than read permission for this, and consuming needs no more.
+        // Some brokers need more than read permission for this request, but not for consuming.
         Err(error) if error.kind() == BrokerErrorKind::Refused => Ok(None),
         // It may be the exclusive queue of the host's connection.
         Err(error) if error.kind() == BrokerErrorKind::InUse => Ok(None),
@@ -164,7 +166,8 @@ pub(super) async fn count_ready(
 }
 
 impl Consumer {
-    /// Takes the deliveries out of what has been read. Returns whether there is news.
+    /// Moves the deliveries that have been read to `arrivals`. Returns whether the caller has
+    /// anything new to handle.
     fn read_frames(&mut self, arrivals: &mut Vec<Delivery>) -> Result<bool, BrokerError> {
         let (now, before) = (Timestamp::now(), (arrivals.len(), self.subscribed));
         while let Some(frame) = self.connection.wire.next_frame()? {
@@ -194,7 +197,8 @@ impl Consumer {
         Ok((arrivals.len(), self.subscribed) != before)
     }
 
-    /// If the queue is gone, the broker answers the look by closing the channel.
+    /// Checks that the queue still exists, when that is due. If it does not, the broker closes the
+    /// channel.
     fn tick(&mut self) {
         self.connection.update_token();
         let now = Instant::now();
@@ -204,7 +208,8 @@ impl Consumer {
         }
     }
 
-    /// A tag is never used twice, since a quorum queue finds a delivery's consumer by it.
+    /// The current consumer tag. Tags are never reused, since a quorum queue uses the tag to find a
+    /// delivery's consumer.
     fn tag(&self) -> String {
         let suffix =
             if self.consumers == 1 { String::new() } else { format!(".{}", self.consumers) };
@@ -254,8 +259,8 @@ impl Link for Consumer {
         }));
     }
 
-    /// A prefetch applies only to later consumers, so this moves to a new one. That subscribes
-    /// before the old one leaves, or an auto-delete queue would go.
+    /// A new prefetch applies only to later consumers, so this starts a new consumer. It subscribes
+    /// before the old one is cancelled, since an auto-delete queue would otherwise be deleted.
     fn set_prefetch(&mut self, prefetch: u16) {
         let old_tag = self.tag();
         self.consumers += 1;

@@ -120,7 +120,7 @@ fn value(kind: u8, input: &mut Bytes, depth: usize) -> Option<Value> {
         b'I' => input.try_get_i32().ok()?.into(),
         b'i' => input.try_get_u32().ok()?.into(),
         b'l' | b'L' => input.try_get_i64().ok()?.into(),
-        // By way of its text, so that 0.1 does not become 0.10000000149.
+        // The float is converted through its text, so that 0.1 does not become 0.10000000149.
         b'f' => Value::Float(input.try_get_f32().ok()?.to_string().parse().ok()?),
         b'd' => input.try_get_f64().ok()?.into(),
         b'D' => decimal(input.try_get_u8().ok()?, input.try_get_i32().ok()?),

@@ -25,7 +25,8 @@ use crate::{
 /// The consume argument that says where to start on a stream, and the header that gives the offset.
 const STREAM_OFFSET: &str = "x-stream-offset";
 
-/// What a consumer must know before it subscribes on a channel that may not be closed.
+/// What a consumer must find out beforehand if it subscribes on a host's channel, which a refusal
+/// would close.
 pub(super) struct QueueFacts {
     pub is_rabbitmq: bool,
     pub finding: Finding,

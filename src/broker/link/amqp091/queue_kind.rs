@@ -1,7 +1,8 @@
 //! Finds out what kind a queue is, without taking a message from it.
 //!
-//! AMQP 0-9-1 has no request for that, and RabbitMQ logs every refusal as an error. So RabbitMQ 4
-//! is asked over AMQP 1.0, and RabbitMQ 3 gives a stream away by never counting its consumers.
+//! AMQP 0-9-1 has no request for that, and RabbitMQ logs every refused request as an error. So
+//! RabbitMQ 4 is asked over AMQP 1.0. On RabbitMQ 3, a stream is recognised by its consumer count,
+//! which stays at zero.
 
 use amq_protocol::protocol::{
     AMQPClass::{Channel, Queue},
@@ -27,12 +28,13 @@ const MANAGEMENT_NODE_SINCE: (u32, u32) = (4, 0);
 /// A queue's kind. [Release](Self::release) it once the real consumer has subscribed.
 pub(in crate::broker::link) struct Finding {
     pub kind: QueueKind,
-    /// The connection of a consumer that takes nothing. An auto-delete queue would go with it.
+    /// The connection of a consumer that takes no messages. It stays open, since an auto-delete
+    /// queue would be deleted when it leaves.
     placeholder: Option<Connection>,
 }
 
 impl Finding {
-    /// It is an error if the source needs a stream and the queue is none.
+    /// Finds the queue's kind. It fails if the source needs a stream and the queue is not one.
     pub(in crate::broker::link) async fn find(
         endpoint: &Endpoint,
         subscription: &Subscription,
@@ -60,7 +62,7 @@ impl Finding {
             (None, _) => Ok(QueueKind::Other.into()),
         };
         let finding = match finding {
-            // It may be the host's own, and only a classic queue can be exclusive.
+            // The queue may belong to the host's connection. Only a classic queue can be exclusive.
             Err(error) if error.cause() == Some(Cause::ExclusiveQueue) => QueueKind::Classic.into(),
             finding => finding?,
         };
@@ -110,7 +112,8 @@ async fn by_asking(
     by_refusal(endpoint, subscription).await
 }
 
-/// Only a stream accepts an offset, and the refusal names the type. This is the last resort.
+/// As a last resort, subscribes with an offset. Only a stream accepts that, and the refusal from
+/// any other queue names its type.
 async fn by_refusal(
     endpoint: &Endpoint,
     subscription: &Subscription,
@@ -132,7 +135,8 @@ async fn by_refusal(
     }
 }
 
-/// The channel is paused first, so that a queue that accepts the consumer sends it nothing.
+/// Subscribes with an invalid offset, which only a stream refuses. The channel is paused first, so
+/// that any other queue sends no messages.
 async fn by_bad_offset(
     endpoint: &Endpoint,
     subscription: &Subscription,
@@ -170,7 +174,8 @@ async fn by_counting(
     }
 }
 
-/// Subscribes with no credit, which RabbitMQ 3 offers for the sake of its AMQP 1.0 plugin.
+/// Whether the queue counts a consumer that subscribes with no credit. RabbitMQ 3 allows such
+/// consumers for its AMQP 1.0 plugin.
 async fn has_counted_consumer(
     connection: &mut Connection,
     subscription: &Subscription,

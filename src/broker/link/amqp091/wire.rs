@@ -13,7 +13,8 @@ use crate::{
     broker::link::pipe::{Heartbeat, Pipe},
 };
 
-/// RabbitMQ's own ceiling for a message. Headers travel in one frame, whatever size was agreed.
+/// RabbitMQ's largest message. A frame can be this large, since headers are never split, whatever
+/// frame size was agreed.
 const MAX_FRAME_BYTES: usize = 512 << 20;
 
 const HEARTBEAT: &[u8] = &[FRAME_HEARTBEAT, 0, 0, 0, 0, 0, 0, FRAME_END];

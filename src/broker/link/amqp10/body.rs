@@ -15,7 +15,7 @@ use crate::message::Body;
 
 /// The body that `sections` encode. It keeps them as they are, so that a copy of it is exact.
 pub(crate) fn encoded_body(sections: Bytes) -> Body {
-    // A producer may set the property that says so on a body of its own.
+    // A producer may have set `type: amqp-1.0` on a body that is not in this encoding.
     if !sections.starts_with(&[DESCRIBED]) {
         return Body::Bytes(sections);
     }

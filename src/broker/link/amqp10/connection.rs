@@ -23,8 +23,8 @@ use crate::{
 /// Our handle for the link that consumes.
 pub(super) const HANDLE: u32 = 0;
 
-/// The link's credit and not reading are what hold the broker back, so the session's window is
-/// as wide as serial numbers allow. Every flow opens it again.
+/// The session's window is as wide as serial numbers allow, and every flow frame resets it.
+/// Backpressure comes from the link's credit and from not reading the socket.
 pub(super) const SESSION_WINDOW: u32 = i32::MAX as u32;
 
 pub(super) struct Connection {
@@ -44,7 +44,8 @@ pub(super) struct Connection {
     /// The broker's handle for the link that consumes.
     their_handle: Option<u32>,
     is_attached: bool,
-    /// Closing such a link would delete its subscription, so it is only detached.
+    /// Whether the link has a durable subscription. Closing would delete that, so the link is only
+    /// detached.
     is_durable: bool,
 }
 
@@ -113,8 +114,8 @@ impl Connection {
         });
     }
 
-    /// Detaches first, since only that answer shows that the broker has acted on everything
-    /// before it. Deliveries that are still on their way go back to the queue.
+    /// Detaches before closing, since only the reply to that shows that the broker has acted on
+    /// everything sent earlier. Deliveries that are still on their way go back to the queue.
     pub(super) async fn close(mut self) -> Result<(), BrokerError> {
         let timeout = self.timeout;
         let exchange = async {

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, ops::RangeInclusive};
 
-/// AMQP 1.0's counts wrap around.
+/// The credit of one link. Its counts wrap around, as AMQP 1.0's do.
 #[derive(Debug)]
 pub(super) struct Credit {
     pub prefetch: u16,
@@ -45,7 +45,8 @@ impl Credit {
         self.unsettled.pop_back().map(|(_, id)| id)
     }
 
-    /// The broker has counted on without sending, which it does to give up credit.
+    /// Follows the broker's delivery count, which it advances without sending when it gives up
+    /// credit.
     pub(super) fn skip_to(&mut self, delivery_count: u32) {
         let skipped = delivery_count.wrapping_sub(self.delivery_count);
         if skipped <= self.outstanding {
@@ -53,8 +54,8 @@ impl Credit {
         }
     }
 
-    /// Returns whether there is more credit to tell the broker of. It is never taken back, since
-    /// deliveries may be on their way.
+    /// Grants more credit if there is room, and returns whether the broker must be told. Credit is
+    /// never taken back, since deliveries may be on their way.
     pub(super) fn top_up(&mut self) -> bool {
         let room = usize::from(self.prefetch).saturating_sub(self.unsettled.len()) as u32;
         let room = room.min(self.max_outstanding);

@@ -3,7 +3,7 @@
 use super::{connection::Connection, login};
 use crate::{BrokerError, broker::Endpoint};
 
-/// Brokers that send a client back and forth are left alone until the next try.
+/// The most redirects in one attempt to connect, in case brokers redirect to each other.
 const MAX_REDIRECTS: u32 = 3;
 
 pub(super) struct Destination {
@@ -12,7 +12,8 @@ pub(super) struct Destination {
     pub hostname: Option<String>,
     /// The node's address that a redirect named.
     pub address: Option<String>,
-    /// Set if the broker must know this client again. Otherwise each connection has its own.
+    /// A fixed container id, if the broker must recognise this client again. Otherwise each
+    /// connection gets a new one.
     pub container_id: Option<String>,
     redirects: u32,
 }

@@ -24,7 +24,7 @@ const PARTITION_START: &str = "apache.org:selector-filter:string";
 #[derive(Default)]
 pub(super) struct Filters {
     pub set: FilterSet,
-    /// The key of each that stands for one of the user's.
+    /// The key of each filter that implements one of the user's, and so must be confirmed.
     required: Vec<(Symbol, FilterType)>,
 }
 
@@ -48,7 +48,7 @@ impl Filters {
         filters
     }
 
-    /// What RabbitMQ has for a stream: where to start, and its SQL filter for a selector.
+    /// The filters for a RabbitMQ stream: where to start, and an SQL filter in place of a selector.
     pub(super) fn for_stream(configured: &[Filter], start: StreamOffset) -> Self {
         let offset = match start {
             StreamOffset::First => "first".into(),
@@ -73,8 +73,9 @@ impl Filters {
         filters
     }
 
-    /// Where to start on a partition of Event Hubs, whose offsets here are sequence numbers. The
-    /// hub refuses a number that it has not reached, so this names the one before.
+    /// The filter that says where to start on an Event Hubs partition, where offsets are sequence
+    /// numbers. The hub refuses a number that it has not reached, so this asks for what follows the
+    /// previous number.
     pub(super) fn for_partition(start: StreamOffset) -> Result<Self, BrokerError> {
         let condition = match start {
             StreamOffset::First | StreamOffset::Number(0) => "offset > '-1'".into(),

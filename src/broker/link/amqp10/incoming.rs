@@ -52,7 +52,7 @@ pub(super) enum Incoming {
         credit: u32,
         wants_echo: bool,
     },
-    /// The broker has settled these deliveries of its own. The error says why it rejects our outcome.
+    /// The broker has settled these deliveries. If it rejected our outcome, the error says why.
     Settled(RangeInclusive<u32>, Option<BrokerError>),
     Ended(Scope, Option<BrokerError>),
     Other,

@@ -1,15 +1,17 @@
-//! The locks on unsettled messages of Azure Service Bus. It has no I/O, and is told the time.
+//! Tracks the locks that Azure Service Bus puts on unsettled messages. It has no I/O and reads no
+//! clock.
 //!
-//! A lock lasts from the delivery, whether or not the message has been processed. Each one that
-//! expires spends a delivery, so a sink's outage would dead-letter good messages.
+//! A lock's time starts at the delivery, whether or not the message has been processed. Each expiry
+//! counts against the delivery limit, so without renewals a sink's outage would dead-letter good
+//! messages.
 
 use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
 use amqp_source_codecs::event::{Metadata, Timestamp, Value};
 use tokio::time::Instant;
 
-/// The shortest lock that Service Bus has, and its default. A longer one is renewed as often as
-/// the default, so that a slow clock here cannot make it expire.
+/// From the shortest lock duration of Service Bus to its default. A longer lock is renewed as often
+/// as the default, so that a slow local clock cannot let it expire.
 const DURATIONS: RangeInclusive<Duration> = Duration::from_secs(5)..=Duration::from_secs(60);
 
 pub(super) type Token = [u8; 16];
@@ -102,7 +104,7 @@ impl Locks {
 }
 
 impl Lock {
-    /// A third of the time leaves room for a renewal that fails.
+    /// A lock is due after a third of its duration, which leaves time to retry a failed renewal.
     fn is_due(&self, duration: Duration, now: Instant) -> bool {
         !self.has_outcome && self.renewed_at + duration / 3 <= now
     }

@@ -32,9 +32,10 @@ const SASL_OK: u64 = 0;
 const SASL_WRONG_LOGIN: u64 = 1;
 const SASL_LASTING_FAULT: u64 = 3;
 
-/// A virtual host must be named before the broker says what it is. The specification has a plain
-/// hostname, but RabbitMQ silently takes that for its default virtual host. So RabbitMQ's form is
-/// tried first, and the plain one only on another broker.
+/// Opens a connection. The virtual host must be named before the broker identifies itself. The
+/// specification uses a plain hostname, but RabbitMQ silently maps that to its default virtual
+/// host. So RabbitMQ's form is tried first, and the plain one only if the broker turns out to be
+/// another.
 pub(super) async fn open(
     destination: &Destination,
     prefetch: u16,
@@ -135,7 +136,7 @@ async fn authenticate(
         hostname: Some(url.host.clone()),
     });
     let mut answer = connection.next_incoming().await?;
-    // Some servers take an empty first response for none, and ask for it.
+    // Some servers treat an empty initial response as a missing one, and ask for it.
     if let Incoming::SaslChallenge = answer {
         connection.wire.send(&SaslResponse { response: response.into() });
         answer = connection.next_incoming().await?;

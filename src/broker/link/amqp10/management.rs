@@ -40,7 +40,8 @@ pub(super) struct Management {
     replies: Half,
     /// The count of requests up to which the broker has given credit.
     credit_limit: u32,
-    /// Whether the rest of a reply is still to come. Its first frame has all that is read.
+    /// Whether more frames of a reply are still to come. They are ignored, since the first has all
+    /// that is needed.
     is_within_reply: bool,
 }
 

@@ -285,7 +285,8 @@ impl<'a, R: FnMut(usize) -> Result<(), DecodeError>> Reading<'a, R> {
         Some(fields.finish())
     }
 
-    /// Returns whether this is one of RabbitMQ's annotations for what AMQP 0-9-1 has fields for.
+    /// Takes one of RabbitMQ's annotations that stand for an AMQP 0-9-1 field, such as the routing
+    /// key. Returns whether this was one.
     #[inline]
     fn take_annotation(&mut self, key: Item<'_>, value: Item<'a>) -> bool {
         let message = self.values.message;
@@ -313,7 +314,7 @@ impl<'a, R: FnMut(usize) -> Result<(), DecodeError>> Reading<'a, R> {
     }
 }
 
-/// RabbitMQ multiplies an AMQP 0-9-1 timestamp by 1000, also one that is in milliseconds already.
+/// RabbitMQ multiplies an AMQP 0-9-1 timestamp by 1000, even if it is already in milliseconds.
 fn creation_time(millis: i64) -> Option<Timestamp> {
     match u64::try_from(millis) {
         // Some clients write 0 for a time that was never set.

@@ -56,7 +56,8 @@ pub(super) async fn subscribe(
     Ok(Attached { delivery_count: answer.delivery_count, kind, is_volatile, has_locks })
 }
 
-/// Attaches only where that shows something and leaves nothing behind.
+/// Checks the node by attaching, but only on a broker where that proves something and creates
+/// nothing.
 pub(super) async fn check(
     connection: &mut Connection,
     destination: &Destination,
@@ -91,7 +92,8 @@ fn node_kind<'a>(
     }
     match (&topology.durable_subscription, dialect.topics) {
         (Some(_), Topics::NoSubscriptions(_)) => Err(no_subscriptions(dialect)),
-        // It would make a subscription that is not shared, before it could be refused.
+        // This broker would create an unshared subscription instead, so the request is refused
+        // beforehand.
         (Some(wanted), Topics::ByPrefix) if wanted.shared => Err(no_sharing(dialect)),
         (Some(wanted), _) => Ok(NodeKind::Topic(wanted)),
         (None, _) if is_partition => Ok(NodeKind::Partition),

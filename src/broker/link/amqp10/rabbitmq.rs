@@ -90,7 +90,8 @@ fn suits_rabbitmq(subscription: &Subscription, version: (u32, u32)) -> Result<()
     if topology.durable_subscription.is_some() {
         return Err(no_subscriptions(&RABBITMQ));
     }
-    // For its older forms RabbitMQ makes a queue at each attach, which strands the one before.
+    // For the older address forms, RabbitMQ creates a new queue at each attach and abandons the
+    // previous one.
     let node = &topology.node;
     if topology.is_raw_node && (node.starts_with('/') || node.len() > MAX_NAME_BYTES) {
         return Err(BrokerError::refused(format_args!(
@@ -105,7 +106,7 @@ fn suits_rabbitmq(subscription: &Subscription, version: (u32, u32)) -> Result<()
     }
 }
 
-/// The error for a queue that turns out to be no stream, if the source needs one.
+/// The error to give if the source needs a stream and the queue turns out not to be one.
 fn needs_stream(subscription: &Subscription) -> Option<BrokerError> {
     let cause = format!("the queue `{}` is no stream", subscription.topology.queue);
     if has_selector(&subscription.topology.filters) {

@@ -124,7 +124,7 @@ async fn subscribe(
             Err(error) => error,
         };
         if error.kind() != BrokerErrorKind::Unavailable {
-            // Only so that the broker does not log a connection that ended abruptly.
+            // This only keeps the broker from logging a connection that ended abruptly.
             let _ = connection.close().await;
         }
         destination.follow(error)?;
@@ -238,7 +238,7 @@ impl Receiver {
             role: Role::Receiver,
             first: *ids.start(),
             last: Some(*ids.end()),
-            // With locks the broker settles first, and so says whether the lock still held.
+            // With locks, the broker settles first, which tells us whether the lock was still held.
             settled: locks.is_none(),
             state: Some(state),
             batchable: false,

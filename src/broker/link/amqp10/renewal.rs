@@ -40,7 +40,8 @@ impl Renewal {
         connection.broker.rabbitmq_version().filter(|version| *version >= TOKENS_SINCE)?;
         let watch = PasswordWatch::new(endpoint, connection.broker, connection.password.take()?)?;
         let mut management = Management::new("/management".into(), true);
-        // The broker's answers then come before any message, which a stalled sink could hold up.
+        // Attaching now puts the broker's replies ahead of any message, where a stalled sink cannot
+        // delay them.
         management.prepare(connection);
         Some(Self { management, subject: Subject::Token(watch) })
     }
@@ -89,8 +90,9 @@ impl Renewal {
         }
     }
 
-    /// A lost lock ends the link. Its message would come again and again while a sink is failing,
-    /// whereas the engine makes no new link until the sink has answered.
+    /// Reads a reply, and ends the link if a lock was lost. On an open link, the message would be
+    /// redelivered repeatedly while a sink is failing. The engine opens a new link only once the
+    /// sink has answered.
     pub(super) fn read_reply(&mut self, transfer: &Transfer) -> Result<(), BrokerError> {
         let Some(Reply { status, reason }) = self.management.read_reply(transfer) else {
             return Ok(());

@@ -1,6 +1,7 @@
-//! A JMS selector in RabbitMQ's SQL, which has no `BETWEEN` and fewer spellings of the rest.
+//! Translates a JMS selector into RabbitMQ's SQL, which has no `BETWEEN` and accepts fewer
+//! spellings.
 //!
-//! The broker is what checks the result, so anything else passes through as it is.
+//! Anything else passes through unchanged, and the broker checks the result.
 
 use regex::Regex;
 
@@ -91,7 +92,8 @@ fn operand_length<'a>(tokens: impl Iterator<Item = &'a String>, open: &str, clos
     let mut depth = 0;
     let is_inside = |token: &&str| {
         depth += i32::from(*token == open) - i32::from(*token == close);
-        // An expanded `BETWEEN` is one token, and doubling it again would take exponential room.
+        // An expanded `BETWEEN` is one token. It may not be an operand, since repeated expansion
+        // would take exponential memory.
         let is_expanded = token.starts_with('(') && token.len() > 1;
         depth >= 0 && !is_expanded && !KEYWORDS.contains(token)
     };

@@ -45,7 +45,7 @@ impl StoredReader {
         mut message: Bytes,
         now: Timestamp,
     ) -> Delivery {
-        // Most producers that are in a hurry send one data section and nothing else.
+        // This is the fast path: most high-rate producers send one data section and nothing else.
         let header_bytes = match *message {
             [0x00, 0x53, 0x75, 0xa0, length, ref body @ ..]
                 if body.len() == usize::from(length) =>

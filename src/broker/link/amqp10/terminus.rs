@@ -30,7 +30,7 @@ pub(super) const SHARED_SUBSCRIPTIONS: &str = "SHARED-SUBS";
 pub(super) struct Attached {
     pub delivery_count: u32,
     pub kind: QueueKind,
-    /// Whether the messages for this link go when it does, as on a topic with no subscription.
+    /// Whether the link's messages are lost when it detaches, as on a topic with no subscription.
     pub is_volatile: bool,
     /// Whether each delivery has a lock that expires.
     pub has_locks: bool,
@@ -66,7 +66,7 @@ pub(super) async fn attach(
         // Only in this mode does the broker say that an outcome came too late.
         attach.rcv_settle_mode = ReceiverSettleMode::Second;
     }
-    // The names are those of the JMS mapping, which brokers keep subscriptions by.
+    // The link names follow the JMS mapping, by which brokers identify subscriptions.
     match kind {
         NodeKind::Topic(SubscriptionConfig { name, shared: false }) => attach.name = name.clone(),
         NodeKind::Topic(SubscriptionConfig { name, shared: true }) => {
@@ -118,7 +118,7 @@ fn source(address: &str, filters: &Filters, kind: NodeKind<'_>) -> Source {
     source
 }
 
-/// A priority has AMQP 0-9-1's name in the configuration, and each broker's own on the link.
+/// The link's properties. `x-priority` is renamed to this broker's own name for it.
 fn link_properties(arguments: &Arguments, dialect: &Dialect) -> Option<Fields> {
     let properties = arguments.iter().map(|(name, value)| {
         let priority = value.as_i64().and_then(|number| number.try_into().ok());

@@ -15,7 +15,7 @@ const MEMBER_BYTES: usize = size_of::<Value>();
 /// Reads the items of one message. Text and binary values stay slices of it.
 pub(super) struct Values<'a, R> {
     pub message: &'a Bytes,
-    /// Is told of memory before that is taken, and may refuse it.
+    /// Called with a size before that much memory is allocated. It may refuse.
     pub reserve: R,
 }
 
@@ -107,7 +107,7 @@ impl<R: FnMut(usize) -> Result<(), DecodeError>> Values<'_, R> {
         Some(match item.code {
             0x40 => Value::Null,
             0x41 | 0x42 | 0x56 => item.is_true().into(),
-            // By way of its text, so that 0.1 does not become 0.10000000149.
+            // The float is converted through its text, so that 0.1 does not become 0.10000000149.
             0x72 => Value::Float(f32::from_bits(number() as u32).to_string().parse().ok()?),
             0x82 => f64::from_bits(number() as u64).into(),
             0x74 => decimal(number(), 32, 8, 101).into(),

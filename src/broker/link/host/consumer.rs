@@ -48,7 +48,8 @@ struct Holdings {
     is_cancelled: bool,
     subscribed: Subscribed,
     unsettled: BTreeSet<u64>,
-    /// The first delivery's. lapin marks it when the channel fails, and so before tags are reused.
+    /// The first delivery's acker. lapin marks it when the channel fails, which is before any tag
+    /// is reused.
     acker: Option<Acker>,
     requests: FuturesUnordered<BoxFuture<'static, lapin::Result<()>>>,
 }
@@ -188,7 +189,8 @@ impl Holdings {
         }
     }
 
-    /// The channel stays open, so the broker would never take back what is unsettled by itself.
+    /// Requeues the unsettled deliveries. The channel stays open, so the broker would never do that
+    /// by itself.
     async fn release(mut self) -> Result<(), BrokerError> {
         let released = async {
             self.cancel();

@@ -1,7 +1,8 @@
 //! Consuming on a `lapin::Channel` that the host owns.
 //!
-//! The channel outlives the link and may have other users. So nothing is asked on it that the
-//! broker could refuse by closing it, and only this link's own deliveries are settled.
+//! The channel outlives the link and may have other users. A broker refuses a request by closing
+//! the channel, so the link makes no request there that could be refused. It settles only its own
+//! deliveries.
 
 mod consumer;
 
@@ -81,8 +82,8 @@ pub(super) async fn open(
     let action = format!("consuming from the queue `{queue}`");
     let arguments = amqp091::consumer_arguments(subscription, is_stream.then_some(start));
     let (host, layout, timeout) = (host.clone(), subscription.layout.clone(), endpoint.url.timeout);
-    // The task finishes even if nobody waits for it, and dropping its link then cancels the
-    // consumer. Otherwise that would stay on the channel, and hold messages for ever.
+    // The task finishes even if this future is dropped, and dropping its link then cancels the
+    // consumer. Otherwise the consumer would stay on the channel and hold messages for ever.
     let subscribing = tokio::spawn(async move {
         let (channel, fail) = (&host.channel, |error| host.fail(&error));
         let _lock = host.prefetch_lock.lock().await;
@@ -94,7 +95,8 @@ pub(super) async fn open(
         let broker_product = if is_rabbitmq { "RabbitMQ" } else { "" }.into();
         let shared = Metadata { layout, broker_product, ..Metadata::default() };
         let link = HostConsumer::new(host.clone(), deliveries, shared, is_stream, timeout);
-        // On other brokers a prefetch may be the whole channel's, so this would undo ours.
+        // Only RabbitMQ gets the host's prefetch back. On other brokers it may apply to the whole
+        // channel, and would replace ours.
         if is_rabbitmq {
             channel.basic_qos(hosts_prefetch, Default::default()).await.map_err(fail)?;
         }

@@ -78,7 +78,8 @@ impl Chunk {
         let [data_bytes, trailer_bytes] = [header.get_u32(), header.get_u32()].map(u64::from);
         let filter_bytes = u64::from(header.get_u8());
         input.advance(HEADER_BYTES);
-        // The header counts a filter before the data, also where the broker leaves that out.
+        // The header gives the size of a filter before the data, even if the broker has left the
+        // filter out.
         if input.len() as u64 >= filter_bytes + data_bytes + trailer_bytes {
             input.advance(filter_bytes as usize);
         }
@@ -91,7 +92,7 @@ impl Chunk {
         Ok((Self { offsets, entries, batch: Bytes::new(), next_offset: first_offset }, is_intact))
     }
 
-    /// The next message. A batch may inflate to `max_inflated_bytes`.
+    /// The next message. A batch may decompress to at most `max_inflated_bytes`.
     #[inline]
     pub(super) fn next(
         &mut self,
@@ -113,8 +114,9 @@ impl Chunk {
         Ok(Some(Record { offset, bytes, is_broken_batch: false }))
     }
 
-    /// The broker does not look into a batch, so a producer can store one that cannot be read.
-    /// That is returned whole, under its last offset, so that it neither stalls nor vanishes.
+    /// Opens a sub-entry batch. The broker does not check batches, so a producer can store one that
+    /// cannot be read. Such a batch is returned whole, under its last offset, so that it is not
+    /// lost and does not stall the stream.
     fn open_batch(&mut self, max_inflated_bytes: usize) -> Result<Option<Record>, BrokerError> {
         let malformed = || protocol_error("a malformed sub-entry batch");
         let mut header = self.entries.get(..BATCH_HEADER_BYTES).ok_or_else(malformed)?;

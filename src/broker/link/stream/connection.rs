@@ -69,12 +69,12 @@ impl Connection {
         self.request("closing", Frame::request(Command::Close).u16(OK).string("")).await.map(drop)
     }
 
-    /// Closes in order, so that the broker does not log a lost connection, and returns `result`.
+    /// Closes cleanly, so that the broker does not log a lost connection, and returns `result`.
     pub(super) async fn close_after<T>(
         self,
         result: Result<T, BrokerError>,
     ) -> Result<T, BrokerError> {
-        // A broker that did not answer the request would not answer this either.
+        // After a timeout the close is skipped, since the broker would not answer that either.
         if !result.as_ref().is_err_and(|error| error.kind() == BrokerErrorKind::Unavailable) {
             let _ = self.close().await;
         }
@@ -86,7 +86,7 @@ impl Connection {
         let mut answer = self.await_frame(|frame| frame.answers(request.command)).await?;
         answer.u32()?; // The correlation id.
         if request.command == Command::Metadata {
-            // It has a code for each stream, and none for the whole.
+            // This answer has a response code for each stream, and no overall one.
             return Ok(answer);
         }
         match answer.u16()? {

@@ -25,7 +25,8 @@ use crate::{
     config::StreamOffset,
 };
 
-/// One call hands over about this much, which is still in the processor's cache when it is decoded.
+/// One call delivers about this many bytes, so that they are still in the processor's cache when
+/// they are decoded.
 const MAX_HANDED_BYTES: usize = 512 << 10;
 
 /// The first version of RabbitMQ with single active consumers on streams.
@@ -37,7 +38,7 @@ struct Consumer {
     reader: StoredReader,
     unsettled: Unsettled,
     prefetch: usize,
-    /// Past this, the socket is left unread. The credit is meant to keep well below it.
+    /// With this much waiting, the socket is left unread. The credit normally keeps well below it.
     max_waiting_bytes: usize,
     member: Option<Member>,
     stage: Stage,
@@ -83,8 +84,8 @@ pub(in crate::broker::link) async fn open(
 
 fn subscribe(connection: &Connection, options: &LinkOptions<'_>) -> Result<Frame, BrokerError> {
     let subscription = options.subscription;
-    // With the chunks of stored offsets too, the offsets have no gaps but those of retention. A
-    // probe does without them, since they could use up its credit before the first message.
+    // Also receiving the chunks of stored offsets means that only retention leaves gaps. A probe
+    // leaves them out, since they could use up its credit before the first message.
     let mut properties =
         Vec::from_iter((!subscription.is_probe).then_some(("chunk_selector", "all")));
     if let Some(group) = subscription.group() {
@@ -172,7 +173,8 @@ impl Link for Consumer {
             let has_room =
                 self.inbox.waiting_bytes() <= self.max_waiting_bytes || !self.is_active();
             if has_news {
-                // The broker can go on sending while these are decoded. A failure will show again.
+                // Flushing the credit now lets the broker send while these are decoded. Any failure
+                // will recur at the next call.
                 self.connection.pipe.transfer(false).now_or_never();
                 return Ok(Subscribed::Yes);
             }
@@ -207,7 +209,7 @@ impl Link for Consumer {
         self.inbox.take_removed()
     }
 
-    /// A group's member stays subscribed until it closes, or the next would start too early.
+    /// A group's member stays subscribed until it closes, or the next member would start too early.
     fn unsubscribe(&mut self) {
         self.stage = Stage::Unsubscribed;
         if self.member.is_none() {

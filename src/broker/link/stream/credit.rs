@@ -7,7 +7,7 @@
 const MIN_CHUNKS: usize = 2;
 const MAX_CHUNKS: usize = 1024;
 
-/// The broker sends nothing while the credit is at most half of the first, so that is 1.
+/// The broker sends nothing while the credit is at most half of the initial credit, so that is 1.
 pub(super) const FIRST_CREDIT: u16 = 1;
 
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub(super) struct Credit {
     budget: usize,
     /// The chunks that the broker may send, or has sent and that still wait.
     outstanding: usize,
-    /// It rises at once with a large chunk, and falls slowly.
+    /// The estimated size of a chunk. It rises at once with a large chunk, and falls slowly.
     chunk_bytes: usize,
 }
 

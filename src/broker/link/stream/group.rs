@@ -1,9 +1,10 @@
-//! A member of a group: the broker makes one member active at a time, and keeps its position.
+//! A member of a group. The broker makes one member active at a time, and keeps the group's
+//! position.
 //!
 //! The position is stored under the group's name as the last confirmed offset, which is what
-//! RabbitMQ's own clients and tools expect. The broker forgets it once retention has passed it, and
-//! it cannot say "before the first message". So a second record, which the broker keeps because it
-//! is far past any real offset, has the next offset to read.
+//! RabbitMQ's own clients and tools expect. That record has two faults: the broker forgets it once
+//! retention has passed it, and it cannot say "before the first message". So a second record holds
+//! the next offset to read, plus a number so large that retention never passes it.
 
 use std::{future::pending, mem, time::Duration};
 
@@ -26,7 +27,7 @@ use crate::{
     config::StreamOffset,
 };
 
-/// After a crash, what was confirmed in about this time is read again.
+/// How often the position is stored. A crash repeats the messages of about one interval.
 const STORE_INTERVAL: Duration = Duration::from_millis(200);
 
 /// What is added to the next offset in the second record.
@@ -37,7 +38,8 @@ pub(super) struct Member {
     probe: Probe,
     /// Where to start if the group has no position.
     start: StreamOffset,
-    /// Whether that is the first message in place of `stream.offset`, since the stream must be new.
+    /// Whether to start at the first message and ignore `stream.offset`, since a stream with no
+    /// position must be a new one.
     expects_new_stream: bool,
     role: Role,
     /// The correlation ids of the broker's requests to change the role.
@@ -116,7 +118,7 @@ impl Member {
     ) {
         if matches!(self.role, Role::SteppingDown) && unsettled.count() == 0 {
             self.store(connection, unsettled);
-            // This holds the broker up until the stream's leader has the offset.
+            // This query makes the broker wait until the stream's leader has the stored offset.
             connection.send(&self.offsets.query(&self.offsets.group));
             tracing::info!(stream = self.offsets.stream, "another member of the group takes over");
             self.role = Role::Standby;
@@ -150,7 +152,8 @@ impl Member {
 
     pub(super) fn activate(&mut self, start: StreamOffset, inbox: &mut Inbox) {
         inbox.start_at(start);
-        // If the broker got that answer after it had changed its mind, it is sending from the end.
+        // If an earlier answer to stand by reached the broker after it had made this member active
+        // again, it is sending from the end of the stream. That gap is not due to retention.
         inbox.trusts_gaps = !self.has_yielded;
         tracing::info!(
             stream = self.offsets.stream,

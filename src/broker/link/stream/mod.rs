@@ -77,8 +77,8 @@ async fn declare(
     result
 }
 
-/// The deliveries in a chunk, up to the first fault. The CRC is not checked, since no mutation
-/// would get past it.
+/// The deliveries in a chunk, up to the first fault. The CRC is not checked, since it would reject
+/// nearly all of a fuzzer's input.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn read_for_fuzzing(chunk: &[u8]) -> Vec<super::Delivery> {
     let reader = super::amqp10::stored::StoredReader::new("stream", Default::default());

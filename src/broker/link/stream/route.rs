@@ -1,8 +1,8 @@
-//! Finds a node that has the stream. Only such a node takes a subscription.
+//! Finds a node that has a replica of the stream, since only such a node accepts a subscription.
 //!
-//! The configured URL comes first, and is tried again while it leads to other nodes, as a load
-//! balancer's does. Only then are the addresses that the broker advertises used, with the same
-//! TLS settings, so that each must show a certificate for its name before it gets the login.
+//! The configured URL is tried first, and again for as long as it leads to different nodes, as a
+//! load balancer does. Only then are the addresses that the broker advertises used. They get the
+//! same TLS settings, so each node must show a certificate for its name before it gets the login.
 
 use super::{
     connection::Connection,
@@ -17,7 +17,7 @@ use crate::{
 /// Enough for a load balancer in front of seven nodes to reach each of them twice in turn.
 const MAX_TRIES_OF_URL: usize = 16;
 
-/// If one node answers this often in a row, the URL is taken to be that node's own.
+/// If the same node answers this many times in a row, the URL is assumed to be no load balancer.
 const MAX_TRIES_OF_NODE: usize = 3;
 
 /// Returns a connection on which the broker has accepted the frame that `subscribe` makes.

@@ -1,5 +1,5 @@
-//! The deliveries that are not settled yet. The broker knows nothing of them, so the link itself
-//! keeps to the prefetch, and works out how far the stream is confirmed. It has no I/O.
+//! Tracks the unsettled deliveries. The stream protocol has no acknowledgements, so the link itself
+//! enforces the prefetch and computes how far the stream is confirmed. This has no I/O.
 
 use std::collections::VecDeque;
 
