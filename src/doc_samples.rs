@@ -18,6 +18,9 @@ struct Embedding;
 #[doc = include_str!("../docs/formats.md")]
 struct Formats;
 
+#[doc = include_str!("../docs/guide.md")]
+struct Guide;
+
 #[doc = include_str!("../docs/otlp.md")]
 struct Otlp;
 
