@@ -26,6 +26,10 @@ pub fn amqp10_message(message: Bytes) -> Vec<Event> {
         is_rabbitmq: true,
         is_stream: true,
     };
+    // The same bytes may also be a body that RabbitMQ hands over AMQP 0-9-1.
+    if let Body::Wrapped(wrapped, unwrap) = amqp10::encoded_body(message.clone()) {
+        assert!(unwrap(&wrapped).len() < message.len());
+    }
     delivery_events(reader.read(1, &message, Default::default()))
 }
 
@@ -36,10 +40,6 @@ pub fn stream_chunk(chunk: &[u8]) -> Vec<Event> {
 
 fn delivery_events(Delivery { body, metadata, .. }: Delivery) -> Vec<Event> {
     let mut events = vec![metadata_event(Metadata::clone(&metadata))];
-    // The same bytes may also be a body that RabbitMQ hands over AMQP 0-9-1.
-    if let Body::Wrapped(wrapped, unwrap) = amqp10::encoded_body(message.clone()) {
-        assert!(unwrap(&wrapped).len() < message.len());
-    }
     if let Body::Structured(body, decoder) = body {
         let _ = Events::new(&mut events, metadata, body.len()).decode(decoder, body);
     }

@@ -13,7 +13,7 @@ use super::{SourceConfig, TransformHeader, document::flag};
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "the components are read one by one, in the file's order")]
 pub(crate) struct PipelineConfig {
-    /// The folder for stream positions. Default: `amqp-source` in the user's state folder.
+    /// The folder for stream positions, the quarantine's file, and what a pause or a crash must keep. Default: `amqp-source` in the user's state folder.
     pub data_dir: Option<PathBuf>,
     /// Whether a message waits for its sinks before it is acknowledged. Default: enabled.
     pub acknowledgements: Option<Acknowledgements>,
@@ -53,7 +53,7 @@ impl SinkHeader {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StatusConfig {
-    /// The address and port for `/metrics`, `/healthz` and `/readyz`, such as `127.0.0.1:9598`.
+    /// The address and port for `/metrics`, `/status`, `/healthz` and `/readyz`, such as `127.0.0.1:9598`.
     #[serde(deserialize_with = "socket_address")]
     pub listen: SocketAddr,
 }

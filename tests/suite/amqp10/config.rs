@@ -29,7 +29,7 @@ fn a_mistake_names_its_key_and_the_remedy() {
     let filters = |filters: &[Value]| json!({"filters": filters});
     let over_091 = |settings| merged(settings, json!({"protocol": "0-9-1"}));
     for (settings, parts) in [
-        (json!({"protocol": "0-10"}), ["protocol: ", "`0-9-1` or `1.0`"]),
+        (json!({"protocol": "0-10"}), ["protocol: ", "`0-9-1`, `1.0` or `stream`"]),
         (
             filters(&[filter(DIRECT, "a"), filter(TOPIC, "b")]),
             ["filters.1: ", "exclude each other"],

@@ -11,7 +11,7 @@ use crate::support::{
 };
 
 for_each_protocol!(
-    small_messages_keep_under_64_mib,
+    small_messages_keep_under_48_mib,
     large_messages_keep_under_200_mib,
     messages_of_two_frames_keep_to_the_limit,
     a_change_of_window_keeps_the_order_and_the_queue,
@@ -46,9 +46,9 @@ fn peak_mib(protocol: Protocol, count: u64, padding: usize, settings: Value) -> 
     state.0
 }
 
-fn small_messages_keep_under_64_mib(protocol: Protocol) {
+fn small_messages_keep_under_48_mib(protocol: Protocol) {
     let peak = peak_mib(protocol, 6000, 10_000, json!({}));
-    assert!(peak < 64, "{peak} MiB");
+    assert!(peak < 48, "{peak} MiB");
 }
 
 fn large_messages_keep_under_200_mib(protocol: Protocol) {

@@ -75,12 +75,13 @@ fn a_list_of_urls_fails_over(protocol: Protocol) {
     let process = Process::run(protocol.source(&queue, json!({"connection_string": urls})));
     queue.publish_numbered(0..10);
     process.wait_for_numbers(0..10);
-    assert_eq!(proxies.each_ref().map(Proxy::attempts), [1, 1, 0]);
+    // Subscribing takes a second, brief connection, which asks for the queue's type.
+    assert_eq!(proxies.each_ref().map(Proxy::attempts), [1, 2, 0]);
 
     proxies[1].cut();
     queue.publish_numbered(10..20);
     process.wait_for_numbers(0..20);
-    assert_eq!(proxies.each_ref().map(Proxy::attempts), [1, 1, 1]);
+    assert_eq!(proxies.each_ref().map(Proxy::attempts), [1, 2, 2]);
 }
 
 fn a_stop_is_clean_while_the_broker_is_out_of_reach(protocol: Protocol) {

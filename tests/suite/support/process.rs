@@ -188,11 +188,22 @@ impl Process {
         self.reader.as_ref().is_some_and(JoinHandle::is_finished)
     }
 
-    /// The most memory that it has had so far. This needs Linux.
+    /// The most memory that it has had so far, apart from its own code, which in an unoptimised
+    /// build is larger than all the rest. This needs Linux.
     pub fn peak_mib(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-        peak.parse::<u64>().unwrap() / 1024
+        let kib = |name| {
+            status
+                .split_once(name)
+                .unwrap()
+                .1
+                .split_whitespace()
+                .next()
+                .unwrap()
+                .parse::<u64>()
+                .unwrap()
+        };
+        kib("VmHWM:").saturating_sub(kib("RssFile:")) / 1024
     }
 
     /// Sends a signal by name, such as `TERM`.
