@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use amqp_source_codecs::{
     decoding::{Decoder, Decoding, Events},
     encoding::{Encoder, Encoding, otlp},
-    event::Event,
+    event::{Event, Signal},
 };
 use bytes::Bytes;
 use serde::de::IgnoredAny;
@@ -50,7 +50,10 @@ pub fn check_output(mut decoded: Vec<Event>) {
             serde_json::from_str::<IgnoredAny>(line).expect("the output is JSON");
         }
     }
-    let export = otlp::encode(&decoded);
-    let exported: usize = export.requests.iter().map(|request| request.events.len()).sum();
-    assert_eq!(exported + export.inexpressible.len(), decoded.len());
+    for signal in Signal::ALL {
+        let events =
+            Vec::from_iter(decoded.iter().filter(|event| otlp::signal_of(event) == signal));
+        let request = otlp::encode_request(events.iter().copied(), &Default::default(), usize::MAX);
+        assert_eq!(request.taken, events.len());
+    }
 }
