@@ -9,7 +9,7 @@
 use std::{future::pending, mem, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
     connection::Connection,
@@ -30,6 +30,11 @@ use crate::{
 /// How often the position is stored. A crash repeats the messages of about one interval.
 const STORE_INTERVAL: Duration = Duration::from_millis(200);
 
+/// How long after stepping down a member first looks whether another has taken over, and the
+/// longest wait between such looks.
+const FIRST_LOOK: Duration = Duration::from_secs(4);
+const MAX_LOOK_INTERVAL: Duration = Duration::from_secs(60);
+
 /// What is added to the next offset in the second record.
 const PAST_ANY_OFFSET: u64 = 1 << 62;
 
@@ -47,6 +52,8 @@ pub(super) struct Member {
     /// Whether it has ever agreed to stand by.
     has_yielded: bool,
     next_store_at: Instant,
+    /// After stepping down, this waits for a sign that another member reads.
+    successor: Option<BoxFuture<'static, Result<(), BrokerError>>>,
 }
 
 enum Role {
@@ -81,6 +88,7 @@ impl Member {
             unanswered: Vec::new(),
             has_yielded: false,
             next_store_at: Instant::now(),
+            successor: None,
         }
     }
 
@@ -92,6 +100,11 @@ impl Member {
     pub(super) fn handle_update(&mut self, mut update: Incoming) -> Result<(), BrokerError> {
         let (id, _subscription, is_active) = (update.u32()?, update.u8()?, update.u8()? == 1);
         self.unanswered.push(id);
+        if is_active {
+            self.successor = None;
+        } else if !matches!(self.role, Role::Standby) {
+            self.successor = Some(self.offsets.clone().await_successor(self.probe.clone()).boxed());
+        }
         self.role = match (mem::replace(&mut self.role, Role::Standby), is_active) {
             (Role::Standby, true) => {
                 let start = self.offsets.clone().find_start(
@@ -146,6 +159,11 @@ impl Member {
         match &mut self.role {
             Role::Activating(start) => start.await.map(Some),
             _ if has_confirmed => Ok(sleep_until(self.next_store_at).map(|()| None).await),
+            Role::Standby if let Some(successor) = &mut self.successor => {
+                let found = successor.await;
+                self.successor = None;
+                found.map(|()| None)
+            }
             _ => pending().await,
         }
     }
@@ -221,6 +239,27 @@ impl StoredOffsets {
         };
         let start = start.await;
         connection.close_after(start).await
+    }
+
+    /// Returns once the group's position moves, and fails if it stays behind the stream's end.
+    ///
+    /// If a member joins while another steps down, RabbitMQ 4.2 can make that one active again and
+    /// never tell it. Nobody then reads the stream until the member subscribes anew.
+    async fn await_successor(self, probe: Probe) -> Result<(), BrokerError> {
+        let (mut wait, mut earlier) = (FIRST_LOOK, None);
+        loop {
+            sleep(wait).await;
+            let next = position(probe.endpoint(), &self.group, &self.stream).await?.unwrap_or(0);
+            match earlier {
+                Some((before, _)) if before != next => return Ok(()),
+                Some((_, end)) if next < end => {
+                    return Err(BrokerError::unavailable("no member of the group has taken over"));
+                }
+                _ => {}
+            }
+            let end = probe.pin(StreamOffset::Next).await?.map_or(0, |end| end.offset);
+            (earlier, wait) = (Some((next, end)), MAX_LOOK_INTERVAL.min(wait * 2));
+        }
     }
 
     async fn load_next(&self, connection: &mut Connection) -> Result<Option<u64>, BrokerError> {
