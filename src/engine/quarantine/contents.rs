@@ -115,7 +115,7 @@ impl QuarantineReader {
     }
 
     pub(super) async fn remove(&mut self, place: Place) -> Result<(), Error> {
-        match (place, &self.queue) {
+        match (place, &mut self.queue) {
             (Place::Line(number), _) => drop(self.removed_lines.insert(number)),
             (Place::Tag(tag), Some(queue)) => {
                 queue.remove(tag).await.map_err(|error| self.failure(error))?

@@ -1,9 +1,12 @@
 //! The quarantine's queue, through lapin.
 
+use std::time::Duration;
+
 use lapin::{
     Channel, Confirmation,
-    options::{BasicGetOptions, BasicPublishOptions},
+    options::{BasicGetOptions, BasicPublishOptions, QueueDeclareOptions},
 };
+use tokio::time::{sleep, timeout};
 
 use super::{Record, headers};
 use crate::{
@@ -13,6 +16,9 @@ use crate::{
 
 /// From this version on, a quorum queue has a delivery limit unless it is declared with none.
 const DELIVERY_LIMIT_SINCE: (u32, u32) = (4, 0);
+
+/// Another reader may take the returned messages at once, so they are awaited only this long.
+const REQUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct QueueWriter {
     client: Client,
@@ -28,6 +34,8 @@ pub(super) struct QueueReader {
     /// How many messages are still to be read. Those that arrive after the reader was opened are
     /// not counted.
     unread: u64,
+    /// How many messages were read and not removed.
+    held: u64,
 }
 
 impl QueueWriter {
@@ -98,7 +106,7 @@ impl QueueReader {
         match admin.find_queue(queue).await {
             Ok(unread) => {
                 let (client, channel) = admin.into_parts();
-                Ok(Some(Self { client, channel, queue: queue.into(), unread }))
+                Ok(Some(Self { client, channel, queue: queue.into(), unread, held: 0 }))
             }
             Err(error) if error.kind() == BrokerErrorKind::Unavailable => Err(error),
             Err(error) => {
@@ -126,10 +134,12 @@ impl QueueReader {
         let message =
             self.client.request(&format!("reading the queue `{}`", self.queue), get).await?;
         self.unread = if message.is_some() { self.unread - 1 } else { 0 };
+        self.held += u64::from(message.is_some());
         Ok(message.map(|message| (message.delivery.delivery_tag, headers::read(message.delivery))))
     }
 
-    pub(super) async fn remove(&self, tag: u64) -> Result<(), BrokerError> {
+    pub(super) async fn remove(&mut self, tag: u64) -> Result<(), BrokerError> {
+        self.held -= 1;
         self.client
             .request("acknowledging a copy", self.channel.basic_ack(tag, Default::default()))
             .await
@@ -140,8 +150,25 @@ impl QueueReader {
     pub(super) async fn close(self) -> Result<(), BrokerError> {
         let close = self.channel.close(lapin::protocol::constants::REPLY_SUCCESS, "".into());
         self.client.request("closing", close).await?;
+        let _ = timeout(REQUEUE_TIMEOUT, self.await_requeue()).await;
         self.client.close().await;
         Ok(())
+    }
+
+    /// A quorum queue takes messages back a moment after their channel has closed. Until then, the
+    /// next reader would find the quarantine empty.
+    async fn await_requeue(&self) -> Result<(), BrokerError> {
+        let channel = self.client.channel().await?;
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        loop {
+            let count =
+                channel.queue_declare(self.queue.as_str().into(), passive, Default::default());
+            if u64::from(self.client.request("counting", count).await?.message_count()) >= self.held
+            {
+                return Ok(());
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
     }
 }
 
