@@ -8,6 +8,8 @@ tests:
       - {series: 'amqp_source_lag_messages{source="unknown"}', values: NaN+0x20}
       - {series: 'amqp_source_sink_paused{sink="dead"}', values: 1+0x20}
       - {series: 'amqp_source_sink_paused{sink="brief"}', values: 0+0x12 1+0x7}
+      - {series: 'amqp_source_paused{source="behind"}', values: 1+0x20}
+      - {series: 'amqp_source_paused{instance="b", source="avro"}', values: 1+0x20}
       - {series: 'amqp_source_quarantined_total{source="poisoned"}', values: 0+0x10 1+0x9}
       - {series: 'amqp_source_quarantined_total{source="long ago"}', values: 7+0x20}
       - {series: 'amqp_source_ready{source="cut off"}', values: 0+0x20}
@@ -23,6 +25,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, sink: dead}
             exp_annotations: {summary: Sink dead is failing. /status has its last error.}
+      - eval_time: 15m
+        alertname: AmqpSourceRegistryFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: b, source: avro}
+            exp_annotations: {summary: Source avro is waiting for its schema registry. /status has the error.}
       - eval_time: 15m
         alertname: AmqpSourceQuarantined
         exp_alerts:

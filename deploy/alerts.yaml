@@ -17,6 +17,14 @@ groups:
         annotations:
           summary: Sink {{ $labels.sink }} is failing. /status has its last error.
 
+      # A source also pauses for a failing sink, which the alert above reports.
+      - alert: AmqpSourceRegistryFailing
+        expr: amqp_source_paused == 1 unless on (instance) amqp_source_sink_paused == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Source {{ $labels.source }} is waiting for its schema registry. /status has the error.
+
       - alert: AmqpSourceQuarantined
         expr: increase(amqp_source_quarantined_total[1h]) > 0
         labels: {severity: warning}

@@ -26,6 +26,14 @@ pub enum Error {
         /// The cause.
         error: BoxError,
     },
+    /// A decoder's [check](crate::Source::check_decoders) failed.
+    #[error("source `{name}`: {error}")]
+    Decoder {
+        /// The source.
+        name: String,
+        /// The cause.
+        error: BoxError,
+    },
     /// A sink refused an event for good, and `on_refused` is `stop`.
     #[error(
         "sink `{sink}` refused an event of the message at offset {offset}, which stays in its queue: {reason}; \

@@ -74,6 +74,8 @@ mod http;
 mod message;
 mod pipeline;
 mod process;
+#[cfg(test)]
+mod simulation;
 mod source;
 mod tls;
 mod topic;

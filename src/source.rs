@@ -8,6 +8,7 @@ use std::{
 
 use amqp_source_codecs::decoding::Decoder;
 use amqp_source_framing::Framer;
+use futures_util::future::join_all;
 
 use crate::{
     BoxError, Checked, Credentials, Error,
@@ -59,10 +60,9 @@ impl Source {
             name: name.into(),
             connector: Connector::new(&config, folder)?,
             routes: routes.collect::<Result<_, _>>()?,
-            policy: Policy::new(&config, processor.may_redact()),
+            policy: Policy::new(&config),
             processor,
             positions: None,
-            memory_queue: None,
         };
         Ok(Self { config, parts })
     }
@@ -72,7 +72,6 @@ impl Source {
     #[must_use]
     pub fn with_decoder(mut self, decoder: impl Decoder) -> Self {
         self.parts.processor.set_decoder(Arc::new(decoder));
-        self.parts.policy = Policy::new(&self.config, self.parts.processor.may_redact());
         self
     }
 
@@ -228,6 +227,14 @@ impl Source {
         Ok(least)
     }
 
+    /// Has each decoder [try what it depends on](Decoder::check), such as a schema registry, and
+    /// returns what they found.
+    pub async fn check_decoders(&self) -> Vec<Result<String, Error>> {
+        let checks = Vec::from_iter(self.parts.processor.decoders().filter_map(Decoder::check));
+        let failed = |error| Error::Decoder { name: self.name().into(), error };
+        join_all(checks).await.into_iter().map(|found| found.map_err(failed)).collect()
+    }
+
     /// Lists the messages that this source could not deliver.
     /// [`Pipeline::replay_quarantine`](crate::Pipeline::replay_quarantine) offers them again.
     pub fn quarantine(&self) -> QuarantineReader {
@@ -237,6 +244,18 @@ impl Source {
     /// Runs bodies through the framing and codec with no broker, as messages that follow one another.
     pub fn decoder(&self) -> BodyDecoder {
         BodyDecoder::new(&self.parts.processor, self.parts.connector.subscription.layout.clone())
+    }
+
+    /// Whether the consumers of `running` can go on as this source's. Only what becomes of the
+    /// messages may differ.
+    pub(crate) fn consumes_as(&self, running: &Self) -> bool {
+        let (ours, theirs) = (&self.parts, &running.parts);
+        let mut connector = ours.connector.clone();
+        connector.subscription.topology.name_private_queue_as(running.topology());
+        let store = |parts: &SourceParts| parts.positions.as_ref().map(|it| Arc::as_ptr(it).addr());
+        (&ours.name, &connector, ours.policy) == (&theirs.name, &theirs.connector, theirs.policy)
+            && store(ours) == store(theirs)
+            && ours.processor.hold_budget() == theirs.processor.hold_budget()
     }
 
     /// Whether some URL of each names the same node and virtual host.

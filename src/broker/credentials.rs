@@ -40,6 +40,12 @@ impl CredentialSupplier {
     }
 }
 
+impl PartialEq for CredentialSupplier {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 impl fmt::Debug for CredentialSupplier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("CredentialSupplier")

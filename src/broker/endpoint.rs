@@ -7,11 +7,10 @@ use crate::{
 };
 
 /// One node of a broker, with all that it takes to log in there.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Endpoint {
     pub url: BrokerUrl,
     /// All the configured URLs. A redirect is followed only to one of them.
-    #[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 redirects"))]
     pub all_urls: Arc<[BrokerUrl]>,
     pub password_file: Option<PasswordFile>,
     /// The host's function, whose credentials replace any others.

@@ -37,7 +37,7 @@ use crate::{
 };
 
 /// Where a source connects, and what it reads there.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Connector {
     /// There is at least one.
     pub endpoints: Vec<Endpoint>,

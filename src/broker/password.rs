@@ -13,7 +13,7 @@ use crate::config::{ConfigError, Secret, SourceConfig};
 /// A token with many scopes has a few kilobytes.
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PasswordFile(PathBuf);
 
 /// Notices that the file no longer has the password that a connection was given.

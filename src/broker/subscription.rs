@@ -9,11 +9,7 @@ use crate::{
 };
 
 /// What a source reads, at whichever node.
-#[derive(Clone, Debug)]
-#[cfg_attr(
-    not(feature = "amqp10"),
-    allow(dead_code, reason = "some fields are for the stream protocol")
-)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Subscription {
     pub topology: Topology,
     pub consumer_tag: String,

@@ -16,7 +16,7 @@ const EXPECTED: &str =
 const MAX_GROUP_BYTES: usize = 240;
 
 /// The `stream` section.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StreamConfig {
     /// Where to start if no position is stored: `first`, `last`, `next` (the default), an offset,

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use super::{ConfigError, Protocol, SourceConfig, check_name};
 
 /// The `subscription` section.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SubscriptionConfig {
     /// The name that the broker keeps it under. Each topic and set of filters needs its own.

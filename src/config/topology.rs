@@ -16,7 +16,7 @@ pub struct Declare {
 }
 
 /// An exchange to declare.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExchangeConfig {
     /// The exchange's name.
@@ -50,7 +50,7 @@ pub enum ExchangeType {
 }
 
 /// How to declare the source's queue.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueConfig {
     /// Whether it outlives a restart of the broker.

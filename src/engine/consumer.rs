@@ -12,6 +12,7 @@ use super::{
     Wiring,
     lag::LagWatch,
     position::{Follower, OpenError},
+    quarantine::Quarantine,
     session::{Ending, Session},
     window::Window,
 };
@@ -24,7 +25,6 @@ use crate::{
         topology::private_queue,
     },
     config::StreamOffset,
-    process::Unpacker,
 };
 
 pub(super) const MAX_RECONNECT_BACKOFF: Duration = Duration::from_secs(5);
@@ -41,6 +41,7 @@ pub(super) struct Stopped {
 
 pub(super) struct Consumer {
     wiring: Arc<Wiring>,
+    quarantine: Arc<dyn Quarantine>,
     window: Window,
     subscription: Subscription,
     follower: Follower,
@@ -54,14 +55,15 @@ pub(super) struct Consumer {
 
 impl Consumer {
     /// The consumer tries the URL at `index` first, so that consumers spread over a cluster.
-    pub(super) fn new(wiring: Arc<Wiring>, subscription: Subscription, index: usize) -> Self {
+    pub(super) fn new(
+        wiring: Arc<Wiring>,
+        quarantine: Arc<dyn Quarantine>,
+        subscription: Subscription,
+        index: usize,
+    ) -> Self {
         Self {
-            window: Window::new(
-                wiring.source.policy.prefetch_count,
-                wiring.max_bytes() / 2,
-                Instant::now(),
-            )
-            .for_protocol(wiring.source.connector.endpoints[0].protocol),
+            quarantine,
+            window: Window::new(&wiring.source, wiring.budget(), Instant::now()),
             follower: Follower::new(wiring.clone(), &subscription),
             subscription,
             backoff: Backoff::new(MAX_RECONNECT_BACKOFF),
@@ -85,8 +87,7 @@ impl Consumer {
     async fn consume(&mut self) -> Result<Stopped, Error> {
         let stop = self.wiring.stop_consuming.clone();
         loop {
-            let unpacker = Unpacker::new(&self.wiring.source.processor);
-            let connected = stop.run_until_cancelled(self.connect(unpacker.hold_budget())).await;
+            let connected = stop.run_until_cancelled(self.connect()).await;
             let Some(opened) = connected.transpose()?.flatten() else {
                 return Ok(Stopped { left_messages: self.has_consumed });
             };
@@ -96,10 +97,15 @@ impl Consumer {
                 opened.kind == QueueKind::Stream && self.subscription.group().is_none();
             let (started, position) =
                 (Instant::now(), has_position.then_some(&self.follower.recorder));
-            let session =
-                Session::new(self.wiring.clone(), opened, unpacker, &mut self.window, position);
-            match session.run().await? {
-                Ending::Stopped { left_messages } => return Ok(Stopped { left_messages }),
+            self.window.start(opened.kind, opened.resizing, started);
+            let (wiring, quarantine) = (self.wiring.clone(), self.quarantine.clone());
+            match Session::new(wiring, opened, quarantine, &mut self.window, position).run().await?
+            {
+                Ending::Stopped { unsettled, is_kept, error } => {
+                    let is_kept = is_kept && !self.subscription.topology.is_auto_delete();
+                    report_stop(unsettled, is_kept, error.as_ref());
+                    return Ok(Stopped { left_messages: unsettled > 0 || error.is_some() });
+                }
                 Ending::Lost { .. } if self.follower.is_done() => {
                     self.wiring.stats.note_finished();
                     return Ok(Stopped::default());
@@ -123,14 +129,14 @@ impl Consumer {
     ///
     /// A refusal before the first successful connection means a wrong setting, and ends the run. A
     /// later one is retried, since the broker may be in the middle of being restored.
-    async fn connect(&mut self, hold_budget: u16) -> Result<Option<Opened>, Error> {
+    async fn connect(&mut self) -> Result<Option<Opened>, Error> {
         let wiring = self.wiring.clone();
         let endpoints = &wiring.source.connector.endpoints;
         loop {
             let mut failures = Vec::new();
             for _ in endpoints {
                 let endpoint = &endpoints[self.next_endpoint % endpoints.len()];
-                match self.subscribe(endpoint, hold_budget).await {
+                match self.subscribe(endpoint).await {
                     Ok(opened) => {
                         failures
                             .into_iter()
@@ -163,22 +169,21 @@ impl Consumer {
         }
     }
 
-    async fn subscribe(
-        &mut self,
-        endpoint: &Endpoint,
-        hold_budget: u16,
-    ) -> Result<Opened, OpenError> {
+    async fn subscribe(&mut self, endpoint: &Endpoint) -> Result<Opened, OpenError> {
         let subscription = &self.subscription;
         if subscription.topology.is_private
             && (self.has_consumed || subscription.topology.is_adopted)
         {
             private_queue::renew(endpoint, &subscription.topology).await?;
         }
-        let [prefetch, first_prefetch] = [self.window.standard(), self.window.first()]
-            .map(|size| size.saturating_add(hold_budget));
-        let mut options = LinkOptions::new(endpoint, subscription, prefetch, StreamOffset::Next);
-        options.first_prefetch = first_prefetch;
-        options.read_ahead_bytes = options.read_ahead_bytes.min(self.wiring.max_bytes() / 8);
+        let mut options = LinkOptions::new(
+            endpoint,
+            subscription,
+            self.window.initial(false),
+            StreamOffset::Next,
+        );
+        options.first_prefetch = self.window.initial(true);
+        options.read_ahead_bytes = options.read_ahead_bytes.min(self.wiring.budget().margin());
         let opened = self.follower.open(options).await?;
         if let Some(ready) = opened.ready_messages.filter(|_| !self.has_consumed) {
             self.wiring.stats.note_backlog(ready);
@@ -206,6 +211,17 @@ impl Consumer {
             }
             _ => {}
         }
+    }
+}
+
+fn report_stop(unsettled: usize, is_kept: bool, error: Option<&BrokerError>) {
+    match error {
+        Some(error) => tracing::warn!("the last messages may be delivered again: {error}"),
+        None if unsettled == 0 => {}
+        None if is_kept => tracing::info!("{unsettled} unconfirmed messages stay with the broker"),
+        None => tracing::warn!(
+            "{unsettled} messages are unconfirmed, and the broker does not keep them"
+        ),
     }
 }
 

@@ -1,70 +1,84 @@
-//! Routes events into lanes, and acts on the sinks' answers. It has no I/O and reads no clock.
+//! Routes events into lanes, and acts on the sinks' answers.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use amqp_source_codecs::event::Event;
-use tokio::{sync::mpsc::UnboundedSender, time::Instant};
+use tokio::{
+    select,
+    sync::{mpsc, watch},
+    time::Instant,
+};
 
 use super::{
-    Wiring,
+    Downstream, Wiring,
     lane::Lane,
     ledger::{Fate, Ledger},
     position::Recorder,
     quarantine::Blame,
     routing::{Output, Taken},
+    schedule::Outcome,
     stats::Pause,
-    triage::{Outcome, Triage},
 };
 use crate::{
     Error,
     config::OnRefused,
-    sink::{Parcel, Reply, Verdict},
+    sink::{FailureKind, Parcel, Reply, ReturnPath, Verdict},
 };
 
 /// The most events that a sink gets in one batch.
 const MAX_BATCH_EVENTS: usize = 4096;
 
-#[derive(Debug)]
+/// A sink that has given no answer for this long when a stop ends has failed.
+pub(super) const MAX_SILENCE: Duration = Duration::from_secs(30);
+
 pub(super) struct Dispatcher {
     wiring: Arc<Wiring>,
+    downstream: Arc<Downstream>,
+    reloads: watch::Receiver<Arc<Downstream>>,
     lanes: Vec<Lane>,
-    /// For each lane, whether its sink's latest answer caused a pause.
-    pauses: Vec<Option<Pause>>,
+    replies: mpsc::UnboundedReceiver<Reply>,
     next_rank: u64,
-    retries: bool,
-    /// Whether some event was given up on, so that its message goes back to the broker.
-    has_abandoned: bool,
-    /// The age of a suspect batch, if a sink has failed it again since the session last asked.
-    stuck_for: Option<Duration>,
+    /// The last delivery of which a sink has stored something. A stop finishes those up to it.
+    last_begun: u64,
+    is_finishing: bool,
+    /// Whether it waits for the sinks' answers, in order to switch to those of a reload.
+    is_switching: bool,
+    /// Whether failing events have needed later messages since the session last asked.
+    is_stuck: bool,
     refusal: Option<Error>,
 }
 
 impl Dispatcher {
-    pub(super) fn new(wiring: Arc<Wiring>, replies: &UnboundedSender<Reply>) -> Self {
-        let keeps_refused = wiring.source.policy.on_refused == OnRefused::Quarantine;
-        let lane = |(index, sink)| {
-            Lane::new(Clone::clone(sink), Triage::new(keeps_refused), index, replies.clone())
-        };
+    /// With a `recorder`, each batch gets its stream position, if the host has a store for it.
+    pub(super) fn new(wiring: Arc<Wiring>, recorder: Option<&Recorder>) -> Self {
+        let (mut reloads, (sender, replies)) =
+            (wiring.downstream.subscribe(), mpsc::unbounded_channel());
+        let downstream = reloads.borrow_and_update().clone();
+        let recorder = recorder.filter(|_| wiring.source.positions.is_some());
+        let lanes = downstream.sinks.iter().enumerate().map(|(index, (sink, stats))| {
+            let mut lane =
+                Lane::new(sink.clone(), stats.clone(), ReturnPath::new(sender.clone(), index));
+            lane.marker =
+                recorder.filter(|_| sink.acknowledges).and_then(|it| it.marker(&sink.name));
+            lane
+        });
         Self {
-            lanes: wiring.sinks.iter().enumerate().map(lane).collect(),
-            pauses: wiring.sinks.iter().map(|_| None).collect(),
+            lanes: lanes.collect(),
             wiring,
+            downstream,
+            reloads,
+            replies,
             next_rank: 0,
-            retries: true,
-            has_abandoned: false,
-            stuck_for: None,
+            last_begun: 0,
+            is_finishing: false,
+            is_switching: false,
+            is_stuck: false,
             refusal: None,
         }
     }
 
-    /// Gives each batch its stream position, if the host has a store from which it could be loaded.
-    pub(super) fn with_positions(mut self, recorder: Option<&Recorder>) -> Self {
-        let recorder = recorder.filter(|_| self.wiring.source.positions.is_some());
-        for (index, lane) in self.lanes.iter_mut().enumerate() {
-            lane.marker =
-                recorder.filter(|_| lane.sink.acknowledges).and_then(|it| it.marker(index));
-        }
-        self
+    pub(super) fn downstream(&self) -> Arc<Downstream> {
+        self.downstream.clone()
     }
 
     /// Queues each event for the sinks that take it. `tags` has each event's delivery tag, and
@@ -80,176 +94,250 @@ impl Dispatcher {
         if events.len() > MAX_BATCH_EVENTS {
             let mut events = events.into_iter();
             for tags in tags.chunks(MAX_BATCH_EVENTS) {
-                self.dispatch(
-                    step,
-                    events.by_ref().take(tags.len()).collect(),
-                    tags.into(),
-                    ledger,
-                    now,
-                );
+                let events = events.by_ref().take(tags.len()).collect();
+                self.dispatch(step, events, tags.into(), ledger, now);
             }
-            return;
-        }
-        if events.is_empty() {
-            return;
-        }
-        let all = self.parcel(events, tags, now);
-        for (lane, taken) in self.wiring.router.route(step, &all.events).into_iter().enumerate() {
-            match taken {
-                Taken::All => self.enqueue(Parcel { lane, ..all.clone() }, ledger),
-                Taken::Only(indices) if indices.is_empty() => {}
-                Taken::Only(indices) => {
-                    self.enqueue(Parcel { lane, ..all.select(&indices) }, ledger)
+        } else if !events.is_empty() {
+            let all = self.parcel(events, tags, now);
+            for (lane, taken) in self.downstream.router.route(step, &all.events).iter().enumerate()
+            {
+                match taken {
+                    Taken::All => self.enqueue(lane, all.clone(), ledger, now),
+                    Taken::Only(indices) if indices.is_empty() => {}
+                    Taken::Only(indices) => self.enqueue(lane, all.select(indices), ledger, now),
                 }
             }
         }
     }
 
-    pub(super) fn handle_reply(&mut self, reply: Reply, ledger: &mut Ledger, now: Instant) {
-        let (parcel, verdict) = match reply {
-            Reply::Ready(lane) => return self.lanes[lane].handle_ready(),
-            Reply::Answer(parcel, verdict) => (*parcel, verdict),
-        };
-        let (lane, stats) = (&mut self.lanes[parcel.lane], &self.wiring.stats);
-        lane.handle_answer(&parcel, &verdict);
-        let (sink, events) = (&*lane.sink.name, parcel.events.len());
-        let (sink_stats, pause) =
-            (&self.wiring.sink_stats[parcel.lane], &mut self.pauses[parcel.lane]);
-        if !matches!(verdict, Verdict::Retry { .. } | Verdict::Untried) {
-            *pause = None;
+    /// Waits for the sinks' replies or a reload, and acts on them. It is safe to cancel.
+    pub(super) async fn handle_news(&mut self, ledger: &mut Ledger) {
+        select! {
+            biased;
+            Some(reply) = self.replies.recv() => {
+                let now = Instant::now();
+                self.handle_reply(reply, ledger, now);
+                while let Ok(reply) = self.replies.try_recv() {
+                    self.handle_reply(reply, ledger, now);
+                }
+            }
+            _ = self.reloads.changed() => {
+                self.is_switching = true;
+                self.lanes.iter_mut().for_each(Lane::recall);
+            }
         }
-        match verdict {
-            Verdict::Stored => {
-                sink_stats.events.add(events);
-                if lane.triage.accepted(&parcel, now) {
-                    tracing::warn!(
-                        sink,
-                        "the sink accepts other events, so those that it fails are being picked out"
-                    );
-                }
-                tracing::debug!(sink, events, "confirmed");
-                stats.time_to_confirm.record(now - parcel.made_at);
-                if lane.sink.acknowledges {
-                    parcel.deliveries().for_each(|(tag, events)| ledger.release(tag, events, now));
-                }
-            }
-            Verdict::Untried => lane.triage.push(parcel),
-            Verdict::Retry { reason, .. }
-            | Verdict::Refused { reason }
-            | Verdict::AllRefused { reason }
-                if !lane.sink.acknowledges =>
-            {
-                sink_stats.note_error(&reason);
-                tracing::warn!(
-                    sink,
-                    events,
-                    "events are lost, since acknowledgements are off: {reason}"
-                );
-            }
-            Verdict::Retry { .. } if lane.sink.has_failed() => self.has_abandoned = true,
-            Verdict::Retry { reason, at_least } => {
-                stats.retries.add(1);
-                sink_stats.retries.add(1);
-                sink_stats.note_error(&reason);
-                let (was_probe, age) = (parcel.history.is_probe, now - parcel.made_at);
-                let outcome = lane.triage.failed(parcel, at_least, now);
-                *pause =
-                    matches!(outcome, Outcome::Paused(_)).then(|| Pause::new(stats, sink_stats));
-                match outcome {
-                    Outcome::Paused(wait) if !was_probe => {
-                        tracing::warn!(sink, "paused, and trying again in {wait:.1?}: {reason}");
-                        self.stuck_for =
-                            self.stuck_for.max(lane.triage.is_probing().then_some(age));
-                    }
-                    Outcome::Paused(_) | Outcome::Sifting => {
-                        tracing::debug!(sink, events, "failed: {reason}")
-                    }
-                    Outcome::Blamed(parcel) => self.handle_refused(&parcel, reason, ledger, now),
-                }
-            }
-            Verdict::Refused { reason } => {
-                if let Some(parcel) = lane.triage.refused(parcel) {
-                    self.handle_refused(&parcel, reason, ledger, now);
-                }
-            }
-            Verdict::AllRefused { reason } => self.handle_refused(&parcel, reason, ledger, now),
+    }
+
+    /// After a reload, once the old sinks have answered, moves the waiting events to the new sinks
+    /// of the same names. Returns whether it did so.
+    pub(super) fn switch_if_reloaded(&mut self, recorder: Option<&Recorder>, now: Instant) -> bool {
+        if !self.is_switching || !self.lanes.iter().all(Lane::is_at_rest) {
+            return false;
         }
+        let old = mem::replace(self, Self::new(self.wiring.clone(), recorder));
+        (self.next_rank, self.last_begun) = (old.next_rank, old.last_begun);
+        (self.is_finishing, self.refusal) = (old.is_finishing, old.refusal);
+        for mut old in old.lanes {
+            for lane in self.lanes.iter_mut().filter(|lane| lane.sink.name == old.sink.name) {
+                old.schedule.take_all().into_iter().for_each(|parcel| lane.push(parcel, now));
+            }
+        }
+        true
     }
 
     /// Lets each lane give its sink the next command.
-    pub(super) fn poll(&mut self, ledger: &Ledger, now: Instant, is_urgent: bool) {
-        for lane in &mut self.lanes {
-            if lane.sink.has_failed() || !self.retries && lane.triage.is_failing() {
-                self.has_abandoned |= lane.triage.abandon();
+    pub(super) fn poll(&mut self, ledger: &Ledger, is_urgent: bool, now: Instant) {
+        for index in 0..self.lanes.len() {
+            let last_tag = if self.is_switching { 0 } else { self.last_tag(&self.lanes[index]) };
+            let lane = &mut self.lanes[index];
+            if lane.sink.has_failed() && !self.is_switching {
+                lane.schedule.take_all();
             }
-            lane.poll(ledger, now, is_urgent);
+            lane.poll(ledger, last_tag, is_urgent || self.is_switching, now);
         }
     }
 
-    /// From now on, events that a sink fails are left to the broker.
-    pub(super) fn stop_retrying(&mut self) {
-        self.retries = false;
+    /// From now on, a message is offered only if a sink has stored a part of it, or of a later one.
+    pub(super) fn finish_only_begun(&mut self) {
+        self.is_finishing = true;
+        self.lanes.iter_mut().for_each(Lane::recall);
     }
 
-    /// Forgets the events that wait for another try. The broker will deliver their messages again.
-    pub(super) fn drop_failing(&mut self) {
-        for lane in self.lanes.iter_mut().filter(|lane| lane.triage.is_failing()) {
-            lane.triage.abandon();
+    /// Leaves to the broker what waits for a sink that fails, and has accepted nothing for `time`.
+    pub(super) fn drop_failing(&mut self, time: Duration, now: Instant) {
+        for Lane { schedule, accepted_at, .. } in &mut self.lanes {
+            let is_failing = schedule.is_paused() || schedule.has_aside();
+            if is_failing && accepted_at.is_none_or(|at| at + time <= now) {
+                schedule.take_all();
+            }
         }
     }
 
+    /// Leaves to the broker what waits behind a doubtful failure.
+    pub(super) fn drop_doubted(&mut self) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.schedule.is_in_doubt()) {
+            lane.schedule.take_all();
+        }
+    }
+
+    pub(super) fn drop_aside(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| drop(lane.schedule.take_aside()));
+    }
+
+    /// Whether to decode more. The events behind a doubtful failure are needed, to be sent ahead.
     pub(super) fn has_room(&self) -> bool {
-        self.lanes.iter().all(|lane| lane.triage.has_room())
+        let has_room = |lane: &Lane| !lane.schedule.has_in_order() || lane.schedule.is_in_doubt();
+        !self.is_switching && self.lanes.iter().all(has_room)
     }
 
-    /// Whether every sink is ready for a batch, and no batch is queued.
-    pub(super) fn sinks_are_waiting(&self) -> bool {
-        self.lanes.iter().all(Lane::is_waiting)
+    pub(super) fn sinks_are_starved(&self) -> bool {
+        self.lanes.iter().all(Lane::is_starved)
     }
 
-    /// Returns the age of a suspect batch, once each time that a sink fails it without having
-    /// accepted a probe.
-    pub(super) fn take_stuck_for(&mut self) -> Option<Duration> {
-        self.stuck_for.take()
+    /// Whether some sink's events may be at fault.
+    pub(super) fn is_narrowing(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.schedule.is_in_doubt() || lane.schedule.has_aside())
+    }
+
+    /// Whether a sink has failed again, and has nothing else to go on with.
+    pub(super) fn take_stuck(&mut self) -> bool {
+        mem::take(&mut self.is_stuck)
     }
 
     /// Whether taking more messages would only make duplicates, since the run is failing.
     pub(super) fn is_broken(&self) -> bool {
-        self.has_abandoned || self.lanes.iter().any(|lane| lane.sink.has_failed())
+        self.refusal.is_some()
+            || !self.is_switching && self.lanes.iter().any(|lane| lane.sink.has_failed())
     }
 
-    /// The name of a sink that has unanswered receipts, if there is one.
+    /// The name of a sink that still has events to answer for, if there is one.
     pub(super) fn awaited_sink(&self) -> Option<&str> {
-        self.lanes.iter().find(|lane| !lane.is_idle()).map(|lane| &*lane.sink.name)
+        let lane = self.lanes.iter().find(|lane| !lane.is_done(self.last_tag(lane)));
+        lane.map(|lane| &*lane.sink.name)
     }
 
     pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
         self.lanes.iter().filter_map(|lane| lane.deadline(now)).min()
     }
 
-    /// The refusal that ends the run, if there was one.
-    pub(super) fn take_refusal(&mut self) -> Option<Error> {
-        self.refusal.take()
+    /// Returns the error that ends the run, if there is one.
+    pub(super) fn finish(&mut self, now: Instant) -> Result<(), Error> {
+        self.refusal.take().map_or(Ok(()), Err)?;
+        if let Some(lane) = self.lanes.iter().find(|lane| lane.silence(now) >= MAX_SILENCE) {
+            let error = format!("it had not answered for {MAX_SILENCE:?} at the end of the stop");
+            return Err(Error::Sink { name: lane.sink.name.to_string(), error: error.into() });
+        }
+        if let Some(sink) = self.awaited_sink() {
+            tracing::warn!(sink, "the stop's time is up, so some events may be stored twice");
+        }
+        Ok(())
+    }
+
+    /// The last delivery whose events the lane may offer. No message waits for a sink with
+    /// acknowledgements off, so nothing can be left to the broker there.
+    fn last_tag(&self, lane: &Lane) -> u64 {
+        if self.is_finishing && lane.sink.acknowledges { self.last_begun } else { u64::MAX }
+    }
+
+    fn handle_reply(&mut self, reply: Reply, ledger: &mut Ledger, now: Instant) {
+        let (index, parcel, verdict) = match reply {
+            Reply::Ready(index) => return self.lanes[index].handle_ready(),
+            Reply::Answer(index, parcel, verdict) => (index, *parcel, verdict),
+        };
+        self.lanes[index].handle_answer(&parcel, &verdict, now);
+        match verdict {
+            Verdict::Stored => self.handle_stored(index, &parcel, ledger, now),
+            Verdict::Untried => self.lanes[index].schedule.push(parcel, now),
+            Verdict::Failed(kind, reason) => {
+                if let Some(refused) = self.handle_failure(index, parcel, kind, &reason, now) {
+                    self.handle_refused(index, &refused, reason, ledger, now);
+                }
+            }
+        }
+    }
+
+    fn handle_stored(&mut self, index: usize, parcel: &Parcel, ledger: &mut Ledger, now: Instant) {
+        let lane = &mut self.lanes[index];
+        let (sink, events) = (&*lane.sink.name, parcel.events.len());
+        (lane.pause, lane.accepted_at) = (None, Some(now));
+        lane.stats.events.add(events);
+        self.wiring.stats.time_to_confirm.record(now - parcel.made_at);
+        self.last_begun = self.last_begun.max(parcel.tags[events - 1]);
+        tracing::debug!(sink, events, "confirmed");
+        if lane.schedule.accepted(parcel, now) {
+            tracing::warn!(
+                sink,
+                "the sink accepts other events, so those that it fails are set aside"
+            );
+        }
+        if lane.sink.acknowledges {
+            parcel.deliveries().for_each(|(tag, events)| ledger.release(tag, events, now));
+        }
+    }
+
+    /// Returns the events that turn out to be at fault.
+    fn handle_failure(
+        &mut self,
+        index: usize,
+        parcel: Parcel,
+        kind: FailureKind,
+        reason: &str,
+        now: Instant,
+    ) -> Option<Parcel> {
+        let (lane, stats) = (&mut self.lanes[index], &self.wiring.stats);
+        let (sink, events, was_aside) = (&*lane.sink.name, parcel.events.len(), parcel.is_aside());
+        if lane.sink.has_failed() {
+            // The receipt was dropped with its sink. Only a reload's new sink gets the events again.
+            lane.schedule.push(parcel, now);
+            return None;
+        }
+        lane.stats.note_error(reason);
+        if !lane.sink.acknowledges {
+            tracing::warn!(
+                sink,
+                events,
+                "events are lost, since acknowledgements are off: {reason}"
+            );
+            return None;
+        }
+        if matches!(kind, FailureKind::Unavailable(_) | FailureKind::Doubtful) {
+            stats.retries.add(1);
+            lane.stats.retries.add(1);
+        } else {
+            lane.pause = None;
+        }
+        let outcome = lane.schedule.failed(parcel, kind, now);
+        self.is_stuck |= matches!(outcome, Outcome::InDoubt(_))
+            || was_aside && kind == FailureKind::Doubtful && lane.has_only_aside();
+        match outcome {
+            Outcome::Paused(wait) | Outcome::InDoubt(wait) => {
+                lane.pause.get_or_insert_with(|| Pause::new(stats, Some(&lane.stats)));
+                tracing::warn!(sink, "paused, and trying again in {wait:.1?}: {reason}");
+            }
+            Outcome::Narrowing => tracing::debug!(sink, events, "failed: {reason}"),
+            Outcome::Refused(parcel) => return Some(parcel),
+        }
+        None
     }
 
     /// The sink will never store these events, so they go to `.refused` or follow `on_refused`.
     fn handle_refused(
         &mut self,
+        index: usize,
         parcel: &Parcel,
         reason: String,
         ledger: &mut Ledger,
         now: Instant,
     ) {
-        let wiring = self.wiring.clone();
-        let (sink, offset) = (&wiring.sinks[parcel.lane].name, parcel.events[0].metadata().offset);
+        let (wiring, downstream) = (self.wiring.clone(), self.downstream());
+        let (sink, sink_stats) = &downstream.sinks[index];
+        let (sink, offset) = (&*sink.name, parcel.events[0].metadata().offset);
         wiring.stats.refused.add(parcel.events.len());
-        wiring.sink_stats[parcel.lane].refused.add(parcel.events.len());
-        wiring.sink_stats[parcel.lane].note_error(&reason);
-        tracing::warn!(sink = &**sink, offset, events = parcel.events.len(), "refused: {reason}");
+        sink_stats.refused.add(parcel.events.len());
+        tracing::warn!(sink, offset, events = parcel.events.len(), "refused: {reason}");
 
-        let takers =
-            (0..self.lanes.len()).filter(|&lane| wiring.router.takes(lane, Output::Refused));
-        let takers: Vec<_> = takers.collect();
+        let takes_refused = |lane: &usize| downstream.router.takes(*lane, Output::Refused);
+        let takers = Vec::from_iter((0..self.lanes.len()).filter(takes_refused));
         let blame = Arc::new(Blame::new(&reason, Some(sink)));
         let (mut passed_on, mut tags) = (Vec::new(), Vec::new());
         for (event, &tag) in parcel.events.iter().zip(&parcel.tags) {
@@ -267,16 +355,13 @@ impl Dispatcher {
                 OnRefused::Stop => {
                     let (name, sink) = (wiring.source.name.clone(), sink.to_string());
                     self.refusal.get_or_insert(Error::Refused { name, sink, offset, reason });
-                    self.has_abandoned = true;
                     return;
                 }
             }
         }
         if !passed_on.is_empty() {
             let refused = self.parcel(passed_on, tags, now);
-            takers
-                .into_iter()
-                .for_each(|lane| self.enqueue(Parcel { lane, ..refused.clone() }, ledger));
+            takers.into_iter().for_each(|lane| self.enqueue(lane, refused.clone(), ledger, now));
         }
         parcel.deliveries().for_each(|(tag, events)| ledger.release(tag, events, now));
     }
@@ -287,14 +372,10 @@ impl Dispatcher {
         Parcel::new(events, tags, rank, now)
     }
 
-    fn enqueue(&mut self, parcel: Parcel, ledger: &mut Ledger) {
-        let lane = &mut self.lanes[parcel.lane];
-        if lane.sink.acknowledges {
+    fn enqueue(&mut self, lane: usize, parcel: Parcel, ledger: &mut Ledger, now: Instant) {
+        if self.lanes[lane].sink.acknowledges {
             parcel.deliveries().for_each(|(tag, events)| ledger.retain(tag, events));
         }
-        match lane.sink.max_batch_events {
-            max if parcel.events.len() <= max => lane.triage.push(parcel),
-            max => parcel.parts_of_at_most(max).for_each(|part| lane.triage.push(part)),
-        }
+        self.lanes[lane].push(parcel, now);
     }
 }

@@ -1,12 +1,20 @@
 //! Passes one consumer's batches to one sink, and decides when the sink must flush.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
-use tokio::{sync::mpsc::UnboundedSender, time::Instant};
+use tokio::time::Instant;
 
-use super::{ledger::Ledger, position::Marker, triage::Triage};
+use super::{
+    ledger::Ledger,
+    position::Marker,
+    schedule::Schedule,
+    stats::{Pause, SinkStats},
+};
 use crate::sink::{
-    Parcel, Receipt, Reply, ReturnPath, Verdict,
+    History, Parcel, Receipt, ReturnPath, Verdict,
     worker::{Command, SinkHandle},
 };
 
@@ -17,41 +25,54 @@ pub(super) const FLUSH_DELAY: Duration = Duration::from_millis(250);
 #[derive(Debug)]
 pub(super) struct Lane {
     pub sink: SinkHandle,
-    pub triage: Triage,
+    pub stats: Arc<SinkStats>,
+    pub schedule: Schedule,
     /// Computes each batch's stream position. It is set if the sink may commit positions itself.
     pub marker: Option<Marker>,
-    index: usize,
+    /// It is set while the sink's failures hold up the queue.
+    pub pause: Option<Pause>,
+    pub accepted_at: Option<Instant>,
     return_path: ReturnPath,
     is_busy: bool,
     /// The number of events that the sink has been given and has not answered for.
     unanswered: usize,
+    /// How many of those are not set aside.
+    unanswered_in_order: usize,
+    /// Since when the sink has had events, and has given no answer.
+    silent_since: Option<Instant>,
     flush_at: Option<Instant>,
 }
 
 impl Lane {
-    pub(super) fn new(
-        sink: SinkHandle,
-        triage: Triage,
-        index: usize,
-        replies: UnboundedSender<Reply>,
-    ) -> Self {
-        let return_path = ReturnPath::new(replies);
+    pub(super) fn new(sink: SinkHandle, stats: Arc<SinkStats>, return_path: ReturnPath) -> Self {
         Self {
             sink,
-            triage,
+            stats,
+            schedule: Schedule::new(),
             marker: None,
-            index,
+            pause: None,
+            accepted_at: None,
             return_path,
             is_busy: false,
             unanswered: 0,
+            unanswered_in_order: 0,
+            silent_since: None,
             flush_at: None,
         }
     }
 
-    /// Gives the sink its next command, if it is ready for one. `is_urgent` means that the source
-    /// can take few more messages until the sink answers.
-    pub(super) fn poll(&mut self, ledger: &Ledger, now: Instant, is_urgent: bool) {
-        self.triage.advance(now);
+    /// Queues events that this sink has not tried yet.
+    pub(super) fn push(&mut self, parcel: Parcel, now: Instant) {
+        let parcel = Parcel { history: History::default(), ..parcel };
+        match self.sink.max_batch_events {
+            max if parcel.events.len() <= max => self.schedule.push(parcel, now),
+            max => parcel.parts_of_at_most(max).for_each(|part| self.schedule.push(part, now)),
+        }
+    }
+
+    /// Gives the sink its next command, if it is ready for one. Only the events of the deliveries
+    /// up to `last_tag` are offered. `is_urgent` means that the source is waiting for the answers.
+    pub(super) fn poll(&mut self, ledger: &Ledger, last_tag: u64, is_urgent: bool, now: Instant) {
         if self.is_busy {
             return;
         }
@@ -59,11 +80,13 @@ impl Lane {
         // The sink must confirm a batch of a recreated stream before it may store a later one.
         let is_new_stream = self.marker.as_ref().is_some_and(Marker::is_new_stream);
         let may_send = !(is_flush_due || is_new_stream && self.unanswered > 0);
-        let command = if may_send && let Some(parcel) = self.triage.pop(now) {
+        let command = if may_send && let Some(parcel) = self.schedule.pop(last_tag, now) {
             self.unanswered += parcel.events.len();
+            self.unanswered_in_order += if parcel.is_aside() { 0 } else { parcel.events.len() };
+            self.silent_since.get_or_insert(now);
             self.flush_at.get_or_insert(now + FLUSH_DELAY);
-            if parcel.history.attempts > 0 || is_new_stream {
-                // Nothing else is offered until this is answered.
+            // Events that may be at fault must not share a sink's buffer with others.
+            if parcel.history.attempts > 0 || self.schedule.has_aside() || is_new_stream {
                 self.flush_at = Some(now);
             }
             let unconfirmed = &self.return_path.unconfirmed;
@@ -75,33 +98,54 @@ impl Lane {
             return;
         };
         self.is_busy = true;
-        self.sink.command(command, self.index, &self.return_path.replies);
+        self.sink.command(command, &self.return_path);
+    }
+
+    /// Makes the sink's receipts stale, so that it gives back those that it has not tried yet.
+    pub(super) fn recall(&mut self) {
+        self.return_path.recalls.fetch_add(1, Relaxed);
+        self.return_path.recalls_known += 1;
     }
 
     pub(super) fn handle_ready(&mut self) {
         self.is_busy = false;
     }
 
-    pub(super) fn handle_answer(&mut self, parcel: &Parcel, verdict: &Verdict) {
-        self.triage.answered(parcel);
+    pub(super) fn handle_answer(&mut self, parcel: &Parcel, verdict: &Verdict, now: Instant) {
+        self.schedule.answered(parcel);
         self.marker.iter_mut().for_each(|marker| marker.handle_answer(parcel, verdict));
-        self.return_path.failures_handled += u64::from(verdict.is_offered_again());
+        self.return_path.recalls_known += u64::from(parcel.holds_up_others(verdict));
         self.unanswered -= parcel.events.len();
-        if self.unanswered == 0 {
-            self.flush_at = None;
-        }
+        self.unanswered_in_order -= if parcel.is_aside() { 0 } else { parcel.events.len() };
+        self.silent_since = (self.unanswered > 0).then_some(now);
+        self.flush_at.take_if(|_| self.unanswered == 0);
     }
 
-    /// Whether the sink is ready for a batch, and no batch is queued.
-    pub(super) fn is_waiting(&self) -> bool {
-        !self.is_busy && self.triage.is_empty()
+    /// Whether the sink is ready for a batch, and none waits in order.
+    pub(super) fn is_starved(&self) -> bool {
+        !self.is_busy && !self.schedule.has_in_order()
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.triage.is_empty() && self.unanswered == 0
+    /// Whether all the events that the sink has or waits for are set aside.
+    pub(super) fn has_only_aside(&self) -> bool {
+        self.unanswered_in_order == 0 && !self.schedule.has_in_order()
+    }
+
+    /// Whether the sink has no call running and no receipt.
+    pub(super) fn is_at_rest(&self) -> bool {
+        !self.is_busy && self.unanswered == 0
+    }
+
+    /// Whether the sink has answered for every event of the deliveries up to `last_tag`.
+    pub(super) fn is_done(&self, last_tag: u64) -> bool {
+        self.unanswered == 0 && !self.schedule.has_waiting(last_tag)
+    }
+
+    pub(super) fn silence(&self, now: Instant) -> Duration {
+        self.silent_since.map_or(Duration::ZERO, |since| now - since)
     }
 
     pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
-        self.triage.deadline(now).into_iter().chain(self.flush_at.filter(|_| !self.is_busy)).min()
+        self.schedule.deadline(now).into_iter().chain(self.flush_at.filter(|_| !self.is_busy)).min()
     }
 }

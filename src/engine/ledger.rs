@@ -28,6 +28,11 @@ pub(super) struct Ledger {
     next_offset: Option<u64>,
     /// The deliveries that wait only for their copies in the quarantine.
     to_quarantine: Vec<(Delivery, Arc<Blame>)>,
+    /// How many unsettled deliveries arrived close to their delivery limit.
+    near_limit: usize,
+    has_settled: bool,
+    /// Deliveries up to this tag went to an earlier consumer, and do not count against the prefetch.
+    last_tag_of_old_consumer: u64,
 }
 
 #[derive(Debug)]
@@ -63,11 +68,17 @@ impl Ledger {
             bytes: 0,
             next_offset: None,
             to_quarantine: Vec::new(),
+            near_limit: 0,
+            has_settled: false,
+            last_tag_of_old_consumer: 0,
         }
     }
 
-    pub(super) fn set_window(&mut self, window: u16) {
+    pub(super) fn set_window(&mut self, window: u16, is_new_consumer: bool) {
         self.threshold = threshold(window);
+        if is_new_consumer && let Some(last) = self.entries.back() {
+            self.last_tag_of_old_consumer = last.tag;
+        }
     }
 
     /// Records a delivery. It starts with one dependant, which stands for the work of decoding it.
@@ -84,6 +95,25 @@ impl Ledger {
             followers: Vec::new(),
         });
         self.next_offset = Some(offset.saturating_add(1));
+    }
+
+    /// Records a delivery that goes straight to the quarantine, before the broker drops it.
+    pub(super) fn open_near_limit(&mut self, delivery: Delivery, blame: Blame, now: Instant) {
+        let (tag, size) = (delivery.tag, delivery.size);
+        self.near_limit += 1;
+        self.open(delivery);
+        self.add_bytes(tag, size);
+        self.set_fate(tag, Fate::Quarantine(blame.into()));
+        self.release(tag, 1, now);
+    }
+
+    pub(super) fn has_near_limit(&self) -> bool {
+        self.near_limit > 0
+    }
+
+    /// The message of a delivery that is not decided yet.
+    pub(super) fn delivery(&self, tag: u64) -> Option<&Delivery> {
+        self.entries[self.index_of(tag)].delivery.as_ref()
     }
 
     /// Counts memory that is kept until the delivery is decided.
@@ -141,31 +171,37 @@ impl Ledger {
     }
 
     /// Takes the deliveries that need a copy. Each stays undecided until [`Self::quarantined`].
-    pub(super) fn take_to_quarantine(&mut self) -> Vec<(Delivery, Arc<Blame>)> {
-        mem::take(&mut self.to_quarantine)
+    pub(super) fn take_to_quarantine(&mut self) -> Option<Vec<(Delivery, Arc<Blame>)>> {
+        (!self.to_quarantine.is_empty()).then(|| mem::take(&mut self.to_quarantine))
     }
 
-    pub(super) fn has_to_quarantine(&self) -> bool {
-        !self.to_quarantine.is_empty()
-    }
-
-    /// Notes that the delivery's copy is in the quarantine, so that it can be accepted or rejected.
-    pub(super) fn quarantined(&mut self, tag: u64, fate: Fate, now: Instant) {
-        self.entry(tag).fate = fate;
-        self.release(tag, 1, now);
-    }
-
-    /// Calls `settle` for the settlements that are due.
-    pub(super) fn poll(&mut self, now: Instant, mut settle: impl FnMut(Settlement)) {
-        if self.deadline.is_some_and(|deadline| deadline <= now) {
-            return self.flush(settle);
+    /// Notes that the copies of these deliveries are in the quarantine.
+    pub(super) fn quarantined(&mut self, tags: &[u64], now: Instant) {
+        for &tag in tags {
+            self.entry(tag).fate = Fate::Accept;
+            self.release(tag, 1, now);
         }
+    }
+
+    /// Calls `settle` for the settlements that are due. Returns how many deliveries that settled,
+    /// apart from those near their limit, which reach no sink.
+    pub(super) fn poll(&mut self, now: Instant, mut settle: impl FnMut(Settlement)) -> usize {
+        let before = self.entries.len();
         if self.decided >= self.threshold {
             self.settle_front(&mut settle);
         }
-        if self.decided >= self.threshold {
+        if self.decided >= self.threshold || self.deadline.is_some_and(|at| at <= now) {
             self.flush(settle);
         }
+        let settled = before - self.entries.len();
+        let near_limit = settled.min(self.near_limit);
+        self.near_limit -= near_limit;
+        self.has_settled |= settled > 0;
+        settled - near_limit
+    }
+
+    pub(super) fn has_settled(&self) -> bool {
+        self.has_settled
     }
 
     /// Calls `settle` for every decided delivery, whether or not it is due.
@@ -193,13 +229,10 @@ impl Ledger {
         self.entries.len()
     }
 
-    /// How many of the unsettled deliveries came after the one with this tag.
-    pub(super) fn unsettled_after(&self, tag: u64) -> usize {
-        self.entries.len() - self.entries.partition_point(|entry| entry.tag <= tag)
-    }
-
-    pub(super) fn last_tag(&self) -> Option<u64> {
-        self.entries.back().map(|entry| entry.tag)
+    /// Whether the present consumer has as many unsettled deliveries as `prefetch` allows.
+    pub(super) fn fills(&self, prefetch: u16) -> bool {
+        let old = self.entries.partition_point(|entry| entry.tag <= self.last_tag_of_old_consumer);
+        self.entries.len() - old >= prefetch.into()
     }
 
     pub(super) fn undecided(&self) -> usize {
@@ -246,17 +279,21 @@ impl Ledger {
     }
 
     fn entry(&mut self, tag: u64) -> &mut Entry {
+        let index = self.index_of(tag);
+        &mut self.entries[index]
+    }
+
+    fn index_of(&self, tag: u64) -> usize {
         // Tags are consecutive, unless some behind the front were settled singly.
         let guess =
             self.entries.front().and_then(|front| tag.checked_sub(front.tag)).unwrap_or(0) as usize;
-        let index = match self.entries.get(guess) {
+        match self.entries.get(guess) {
             Some(entry) if entry.tag == tag => guess,
             _ => self
                 .entries
                 .binary_search_by_key(&tag, |entry| entry.tag)
                 .expect("only unsettled tags are named"),
-        };
-        &mut self.entries[index]
+        }
     }
 }
 

@@ -1,39 +1,45 @@
 //! Connects a broker, a processor and the sinks, none of which knows about the others.
 
+mod budget;
 mod consumer;
 mod dispatcher;
 mod intake;
 mod lag;
 mod lane;
 mod ledger;
-pub(crate) mod memory;
 mod partitions;
 pub mod position;
 pub(crate) mod quarantine;
 pub(crate) mod routing;
+mod schedule;
 mod session;
 pub(crate) mod stats;
-mod triage;
 mod window;
 mod wiring;
 
 use std::{future::pending, panic::resume_unwind, pin::pin, sync::Arc};
 
 use consumer::Consumer;
+use quarantine::{Quarantine, Store};
+pub(crate) use session::Ending;
+use session::Session;
 use tokio::{
     select,
     task::{JoinError, JoinSet},
+    time::Instant,
 };
 use tracing::{Instrument, Span};
-pub(crate) use wiring::{Policy, SourceParts, Wiring};
+use window::Window;
+pub(crate) use wiring::{Downstream, Policy, SourceParts, Wiring};
 
-use crate::{Error, broker::topology::private_queue};
+use crate::{
+    Error,
+    broker::{link::Opened, topology::private_queue},
+};
 
 /// Runs a source's consumers as tasks, and stops them all when one fails.
 pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
-    if let Some(queue) = wiring.source.memory_queue.clone() {
-        return queue.run(wiring).await;
-    }
+    let quarantine = Arc::new(Store::new(&wiring.source));
     let mut consumers = JoinSet::new();
     let subscriptions = wiring.stop.run_until_cancelled(partitions::subscriptions(&wiring)).await;
     let subscriptions = subscriptions.transpose()?.unwrap_or_default();
@@ -42,7 +48,8 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
             Some(_) => tracing::error_span!("partition", partition = subscription.topology.queue),
             None => Span::current(),
         };
-        consumers.spawn(Consumer::new(wiring.clone(), subscription, index).run().instrument(span));
+        let consumer = Consumer::new(wiring.clone(), quarantine.clone(), subscription, index);
+        consumers.spawn(consumer.run().instrument(span));
     }
     let mut private_queue = pin!(tend_private_queue(&wiring));
     let (mut result, mut is_settled) = (Ok(()), true);
@@ -57,12 +64,24 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
         is_settled &= ended.as_ref().is_ok_and(|stopped| !stopped.left_messages);
         result = result.and(ended.map(drop));
     }
-    wiring.quarantine.close().await;
+    quarantine.close().await;
     if !wiring.hands_over_queue() {
         private_queue::remove(&wiring.source.connector, wiring.private_record.as_ref(), is_settled)
             .await;
     }
     result
+}
+
+/// Runs one link that the caller has opened, in place of the source's own.
+pub(crate) async fn run_link(
+    wiring: Arc<Wiring>,
+    mut opened: Opened,
+    quarantine: Arc<dyn Quarantine>,
+) -> Result<Ending, Error> {
+    let mut window = Window::new(&wiring.source, wiring.budget(), Instant::now());
+    window.start(opened.kind, opened.resizing, Instant::now());
+    opened.link.set_prefetch(window.initial(opened.kind.starts_small(opened.resizing)));
+    Session::new(wiring, opened, quarantine, &mut window, None).run().await
 }
 
 /// Keeps a private queue from expiring, and drains it when the source stops. This never returns.

@@ -1,43 +1,36 @@
 //! What the consumers of one source share.
 
 use std::{
-    fmt,
     sync::{
         Arc, Once,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    budget::Budget,
     ledger::Fate,
-    memory::MemoryQueue,
     position::PositionStore,
-    quarantine::Quarantine,
     routing::{Route, Router},
     stats::{Monitor, SinkStats, Stats},
 };
 use crate::{
-    broker::{Connector, topology::private_record::PrivateRecord},
+    broker::{Connector, link::DeliveryLimit, topology::private_record::PrivateRecord},
     config::{OnRefused, OnUndecodable, SourceConfig},
     process::Processor,
     sink::worker::SinkHandle,
 };
 
-/// However many consumers there are, each may decode a message of this size without waiting.
-const MIN_MESSAGE_SHARE: usize = 1 << 20;
-
 /// A source, joined to its sinks for one run.
 pub(crate) struct Wiring {
     pub source: SourceParts,
-    pub router: Router,
-    /// The sinks that take any of the source's outputs, in the router's order.
-    pub sinks: Vec<SinkHandle>,
+    /// A reload replaces this while the source goes on.
+    pub downstream: watch::Sender<Arc<Downstream>>,
     pub stats: Arc<Stats>,
-    /// In the order of `sinks`.
-    pub sink_stats: Vec<Arc<SinkStats>>,
     pub monitor: Monitor,
     /// Whether the source's settings are known to work. If so, a refusal by the broker is retried
     /// like an outage.
@@ -47,14 +40,23 @@ pub(crate) struct Wiring {
     /// Stops this source's consumers. It is cancelled after `stop`, once any private queue is
     /// drained.
     pub stop_consuming: CancellationToken,
-    pub quarantine: Quarantine,
+    /// How long the consumers may take to stop.
+    pub stop_timeout: Duration,
     pub private_record: Option<PrivateRecord>,
-    /// Whether the messages come from the quarantine, and not from the source's queue.
-    pub is_replay: bool,
     hands_over_queue: AtomicBool,
     borrows_queue: AtomicBool,
     large_message_turn: Arc<Semaphore>,
     first_rejection: Once,
+}
+
+/// What a source's messages go through.
+pub(crate) struct Downstream {
+    pub processor: Processor,
+    pub router: Router,
+    /// The sinks that take any of the source's outputs, in the router's order.
+    pub sinks: Vec<(SinkHandle, Arc<SinkStats>)>,
+    /// Whether there is a program, which may remove secrets that must not reach a sink or the log.
+    pub has_program: bool,
 }
 
 /// What a source's configuration compiles into.
@@ -67,71 +69,46 @@ pub(crate) struct SourceParts {
     pub policy: Policy,
     /// The host's own store, in place of a file.
     pub positions: Option<Arc<dyn PositionStore>>,
-    /// The test kit's messages, in place of a broker.
-    pub memory_queue: Option<Arc<MemoryQueue>>,
 }
 
 /// The settings that the engine itself acts on. [`SourceConfig`] describes each.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Policy {
     pub consumers: u16,
     pub prefetch_count: Option<u16>,
     pub max_in_flight_bytes: usize,
     pub on_undecodable: OnUndecodable,
     pub on_refused: OnRefused,
-    /// Whether the source has a program, which may remove secrets that must not reach a sink or the
-    /// log.
-    pub has_program: bool,
     /// The queue's own limit, if the configuration shows it.
     pub delivery_limit: Option<u64>,
 }
 
 impl Wiring {
+    /// The source continues the counts of an earlier one with the same name in `monitor`.
     pub(crate) fn new(
         mut source: SourceParts,
-        router: Router,
-        sinks: Vec<SinkHandle>,
+        downstream: Downstream,
+        monitor: &Monitor,
         stop: CancellationToken,
-        is_replay: bool,
+        stop_timeout: Duration,
     ) -> Self {
-        if is_replay {
-            source.policy = source.policy.for_replay();
-        }
-        let is_worked_off = !is_replay && source.connector.subscription.topology.is_worked_off();
-        let private_record =
-            is_worked_off.then(|| PrivateRecord::adopt(&source.name, &mut source.connector));
+        let is_drained = source.connector.subscription.topology.is_drained_at_stop();
         Self {
-            stats: Arc::new(Stats::new(&source.name, source.policy.consumers)),
-            sink_stats: sinks.iter().map(|sink| Arc::new(SinkStats::new(&sink.name))).collect(),
-            monitor: Monitor::default(),
+            downstream: watch::Sender::new(downstream.into()),
+            stats: monitor.watch_source(Stats::new(&source.name, source.policy.consumers)),
+            monitor: monitor.clone(),
             has_run_before: false,
             hands_over_queue: AtomicBool::new(false),
             borrows_queue: AtomicBool::new(false),
-            stop_consuming: if is_worked_off {
-                CancellationToken::new()
-            } else {
-                stop.child_token()
-            },
-            quarantine: Quarantine::new(&source),
-            private_record,
+            stop_consuming: if is_drained { CancellationToken::new() } else { stop.child_token() },
+            private_record: is_drained
+                .then(|| PrivateRecord::adopt(&source.name, &mut source.connector)),
             large_message_turn: Arc::new(Semaphore::new(1)),
             first_rejection: Once::new(),
             source,
-            router,
-            sinks,
             stop,
-            is_replay,
+            stop_timeout,
         }
-    }
-
-    /// Shows the source and its sinks in `monitor`. They continue the counts of earlier ones with
-    /// the same names.
-    pub(crate) fn report_to(&mut self, monitor: &Monitor) {
-        self.stats = monitor.watch_source(self.stats.clone());
-        for stats in &mut self.sink_stats {
-            *stats = monitor.watch_sink(stats.clone());
-        }
-        self.monitor = monitor.clone();
     }
 
     /// Stops the source. A private queue that is handed over stays bound, and is not drained or
@@ -163,7 +140,7 @@ impl Wiring {
 
     /// The memory that a message may take without [waiting its turn](Self::turn_for_large_message).
     pub(super) fn message_share(&self) -> Option<usize> {
-        (self.stats.consumers() > 1).then(|| MIN_MESSAGE_SHARE.max(self.max_bytes() / 2))
+        (self.stats.consumers() > 1).then(|| self.budget().for_message())
     }
 
     /// Waits for permission to exceed a consumer's share of the memory. A message is always decoded
@@ -187,19 +164,13 @@ impl Wiring {
     }
 
     /// Each consumer's part of `max_in_flight_bytes`.
-    pub(super) fn max_bytes(&self) -> usize {
-        self.source.policy.max_in_flight_bytes / self.stats.consumers()
-    }
-}
-
-impl fmt::Debug for Wiring {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Wiring").field("source", &self.source.name).finish_non_exhaustive()
+    pub(super) fn budget(&self) -> Budget {
+        Budget::new(self.source.policy.max_in_flight_bytes / self.stats.consumers())
     }
 }
 
 impl Policy {
-    pub(crate) fn new(config: &SourceConfig, has_program: bool) -> Self {
+    pub(crate) fn new(config: &SourceConfig) -> Self {
         let declared =
             || config.declare.queue.as_ref()?.arguments.get("x-delivery-limit")?.as_u64();
         Self {
@@ -209,27 +180,18 @@ impl Policy {
             max_in_flight_bytes: config.max_in_flight_bytes.0.try_into().unwrap_or(usize::MAX),
             on_undecodable: config.on_undecodable,
             on_refused: config.on_refused,
-            has_program,
         }
     }
 
-    pub(crate) fn emits_undecodable(&self) -> bool {
+    pub(crate) fn emits_undecodable(&self, has_program: bool) -> bool {
         self.on_undecodable == OnUndecodable::Emit
-            || self.on_undecodable == OnUndecodable::Auto && !self.has_program
+            || self.on_undecodable == OnUndecodable::Auto && !has_program
     }
 
     /// A message that has been delivered this often goes to the quarantine undecoded. The remaining
     /// deliveries are a margin for runs that end before they have made the copy.
-    pub(super) fn max_deliveries(self, brokers_limit: u64) -> u64 {
-        self.delivery_limit.unwrap_or(brokers_limit).saturating_mul(3).div_ceil(5).max(1)
-    }
-
-    /// In a replay, whatever fails again stays in the quarantine.
-    fn for_replay(self) -> Self {
-        let on_undecodable = match self.on_undecodable {
-            OnUndecodable::Reject => OnUndecodable::Quarantine,
-            other => other,
-        };
-        Self { consumers: 1, on_refused: OnRefused::Quarantine, on_undecodable, ..self }
+    pub(super) fn max_deliveries(self, DeliveryLimit { declared, default }: DeliveryLimit) -> u64 {
+        let limit = self.delivery_limit.into_iter().chain(declared).min().unwrap_or(default);
+        limit.saturating_mul(3).div_ceil(5).max(1)
     }
 }

@@ -7,10 +7,7 @@ use super::{Pipeline, SinkEntry, TransformEntry};
 use crate::{
     Source,
     config::ConfigError,
-    engine::{
-        Policy,
-        routing::{Output, Router, Step},
-    },
+    engine::routing::{Output, Router, Step},
     source::check_component_name,
 };
 
@@ -21,8 +18,8 @@ const NO_TAKER_REMEDY: &str =
 pub(super) struct Outlets {
     pub router: Router,
     pub sinks: Vec<usize>,
-    /// The source's policy, adjusted for having a program if any transform takes its events.
-    pub policy: Policy,
+    /// Whether the source has a program of its own, or a transform takes its events.
+    pub has_program: bool,
 }
 
 pub(super) fn resolve(pipeline: &Pipeline) -> Result<Vec<Outlets>, ConfigError> {
@@ -77,20 +74,20 @@ fn resolve_source(
             steps.push(Step { name: name.as_str().into(), inputs, transform: transform.clone() });
         }
     }
-    let mut policy = source.parts.policy;
-    policy.has_program |= !steps.is_empty();
+    let has_program = source.parts.processor.may_redact() || !steps.is_empty();
     let by_sink = sinks.iter().map(|sink| taken(&sink.inputs, &outputs));
     let (sinks, by_sink) = by_sink.enumerate().filter(|(_, taken)| !taken.is_empty()).unzip();
     let router = Router::new(source.parts.routes.clone(), by_sink, steps);
 
-    let gaps = router.gaps(source.parts.processor.signals(), policy.emits_undecodable());
+    let emits_undecodable = source.parts.policy.emits_undecodable(has_program);
+    let gaps = router.gaps(source.parts.processor.signals(), emits_undecodable);
     let gaps: Vec<_> = outputs
         .iter()
         .filter(|(_, output)| gaps.contains(output))
         .map(|(name, _)| name.as_str())
         .collect();
     if gaps.is_empty() {
-        return Ok(Outlets { router, sinks, policy });
+        return Ok(Outlets { router, sinks, has_program });
     }
     let message = format!("no sink takes `{}`; {NO_TAKER_REMEDY}", gaps.join("` or `"));
     Err(ConfigError::new("", message).inside(source.name()).under("sources"))

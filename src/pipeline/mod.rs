@@ -8,18 +8,23 @@ mod run;
 mod shared_queues;
 mod sinks;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use control::{Control, ControlError};
 pub use registry::Registry;
 
 use crate::{
     Error, Monitor, Replayed, Source,
-    config::{ConfigError, StatusConfig, StreamRange},
-    engine::{quarantine::replay_source, run_source},
+    config::{ConfigError, OnRefused, OnUndecodable, StatusConfig, StreamRange},
+    engine::{Wiring, quarantine::replay_source, run_source},
     sink::Sink,
     transform::Transform,
 };
+
+const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A longer timeout could overflow the clock.
+const MAX_STOP_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Any number of sources, transforms and sinks. Build one in code, or [`load`](Self::load) it from YAML.
 #[derive(Default)]
@@ -28,6 +33,7 @@ pub struct Pipeline {
     transforms: Vec<TransformEntry>,
     sinks: Vec<SinkEntry>,
     status: Option<StatusConfig>,
+    stop_timeout: Option<Duration>,
     monitor: Monitor,
     requests: control::Requests,
 }
@@ -108,6 +114,13 @@ impl Pipeline {
         Ok(self)
     }
 
+    /// Sets how long a source waits for its sinks when it stops, which by default is 30 seconds. What
+    /// is unconfirmed by then stays with the broker. A reload keeps the run's timeout.
+    #[must_use]
+    pub fn with_stop_timeout(self, timeout: Duration) -> Self {
+        Self { stop_timeout: Some(timeout.min(MAX_STOP_TIMEOUT)), ..self }
+    }
+
     /// The sources.
     pub fn sources(&self) -> &[Source] {
         &self.sources
@@ -155,7 +168,20 @@ impl Pipeline {
     /// # Errors
     /// A failure anywhere stops the whole pipeline in the same orderly way. See [`Error`].
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
-        run::run(self, false, run_source, shutdown).await.map(drop)
+        self.run_each(run_source, shutdown).await.map(drop)
+    }
+
+    /// Runs `work` for each source, and returns the results once every source has ended.
+    pub(crate) async fn run_each<T, W>(
+        self,
+        work: impl Fn(Arc<Wiring>) -> W,
+        shutdown: impl Future,
+    ) -> Result<Vec<T>, Error>
+    where
+        T: Send + 'static,
+        W: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        run::run(self, work, shutdown).await
     }
 
     /// Runs each source's quarantine through the sinks, and returns when that is done or `shutdown`
@@ -164,8 +190,16 @@ impl Pipeline {
     /// It publishes nothing. A message leaves the quarantine once all its events are confirmed, and
     /// one that fails again stays. If a sink fails and accepts nothing for several seconds, the
     /// replay ends and the remaining messages stay too.
-    pub async fn replay_quarantine(self, shutdown: impl Future) -> Result<Replayed, Error> {
-        let each = run::run(self, true, replay_source, shutdown).await?;
+    pub async fn replay_quarantine(mut self, shutdown: impl Future) -> Result<Replayed, Error> {
+        for Source { parts, .. } in &mut self.sources {
+            // Whatever fails again stays in the quarantine, and no private queue is read.
+            (parts.policy.consumers, parts.policy.on_refused) = (1, OnRefused::Quarantine);
+            if parts.policy.on_undecodable == OnUndecodable::Reject {
+                parts.policy.on_undecodable = OnUndecodable::Quarantine;
+            }
+            parts.connector.subscription.topology.is_disposable = true;
+        }
+        let each = self.run_each(replay_source, shutdown).await?;
         Ok(Replayed {
             delivered: each.iter().map(|replayed| replayed.delivered).sum(),
             kept: each.iter().map(|replayed| replayed.kept).sum(),
@@ -176,7 +210,11 @@ impl Pipeline {
 impl Source {
     /// Hands every event to `sink` until `shutdown` completes. See [`Pipeline::run`].
     pub async fn run(self, sink: impl Sink, shutdown: impl Future) -> Result<(), Error> {
+        self.into_pipeline(sink).run(shutdown).await
+    }
+
+    pub(crate) fn into_pipeline(self, sink: impl Sink) -> Pipeline {
         let input = self.name().to_owned();
-        Pipeline::new().with_source(self).with_sink("sink", [input], sink).run(shutdown).await
+        Pipeline::new().with_source(self).with_sink("sink", [input], sink)
     }
 }

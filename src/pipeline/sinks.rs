@@ -51,11 +51,13 @@ impl Sinks {
         Some(result.map_err(|error| Error::Sink { name: self.names[&id].clone(), error }))
     }
 
-    /// Flushes the sinks for the last time. Their sources must have ended.
-    pub(super) async fn finish(mut self) -> Result<(), Error> {
+    /// Flushes the sinks for the last time. Their sources must have ended or moved to other sinks,
+    /// for which they get `more_time`.
+    pub(super) async fn finish(mut self, more_time: Duration) -> Result<(), Error> {
         self.handles.clear();
         let mut result = Ok(());
-        while let Ok(Some(ended)) = timeout(LAST_FLUSH_TIMEOUT, self.next_ended()).await {
+        while let Ok(Some(ended)) = timeout(LAST_FLUSH_TIMEOUT + more_time, self.next_ended()).await
+        {
             result = result.and(ended);
         }
         result

@@ -89,6 +89,23 @@ impl Processor {
         self.formats.iter().any(|format| format.decoder.may_redact())
     }
 
+    /// How many messages its framers may hold until their frames are complete.
+    pub(crate) fn hold_budget(&self) -> u16 {
+        self.formats
+            .iter()
+            .map(|format| (format.new_framer)().hold_budget())
+            .fold(0, u16::saturating_add)
+    }
+
+    /// Each decoder, once.
+    pub(crate) fn decoders(&self) -> impl Iterator<Item = &dyn Decoder> {
+        let decoders = || self.formats.iter().map(|format| &format.decoder);
+        let is_first = move |(index, decoder): &(usize, &Arc<dyn Decoder>)| {
+            !decoders().take(*index).any(|earlier| Arc::ptr_eq(earlier, decoder))
+        };
+        decoders().enumerate().filter(is_first).map(|(_, decoder)| &**decoder)
+    }
+
     /// The signals that its events can have, apart from undecodable input.
     pub(crate) fn signals(&self) -> &[Signal] {
         &self.signals
@@ -99,8 +116,7 @@ impl Processor {
     }
 
     fn check_consumers(&self, config: &SourceConfig) -> Result<(), ConfigError> {
-        let joins_messages = |format: &Format| (format.new_framer)().hold_budget() > 0;
-        if config.consumers > 1 && self.formats.iter().any(joins_messages) {
+        if config.consumers > 1 && self.hold_budget() > 0 {
             let remedy = "the chunks of one frame would go to different consumers; set `consumers: 1` with this framing";
             return Err(ConfigError::new("consumers", remedy));
         }

@@ -2,7 +2,7 @@
 //! decodes.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -161,10 +161,6 @@ impl Unpacker {
         self.readers.iter().filter_map(|reader| reader.framer.deadline()).min()
     }
 
-    pub(crate) fn hold_budget(&self) -> u16 {
-        self.readers.iter().map(|reader| reader.framer.hold_budget()).fold(0, u16::saturating_add)
-    }
-
     pub(crate) fn may_block(&self) -> bool {
         self.readers.iter().any(|reader| reader.decoder.may_block())
     }
@@ -172,6 +168,11 @@ impl Unpacker {
     /// Whether this message waits for the rest of its frame.
     pub(crate) fn is_holding(&self, tag: u64) -> bool {
         !self.held.is_empty() && self.held.contains_key(&tag)
+    }
+
+    /// The messages that wait for the rest of their frames, in order.
+    pub(crate) fn held_tags(&self) -> BTreeSet<u64> {
+        self.held.keys().copied().collect()
     }
 
     /// How many messages wait for the rest of their frames.

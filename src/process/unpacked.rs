@@ -61,7 +61,7 @@ impl Unpacked {
             Ok(()) => {}
             Err(DecodeError::Wait(wait)) => {
                 self.events.truncate(before);
-                *waits = waits.saturating_add(1);
+                *waits = waits.saturating_add(wait.outage().is_none().into());
                 return Err(Stall::Wait(wait));
             }
             // The limit may have caused the failure. Such failures are rare, so the body is tried

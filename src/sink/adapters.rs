@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -9,7 +8,7 @@ use futures_core::Stream;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Batch, Receipt, Sink, SinkError, worker::Closed};
+use super::{Batch, Failure, Receipt, Sink, SinkError, worker::Closed};
 
 /// A sink that calls `store` for each batch in turn. `Ok` means that the batch is stored.
 ///
@@ -27,26 +26,6 @@ where
     FromFn(store)
 }
 
-/// Why a closure did not store its batch. Any error converts to [`Retry`](Self::Retry) with `?`.
-#[derive(Debug)]
-pub enum Failure {
-    /// It may work later. See [`Receipt::retry`].
-    Retry(String),
-    /// Some event in the batch can never be stored. See [`Receipt::refuse`].
-    Refuse(String),
-    /// The batch is stored, except for the events at these indices. Each of those is refused with
-    /// its reason. See [`Receipt::confirm_except`].
-    StoredExcept(Vec<(usize, String)>),
-    /// The run must end.
-    Fatal(SinkError),
-}
-
-impl<E: fmt::Display> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self::Retry(error.to_string())
-    }
-}
-
 struct FromFn<F>(F);
 
 #[async_trait]
@@ -58,6 +37,7 @@ where
     async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError> {
         match self.0(batch).await {
             Ok(()) => receipt.confirm(),
+            Err(Failure::Unavailable(reason, wait)) => receipt.unavailable(reason, wait),
             Err(Failure::Retry(reason)) => receipt.retry(reason),
             Err(Failure::Refuse(reason)) => receipt.refuse(reason),
             Err(Failure::StoredExcept(refused)) => receipt.confirm_except(refused),

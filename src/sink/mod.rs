@@ -1,13 +1,19 @@
 //! Where events go: the [`Sink`] trait, adapters for it, and the built-in sinks.
 //!
-//! | The sink | The source |
-//! | --- | --- |
-//! | [confirms](Receipt::confirm) | acknowledges, once all of a message's events are confirmed |
-//! | keeps receipts to fill a buffer | calls [`flush`](Sink::flush) before the prefetch limit is reached, on a timer and at shutdown |
-//! | [fails for now](Receipt::retry), or drops the receipt | pauses intake, and offers the events again after a backoff. Events that go on failing while others are accepted count as refused |
-//! | [refuses for good](Receipt::refuse) | narrows the batch down to the events at fault, which go to `.refused`, or else follow `on_refused`: by default, the quarantine |
-//! | [names the events](Receipt::confirm_except) that it refuses | treats those as refused and the rest as confirmed, with no further call |
-//! | returns an error or panics | settles what was confirmed, leaves the rest with the broker, and fails the run |
+//! A sink answers each batch through its [`Receipt`]. A [closure](from_fn) or an [`Exporter`]
+//! returns the same answers as `Ok` or a [`Failure`].
+//!
+//! | When | Answer | The source |
+//! | --- | --- | --- |
+//! | The events are stored | [`confirm`](Receipt::confirm) | acknowledges, once all of a message's events are confirmed |
+//! | The destination is down or busy | [`unavailable`](Receipt::unavailable) | waits, tries again in order, and never blames an event |
+//! | Some event can never be stored | [`refuse`](Receipt::refuse) | halves the batch until it has the events at fault |
+//! | The same, and you know which | [`confirm_except`](Receipt::confirm_except) | takes those as refused, and the rest as stored |
+//! | You cannot tell | [`retry`](Receipt::retry), or drop the receipt | tries again, and refuses only events that go on failing while others are stored |
+//!
+//! Refused events go to the source's output `refused`, or else follow `on_refused`, which by
+//! default is the quarantine. If a sink returns an error or panics, the source settles what was
+//! confirmed, leaves the rest with the broker, and fails the run.
 //!
 //! To test a sink with no broker, see [`testing`](crate::testing).
 
@@ -16,6 +22,7 @@ mod batch;
 mod blackhole;
 mod capped;
 mod concurrent;
+mod failure;
 mod file;
 #[cfg(feature = "otlp")]
 mod otlp;
@@ -24,19 +31,20 @@ mod receipt;
 mod stdout;
 pub(crate) mod worker;
 
-pub use adapters::{Batches, Failure, from_fn, stream};
+pub use adapters::{Batches, from_fn, stream};
 pub use amqp_source_codecs::encoding::Encoding;
 use async_trait::async_trait;
 pub use batch::Batch;
 pub(crate) use batch::StreamPlace;
 pub use blackhole::Blackhole;
 pub use capped::capped;
-pub use concurrent::{Concurrent, ExportRequest, Exporter, Outcome};
+pub use concurrent::{Concurrent, ExportRequest, Exporter};
+pub use failure::Failure;
 pub(crate) use file::lines::LineFile;
 pub use file::{File, Reopener};
 #[cfg(feature = "otlp")]
 pub use otlp::Otlp;
-pub(crate) use parcel::{History, Observer, Parcel, Reply, ReturnPath, Verdict};
+pub(crate) use parcel::{FailureKind, History, Observer, Parcel, Reply, ReturnPath, Turn, Verdict};
 pub use receipt::Receipt;
 pub use stdout::Stdout;
 use tokio_util::sync::CancellationToken;
@@ -50,7 +58,7 @@ pub use crate::config::sink::{
     BlackholeOptions, EncodingOptions, FileOptions, StdoutOptions, Target,
 };
 
-/// An error that ends the run. For a failure that may pass, use [`Receipt::retry`].
+/// An error that ends the run. A failure that may pass is an answer of the [`Receipt`].
 pub type SinkError = crate::BoxError;
 
 /// Takes batches of events, and says through each batch's [`Receipt`] what became of it.
@@ -68,7 +76,8 @@ pub trait Sink: Send + 'static {
     /// confirmed through its receipt, which may be answered later, from any task and in any order.
     async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError>;
 
-    /// The source is waiting on receipts, so write out what is buffered and answer them.
+    /// The source is waiting on receipts, so write out what is buffered and answer them. It is
+    /// called before the prefetch limit is reached, on a timer, and at a stop.
     async fn flush(&mut self) -> Result<(), SinkError> {
         Ok(())
     }

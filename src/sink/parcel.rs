@@ -19,45 +19,44 @@ pub(crate) struct Parcel {
     pub events: Batch,
     /// For each event, the delivery that it came from.
     pub tags: Vec<u64>,
-    /// The index of the sink among its source's.
-    pub lane: usize,
     /// Sorts parcels back into the order of their first events.
     pub rank: u64,
     pub made_at: Instant,
     pub history: History,
 }
 
-/// How a parcel has fared with its sink so far.
+/// How events have fared with their sink so far. The parts of a parcel inherit it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct History {
-    /// How often its events were offered without being stored, including as part of a larger
-    /// parcel.
+    /// How often the events were tried without being stored.
     pub attempts: u32,
-    /// How many of those attempts failed for now, as opposed to being refused.
-    pub failures: u32,
-    /// How many events the sink had confirmed when these events came under suspicion.
-    pub suspected_at: Option<u64>,
-    /// How often this very parcel has failed, and since when.
-    pub own_failures: u32,
-    pub failing_since: Option<Instant>,
-    /// Whether the sink has accepted later events since this parcel last failed.
-    pub is_overtaken: bool,
-    /// How often it has failed after being overtaken.
-    pub strikes: u32,
-    /// Whether it is offered out of order, to see if the sink accepts anything.
-    pub is_probe: bool,
-    /// Whether the event that followed it was tried alone, as a sample.
-    pub is_sampled: bool,
+    /// When their present run of doubtful failures began.
+    pub doubted_since: Option<Instant>,
+    pub turn: Turn,
+}
+
+/// When a parcel is offered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Turn {
+    #[default]
+    InOrder,
+    /// Ahead of a failing parcel, to see whether the sink accepts anything.
+    Ahead,
+    /// Beside the other parcels. It counts its failures since it was set aside, and how many of
+    /// those were as a single event.
+    Aside { failures: u32, alone: u32 },
 }
 
 /// How a receipt's answer gets back to the consumer that offered the parcel.
 #[derive(Clone, Debug)]
 pub(crate) struct ReturnPath {
     pub replies: UnboundedSender<Reply>,
-    /// How many answers on this lane have asked for events to be offered again.
-    pub failures: Arc<AtomicU64>,
-    /// The value of `failures` that the consumer had handled when it made the receipt.
-    pub failures_handled: u64,
+    /// The index of the sink among its source's.
+    pub lane: usize,
+    /// How often the batches that this lane had offered became stale.
+    pub recalls: Arc<AtomicU64>,
+    /// The value of `recalls` that the consumer knew of when it made the receipt.
+    pub recalls_known: u64,
     /// How many answers on this lane were not a confirmation.
     pub unconfirmed: Arc<AtomicU64>,
     pub observer: Option<Arc<dyn Observer>>,
@@ -68,45 +67,55 @@ pub(crate) trait Observer: Debug + Send + Sync {
     fn answered(&self, events: &[Event], verdict: &Verdict);
 }
 
-/// From a sink to the consumer that offered it a parcel.
+/// From a sink to the lane that offered it a parcel.
 #[derive(Debug)]
 pub(crate) enum Reply {
-    Answer(Box<Parcel>, Verdict),
+    Answer(usize, Box<Parcel>, Verdict),
     /// The call that this lane's last command caused has returned.
     Ready(usize),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Verdict {
     Stored,
-    Retry { reason: String, at_least: Duration },
-    Refused { reason: String },
-    AllRefused { reason: String },
+    Failed(FailureKind, String),
+    /// The sink gave the events back, because they were stale.
     Untried,
 }
 
-impl ReturnPath {
-    pub(crate) fn new(replies: UnboundedSender<Reply>) -> Self {
-        let (failures, unconfirmed) = Default::default();
-        Self { replies, failures, failures_handled: 0, unconfirmed, observer: None }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FailureKind {
+    /// The destination is at fault, and asked for this wait.
+    Unavailable(Duration),
+    /// Some of the events are at fault.
+    Refused,
+    /// All of the events are at fault.
+    AllRefused,
+    Doubtful,
 }
 
-impl Verdict {
-    pub(crate) fn is_offered_again(&self) -> bool {
-        !matches!(self, Self::Stored | Self::AllRefused { .. })
+impl ReturnPath {
+    pub(crate) fn new(replies: UnboundedSender<Reply>, lane: usize) -> Self {
+        let (recalls, unconfirmed) = Default::default();
+        Self { replies, lane, recalls, recalls_known: 0, unconfirmed, observer: None }
     }
 }
 
 impl Parcel {
     pub(crate) fn new(events: Vec<Event>, tags: Vec<u64>, rank: u64, now: Instant) -> Self {
-        Self {
-            events: events.into(),
-            tags,
-            lane: 0,
-            rank,
-            made_at: now,
-            history: History::default(),
+        Self { events: events.into(), tags, rank, made_at: now, history: History::default() }
+    }
+
+    pub(crate) fn is_aside(&self) -> bool {
+        matches!(self.history.turn, Turn::Aside { .. })
+    }
+
+    /// Whether later parcels must wait for this one after `verdict`.
+    pub(crate) fn holds_up_others(&self, verdict: &Verdict) -> bool {
+        match verdict {
+            Verdict::Stored | Verdict::Failed(FailureKind::AllRefused, _) => false,
+            Verdict::Failed(FailureKind::Unavailable(_), _) => true,
+            _ => !self.is_aside(),
         }
     }
 
@@ -121,11 +130,9 @@ impl Parcel {
         }
     }
 
-    /// The events in `range`, as a parcel that has not itself failed yet.
+    /// The events in `range`, which is not empty.
     pub(crate) fn part(&self, range: Range<usize>) -> Self {
-        let History { attempts, failures, suspected_at, .. } = self.history;
-        let history = History { attempts, failures, suspected_at, ..History::default() };
-        Self { history, ..self.select(&Vec::from_iter(range)) }
+        self.select(&Vec::from_iter(range))
     }
 
     /// Splits the parcel into parts of at most `max` events. A message's events stay together where
@@ -138,12 +145,6 @@ impl Parcel {
             let end = (start + 1..=limit).rfind(ends_delivery).unwrap_or(limit);
             (start < end).then(|| self.part(mem::replace(&mut start, end)..end))
         })
-    }
-
-    /// A probe counts as a later attempt, so that a sink sends it by itself.
-    pub(crate) fn into_probe(mut self) -> Self {
-        (self.history.is_probe, self.history.attempts) = (true, self.history.attempts.max(1));
-        self
     }
 
     /// Each delivery, with how many of its events are here.

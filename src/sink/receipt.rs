@@ -7,9 +7,11 @@ use std::{
 
 use amqp_source_codecs::event::Event;
 
-use super::{Batch, Observer, Parcel, Reply, ReturnPath, StreamPlace, Verdict};
+use super::{Batch, FailureKind, Observer, Parcel, Reply, ReturnPath, StreamPlace, Verdict};
 
-/// The sink's answer for one batch. Dropping it unanswered is the same as [`retry`](Self::retry).
+/// The sink's answer for one batch. The [module's table](super) says which answer to give.
+///
+/// Dropping it unanswered is the same as [`retry`](Self::retry).
 #[derive(Debug)]
 #[must_use = "the events are offered again if the receipt is dropped"]
 pub struct Receipt {
@@ -41,16 +43,17 @@ impl Receipt {
 
     /// How often these events have been offered, from 1.
     ///
-    /// On a later attempt the source may be looking for an event at fault, and offers nothing else
-    /// until it has the answer. So send them at once, and not together with other events.
+    /// On a later attempt the source may be looking for an event at fault. So send the events at
+    /// once, and not together with others.
     pub fn attempt(&self) -> u32 {
         self.parcel.as_ref().map_or(0, |parcel| parcel.history.attempts) + 1
     }
 
-    /// Whether earlier events of the same consumer have failed since these were offered. A sink
-    /// that has several batches at once keeps their order if it [gives these back](Self::give_back).
+    /// Whether the source wants these events back untried, because earlier ones have failed since
+    /// they were offered, or because it is stopping. A sink that queues batches keeps their order if
+    /// it answers a stale one with [`unavailable`](Self::unavailable).
     pub fn is_stale(&self) -> bool {
-        self.return_path.failures.load(Relaxed) > self.return_path.failures_handled
+        self.return_path.recalls.load(Relaxed) > self.return_path.recalls_known
     }
 
     /// The events are stored, so their messages may be acknowledged.
@@ -75,34 +78,23 @@ impl Receipt {
         }
     }
 
-    /// The events are not stored, but may be later. The source offers them again after a backoff.
-    ///
-    /// Events that go on failing while the sink accepts others are in the end taken as refused.
-    pub fn retry(self, reason: impl fmt::Display) {
-        self.retry_after(Duration::ZERO, reason);
-    }
-
-    /// Like [`retry`](Self::retry), with a wait of at least `delay`, up to an hour.
-    pub fn retry_after(mut self, delay: Duration, reason: impl fmt::Display) {
-        self.answer(Verdict::Retry { reason: reason.to_string(), at_least: delay });
+    /// The destination is down or busy, and no event is at fault. The source offers the events
+    /// again in their order, after a backoff or after `wait`, whichever is longer, up to an hour.
+    #[doc(alias = "retry_after")]
+    pub fn unavailable(self, reason: impl fmt::Display, wait: Option<Duration>) {
+        self.fail(FailureKind::Unavailable(wait.unwrap_or_default()), reason);
     }
 
     /// Nothing was stored, and some event in the batch never can be. The source offers each half of
     /// the batch again, until it has found the events that are refused on their own.
-    pub fn refuse(mut self, reason: impl fmt::Display) {
-        self.answer(Verdict::Refused { reason: reason.to_string() });
+    pub fn refuse(self, reason: impl fmt::Display) {
+        self.fail(FailureKind::Refused, reason);
     }
 
-    /// Refuses every event in the batch, with no halving and no further attempt. Use this also if
-    /// some events were stored and it is not known which.
-    pub fn refuse_all(mut self, reason: impl fmt::Display) {
-        self.answer(Verdict::AllRefused { reason: reason.to_string() });
-    }
-
-    /// The events were not tried. The source offers them again in their order, with no backoff,
-    /// so this is only for a receipt that [is stale](Self::is_stale).
-    pub fn give_back(mut self) {
-        self.answer(Verdict::Untried);
+    /// The events are not stored, and either they or the destination may be at fault. The source
+    /// offers them again. Those that go on failing while others are stored are in the end refused.
+    pub fn retry(self, reason: impl fmt::Display) {
+        self.fail(FailureKind::Doubtful, reason);
     }
 
     /// Makes one receipt for each key that `group` gives, so that the parts of a batch can have
@@ -119,14 +111,31 @@ impl Receipt {
         groups.into_iter().map(|(key, indices)| (key, part(indices))).collect()
     }
 
+    pub(super) fn is_aside(&self) -> bool {
+        self.parcel.as_ref().is_some_and(Parcel::is_aside)
+    }
+
+    pub(super) fn refuse_all(self, reason: impl fmt::Display) {
+        self.fail(FailureKind::AllRefused, reason);
+    }
+
+    pub(super) fn give_back(mut self) {
+        self.answer(Verdict::Untried);
+    }
+
+    fn fail(mut self, kind: FailureKind, reason: impl fmt::Display) {
+        self.answer(Verdict::Failed(kind, reason.to_string()));
+    }
+
     fn answer(&mut self, verdict: Verdict) {
         if let Some(parcel) = self.parcel.take() {
-            let ReturnPath { failures, unconfirmed, observer, .. } = &self.return_path;
-            failures.fetch_add(verdict.is_offered_again().into(), Relaxed);
+            let ReturnPath { replies, lane, recalls, unconfirmed, observer, .. } =
+                &self.return_path;
+            recalls.fetch_add(parcel.holds_up_others(&verdict).into(), Relaxed);
             unconfirmed.fetch_add((!matches!(verdict, Verdict::Stored)).into(), Relaxed);
             observer.iter().for_each(|observer| observer.answered(&parcel.events, &verdict));
             // Once the connection's ledger is gone, there is nothing that the answer could settle.
-            let _ = self.return_path.replies.send(Reply::Answer(parcel.into(), verdict));
+            let _ = replies.send(Reply::Answer(*lane, parcel.into(), verdict));
         }
     }
 }
@@ -135,7 +144,7 @@ impl Drop for Receipt {
     fn drop(&mut self) {
         if self.parcel.is_some() {
             let reason = "the receipt was dropped with no answer".into();
-            self.answer(Verdict::Retry { reason, at_least: Duration::ZERO });
+            self.answer(Verdict::Failed(FailureKind::Doubtful, reason));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
-use super::{Receipt, Reply, Sink, SinkError};
+use super::{Receipt, Reply, ReturnPath, Sink, SinkError};
 
 /// A consumer's handle to a sink. Each consumer sends one command at a time, which bounds the
 /// channel.
@@ -64,10 +64,10 @@ impl SinkHandle {
         (handle, work)
     }
 
-    /// `replies` gets [`Reply::Ready`] for `lane` when the command is over.
-    pub(crate) fn command(&self, command: Command, lane: usize, replies: &UnboundedSender<Reply>) {
+    /// The lane gets [`Reply::Ready`] when the command is over.
+    pub(crate) fn command(&self, command: Command, ReturnPath { lane, replies, .. }: &ReturnPath) {
         // If the sink has failed, the command is dropped here, which also answers it.
-        let _ = self.commands.send((command, Done { lane, replies: replies.clone() }));
+        let _ = self.commands.send((command, Done { lane: *lane, replies: replies.clone() }));
     }
 
     /// Whether the sink takes no more commands, because it has failed or is closed.

@@ -57,7 +57,7 @@ pub enum Breach {
         id: u64,
     },
     /// A good event was refused, or failed while others were accepted.
-    #[error("event {id} was refused; answer `retry` to a failure that may pass")]
+    #[error("event {id} was refused; answer `unavailable` or `retry` to a failure that may pass")]
     Refused {
         /// The event.
         id: u64,

@@ -24,18 +24,20 @@
 
 mod contract;
 mod message;
+mod queue;
 mod report;
 
 use std::{sync::Arc, time::Duration};
 
 pub use contract::{Breach, Destination, check_contract};
 pub use message::Message;
+pub use queue::Fate;
+use queue::MemoryQueue;
 pub use report::Report;
 use report::{Observed, Recording};
 use tokio::time::sleep;
 
-pub use crate::engine::memory::Fate;
-use crate::{Error, Source, engine::memory::MemoryQueue, sink::Sink};
+use crate::{Error, Source, sink::Sink};
 
 /// The engine takes some seconds to tell an event that always fails from an outage.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -77,12 +79,13 @@ impl TestRun {
     }
 
     async fn run_observed(self, sink: Observed<impl Sink>) -> Result<Report, Error> {
-        let Self { mut source, messages, timeout } = self;
+        let Self { source, messages, timeout } = self;
         let messages = messages.into_iter().map(|message| (message.body, message.metadata));
         let queue = Arc::new(MemoryQueue::new(messages.collect()));
-        source.parts.memory_queue = Some(queue.clone());
         let recording: Arc<Recording> = sink.recording.clone();
-        source.run(sink, sleep(timeout)).await?;
+        // A queue in memory has no bindings, so it needs no draining at a stop.
+        let pipeline = source.with_disposable_queue().into_pipeline(sink);
+        pipeline.run_each(|wiring| queue.clone().run(wiring), sleep(timeout)).await?;
         Ok(Report { messages: queue.fates(), ..recording.report() })
     }
 }

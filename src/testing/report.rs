@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use super::Fate;
-use crate::sink::{Batch, Observer, Receipt, Sink, SinkError, Verdict};
+use crate::sink::{Batch, FailureKind, Observer, Receipt, Sink, SinkError, Verdict};
 
 /// What happened in a [`TestRun`](super::TestRun). Events are in the order of the sink's answers.
 #[derive(Clone, Debug, Default)]
@@ -52,10 +52,12 @@ impl Observer for Recording {
         let mut report = self.lock();
         match verdict {
             Verdict::Stored => report.confirmed.extend_from_slice(events),
-            Verdict::Retry { .. } => report.retried.extend_from_slice(events),
+            Verdict::Failed(FailureKind::Unavailable(_) | FailureKind::Doubtful, _) => {
+                report.retried.extend_from_slice(events);
+            }
             Verdict::Untried => {}
-            Verdict::Refused { .. } if events.len() > 1 => {}
-            Verdict::Refused { reason } | Verdict::AllRefused { reason } => {
+            Verdict::Failed(FailureKind::Refused, _) if events.len() > 1 => {}
+            Verdict::Failed(_, reason) => {
                 for mut event in events.iter().cloned() {
                     event.set_refusal(reason.as_str().into());
                     report.refused.push(event);

@@ -24,6 +24,13 @@ pub(crate) struct TlsClient {
     server_name: Option<ServerName<'static>>,
 }
 
+/// The files are read at each connection, so only their names count.
+impl PartialEq for TlsClient {
+    fn eq(&self, other: &Self) -> bool {
+        self.settings == other.settings
+    }
+}
+
 impl TlsClient {
     /// Reads the files that `tls` names. Errors are keyed from the section's parent.
     pub(crate) fn new(tls: &TlsConfig, folder: &Path) -> Result<Self, ConfigError> {

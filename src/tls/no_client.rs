@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use crate::config::{ConfigError, TlsConfig};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum TlsClient {}
 
 impl TlsClient {

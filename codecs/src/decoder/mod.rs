@@ -9,6 +9,8 @@ pub(crate) mod raw_copies;
 pub(crate) mod schema_support;
 pub(crate) mod tree_reader;
 
+use std::{error::Error, pin::Pin};
+
 use bytes::Bytes;
 pub use events::{Checkpoint, Events, MAX_DECODED_BYTES, MAX_LOG_VALUES};
 pub use options::{BuildError, TextOptions};
@@ -18,6 +20,9 @@ pub use crate::event::{
     decode_error::{DecodeError, MAX_DEPTH, MAX_EVENTS, PROGRAM_TIME, PROGRAM_TIME_PER_RUN},
     wait::Wait,
 };
+
+/// The work of [`Decoder::check`]. It gives what it found, for the user to read.
+pub type Check = Pin<Box<dyn Future<Output = Result<String, Box<dyn Error + Send + Sync>>> + Send>>;
 
 /// Turns frames into events. It is built once, and shared by the consumers of a source.
 pub trait Decoder: Send + Sync + 'static {
@@ -57,6 +62,12 @@ pub trait Decoder: Send + Sync + 'static {
     fn reads_text(&self, metadata: &Metadata) -> bool {
         let _ = metadata;
         false
+    }
+
+    /// Tries what the decoder depends on, such as a schema registry, for `validate --connect`.
+    /// `None` means that there is nothing to try.
+    fn check(&self) -> Option<Check> {
+        None
     }
 
     /// Undoes a compression that this format's producers use without setting `content_encoding`.

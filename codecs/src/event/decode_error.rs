@@ -68,6 +68,10 @@ pub enum DecodeError {
     /// The input cannot be decoded yet. See [`DecodeError::wait`].
     #[error("the decoder has to wait")]
     Wait(Wait),
+    /// What this input needs, such as its schema, cannot be had now, though other input's can. The
+    /// message goes to the quarantine, from where it can be replayed.
+    #[error("{0}")]
+    Unobtainable(String),
     /// Any other cause, such as a framer's or a host's own decoder's.
     #[error(transparent)]
     Other(Box<dyn Error + Send + Sync>),
@@ -113,7 +117,21 @@ impl DecodeError {
     /// lives. `until` runs on the source's runtime, and is dropped if the connection ends. It should
     /// retry through an outage, and keep what it fetched where the decoder will find it.
     pub fn wait(until: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self::Wait(Wait::new(until))
+        Self::Wait(Wait::new(until, None))
+    }
+
+    /// As [`wait`](Self::wait), when something has failed. Meanwhile the source shows as paused,
+    /// with `cause` as its last error.
+    pub fn wait_out(cause: &str, until: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self::Wait(Wait::new(until, Some(cause.into())))
+    }
+
+    /// Whether the same input may be decoded later, since it is not what was at fault.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::WithHint { cause, .. } => cause.is_passing(),
+            other => matches!(other, Self::Unobtainable(_)),
+        }
     }
 
     /// Whether the error concerns the whole message, which has passed a limit or has to wait.

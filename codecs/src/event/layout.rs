@@ -29,7 +29,7 @@ pub enum MetadataField {
 }
 
 /// Where each piece of metadata goes in a written event. It never replaces a producer's field.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     roots: Arc<[Place]>,
     /// The roots that a program changed or removed, which no sink may write.
@@ -54,7 +54,7 @@ pub struct LayoutConflict {
 }
 
 /// A name in the layout, with what stands under it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Place {
     pub name: Text,
     /// `"name":`
@@ -62,7 +62,7 @@ pub(crate) struct Place {
     pub content: PlaceContent,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum PlaceContent {
     Field(MetadataField),
     Object(Vec<Place>),

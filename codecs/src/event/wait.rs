@@ -6,14 +6,23 @@ use std::{
 };
 
 /// What a decoder waits for. See [`DecodeError::wait`](super::decode_error::DecodeError::wait).
-pub struct Wait(
-    // The mutex is never locked. It lets an error that holds a future be `Sync`.
-    Mutex<Pin<Box<dyn Future<Output = ()> + Send>>>,
-);
+pub struct Wait {
+    /// The mutex is never locked. It lets an error that holds a future be `Sync`.
+    until: Mutex<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    outage: Option<Box<str>>,
+}
 
 impl Wait {
-    pub(super) fn new(until: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(Mutex::new(Box::pin(until)))
+    pub(super) fn new(
+        until: impl Future<Output = ()> + Send + 'static,
+        outage: Option<Box<str>>,
+    ) -> Self {
+        Self { until: Mutex::new(Box::pin(until)), outage }
+    }
+
+    /// What has failed, if the decoder waits for an outage to end.
+    pub fn outage(&self) -> Option<&str> {
+        self.outage.as_deref()
     }
 }
 
@@ -21,7 +30,7 @@ impl Future for Wait {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll(context)
+        self.until.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll(context)
     }
 }
 

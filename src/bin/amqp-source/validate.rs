@@ -16,7 +16,7 @@ pub struct Args {
     /// The pipeline file
     #[arg(short, long, value_name = "FILE")]
     config: PathBuf,
-    /// Also log in, look for each queue and try each sink, without consuming, declaring or sending an event
+    /// Also log in, look for each queue and try each schema registry and sink, without consuming, declaring or sending an event
     #[arg(long)]
     connect: bool,
 }
@@ -41,6 +41,9 @@ async fn connect(mut pipeline: Pipeline) -> anyhow::Result<()> {
     };
     for source in pipeline.sources() {
         report(source.inspect().await.map(|checked| findings(source, checked)))?;
+        for found in source.check_decoders().await {
+            report(found.map(|found| format!("source `{}`: {found}\n", source.name())))?;
+        }
     }
     for (name, found) in pipeline.check_sinks().await {
         if let Some(found) = found.transpose() {

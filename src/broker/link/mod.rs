@@ -23,7 +23,10 @@ pub(crate) use original::{EnvelopeFormat, Original};
 use crate::config::Protocol;
 use crate::{
     BrokerError,
-    broker::{Endpoint, Subscription, admin, dialect::RABBITMQ},
+    broker::{
+        Endpoint, Subscription, admin,
+        dialect::{Dialect, RABBITMQ},
+    },
     config::StreamOffset,
     message::Body,
 };
@@ -51,11 +54,6 @@ pub(crate) trait Link: Send {
     /// Whether the broker keeps a message until it is settled.
     fn keeps_unsettled(&self) -> bool {
         true
-    }
-
-    /// After how many deliveries this broker drops a message, unless the queue has its own limit.
-    fn delivery_limit(&self) -> u64 {
-        RABBITMQ.delivery_limit
     }
 
     /// Where this broker's streams are read from, with no position and no `stream` section.
@@ -151,6 +149,32 @@ pub(crate) enum QueueKind {
     Other,
 }
 
+/// After how many deliveries the broker drops a message.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeliveryLimit {
+    /// The queue's own limit, if the broker tells.
+    pub declared: Option<u64>,
+    /// The broker's limit for a queue that has none of its own.
+    pub default: u64,
+}
+
+/// What a broker has said about a queue.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FoundQueue {
+    pub kind: QueueKind,
+    pub delivery_limit: DeliveryLimit,
+}
+
+impl FoundQueue {
+    /// A queue of which only the kind is known.
+    pub(crate) fn of_kind(kind: QueueKind, dialect: &Dialect) -> Self {
+        Self {
+            kind,
+            delivery_limit: DeliveryLimit { declared: None, default: dialect.delivery_limit },
+        }
+    }
+}
+
 /// When a link can change its prefetch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Resizing {
@@ -215,9 +239,20 @@ impl<'a> LinkOptions<'a> {
 pub(crate) struct Opened {
     pub link: Box<dyn Link>,
     pub kind: QueueKind,
+    pub delivery_limit: DeliveryLimit,
     pub resizing: Resizing,
     /// How many messages were waiting, if the broker says.
     pub ready_messages: Option<u64>,
+}
+
+impl Opened {
+    /// A link to messages in this process, which stand in for a classic queue.
+    pub(crate) fn local(link: impl Link + 'static) -> Self {
+        let FoundQueue { kind, delivery_limit } =
+            FoundQueue::of_kind(QueueKind::Classic, &RABBITMQ);
+        let (link, resizing) = (Box::new(link), Resizing::Never);
+        Self { link, kind, delivery_limit, resizing, ready_messages: None }
+    }
 }
 
 /// How much [`Source::inspect`](crate::Source::inspect) could check.

@@ -21,8 +21,7 @@ const DEFAULT_QUEUE: &str = "vector";
 /// How long a private queue outlives its process, or a broker that is out of reach.
 const PRIVATE_QUEUE_EXPIRY: Duration = Duration::from_secs(60 * 60);
 
-#[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "some fields are for AMQP 1.0"))]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Topology {
     pub queue: String,
     /// Whether the queue has a made-up name, and ends with this run.
@@ -50,7 +49,7 @@ pub(crate) struct Topology {
     pub key_for_rabbitmq: Option<&'static str>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Declaration<T> {
     pub config: T,
     /// Whether what exists is used as it is. If not, it must agree with `config`.
@@ -157,13 +156,21 @@ impl Topology {
         (self.queue, self.is_adopted) = (name.into(), true);
     }
 
+    /// If both have a private queue, takes the made-up name of `other`'s, so that they compare equal.
+    pub(crate) fn name_private_queue_as(&mut self, other: &Self) {
+        if self.is_private && other.is_private {
+            self.adopt_private_queue(&other.queue);
+            self.is_adopted = other.is_adopted;
+        }
+    }
+
     /// Whether the node may be a topic, for which a broker keeps nothing while no link is attached.
     pub(crate) fn may_be_transient_subscription(&self) -> bool {
         self.is_raw_node && !self.is_queue_node && self.durable_subscription.is_none()
     }
 
     /// Whether a stop waits for the consumers to empty the queue.
-    pub(crate) fn is_worked_off(&self) -> bool {
+    pub(crate) fn is_drained_at_stop(&self) -> bool {
         self.is_private && !self.is_disposable
     }
 

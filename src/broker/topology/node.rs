@@ -21,7 +21,7 @@ pub(crate) struct ResolvedNode {
 }
 
 /// How RabbitMQ reads from an exchange.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct NodeBinding {
     pub binding: Binding,
     /// The filter that it stands for.

@@ -6,7 +6,7 @@ use amqp_source_codecs::event::Metadata;
 
 use super::{AGE_PER_MESSAGE, BATCH_BYTES, BATCH_EVENTS};
 use crate::{
-    engine::{Wiring, routing::Transformed},
+    engine::{Downstream, routing::Transformed},
     message::Body,
     process::{Stall, Unpacked, Unpacker},
 };
@@ -24,7 +24,8 @@ pub(super) struct Undecoded {
 
 pub(super) struct Job {
     pub unpacker: Unpacker,
-    pub wiring: Arc<Wiring>,
+    pub downstream: Arc<Downstream>,
+    pub emits_undecodable: bool,
     /// The deliveries to decode. Any that are left return to the front of the intake's backlog.
     pub backlog: VecDeque<Undecoded>,
     /// The framer's clock, and the latest time to which this job may advance it.
@@ -43,11 +44,12 @@ pub(super) struct Job {
 
 impl Job {
     /// A job with no backlog.
-    pub(super) fn new(unpacker: Unpacker, wiring: Arc<Wiring>, clock: Duration) -> Self {
+    pub(super) fn new(unpacker: Unpacker, downstream: Arc<Downstream>, clock: Duration) -> Self {
         Self {
             batch: Unpacked::default(),
             unpacker,
-            wiring,
+            downstream,
+            emits_undecodable: false,
             backlog: VecDeque::new(),
             clock,
             wall_clock: clock,
@@ -59,7 +61,7 @@ impl Job {
     }
 
     pub(super) fn may_block(&self) -> bool {
-        self.unpacker.may_block() || self.wiring.router.has_transforms()
+        self.unpacker.may_block() || self.downstream.router.has_transforms()
     }
 
     pub(super) fn run(mut self) -> Self {
@@ -104,13 +106,13 @@ impl Job {
     /// Transforms the batch's messages from this index on. A stall takes them out of the batch.
     #[inline]
     fn transform(&mut self, first: usize) -> Result<(), Stall> {
-        let Wiring { router, source, .. } = &*self.wiring;
+        let router = &self.downstream.router;
         if !router.has_transforms() {
             return Ok(());
         }
         let (Unpacked { events, messages }, limit) = (&mut self.batch, self.max_message_bytes);
         let start = events.len() - messages[first..].iter().map(|it| it.events).sum::<usize>();
-        let (mut rest, emits) = (&events[start..], source.policy.emits_undecodable());
+        let (mut rest, emits) = (&events[start..], self.emits_undecodable);
         let outcome = messages[first..].iter_mut().try_for_each(|message| {
             let own;
             (own, rest) = rest.split_at(message.events);

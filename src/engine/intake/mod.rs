@@ -16,12 +16,13 @@ use tokio::{
 use tracing::Span;
 
 use super::{
-    Wiring,
+    Downstream, Wiring,
     dispatcher::Dispatcher,
     ledger::{Fate, Ledger},
     propagate,
     quarantine::Blame,
     routing::Transformed,
+    stats::Pause,
 };
 use crate::{
     broker::link::Delivery,
@@ -32,7 +33,11 @@ use crate::{
 /// A batch is whatever has arrived, up to about this many events or bytes. Larger ones gain
 /// nothing, and fall out of the processor's cache between decoding and writing.
 const BATCH_EVENTS: usize = 1024;
-pub(super) const BATCH_BYTES: usize = 512 << 10;
+const BATCH_BYTES: usize = 512 << 10;
+
+/// While the sinks keep up, deliveries wait in the socket, which costs nothing. Once no batch has
+/// been taken for this long, the session reads ahead, since a broker drops a peer that does not read.
+const READ_AHEAD_AFTER: Duration = Duration::from_millis(500);
 
 /// Each later message ages an incomplete frame by up to this much of the time spent waiting for a
 /// sink. Otherwise the frame would never expire while there is a backlog.
@@ -40,6 +45,9 @@ const AGE_PER_MESSAGE: Duration = Duration::from_millis(1);
 
 pub(super) struct Intake {
     wiring: Arc<Wiring>,
+    downstream: Arc<Downstream>,
+    /// A message that has been delivered this often is not decoded.
+    max_deliveries: u64,
     /// This is `None` while a job is using it on another thread.
     unpacker: Option<Unpacker>,
     /// What decoding waits for. The session polls it between its other work.
@@ -55,7 +63,7 @@ pub(super) struct Intake {
     /// backpressure does not expire incomplete frames.
     clock: Duration,
     started_at: Instant,
-    hold_budget: u16,
+    last_batch_at: Instant,
     held: usize,
     last_batch_events: usize,
 }
@@ -76,11 +84,17 @@ enum Awaited {
 }
 
 impl Intake {
-    pub(super) fn new(wiring: Arc<Wiring>, unpacker: Unpacker) -> Self {
+    pub(super) fn new(
+        wiring: Arc<Wiring>,
+        downstream: Arc<Downstream>,
+        max_deliveries: u64,
+    ) -> Self {
         Self {
             wiring,
-            hold_budget: unpacker.hold_budget(),
-            unpacker: Some(unpacker),
+            unpacker: Some(Unpacker::new(&downstream.processor)),
+            downstream,
+            max_deliveries,
+            last_batch_at: Instant::now(),
             awaited: None,
             backlog: VecDeque::new(),
             backlog_messages: 0,
@@ -93,11 +107,58 @@ impl Intake {
         }
     }
 
-    pub(super) fn push(&mut self, Delivery { tag, body, metadata, size, .. }: &Delivery) {
+    /// Takes in a delivery. One that is close to the delivery limit may be what keeps crashing the
+    /// process, so it goes to the quarantine undecoded.
+    pub(super) fn admit(&mut self, delivery: Delivery, ledger: &mut Ledger) {
+        let earlier = delivery.earlier_deliveries();
+        if earlier < self.max_deliveries {
+            self.push(&delivery);
+            return ledger.open(delivery);
+        }
+        let cause = format!(
+            "it was delivered {earlier} times and never confirmed, so the broker might soon drop it"
+        );
+        ledger.open_near_limit(delivery, Blame::new(&cause, None), Instant::now());
+    }
+
+    /// Decodes with a reload's framers and codecs from now on. They get the messages that wait for
+    /// the rest of their frames again.
+    pub(super) fn switch_to(&mut self, downstream: Arc<Downstream>, ledger: &Ledger) {
+        if let Some(old) = self.unpacker.take() {
+            let later = mem::take(&mut self.backlog);
+            old.held_tags()
+                .into_iter()
+                .filter_map(|tag| ledger.delivery(tag))
+                .for_each(|it| self.push(it));
+            self.backlog.extend(later);
+            (self.unpacker, self.awaited, self.held) =
+                (Some(Unpacker::new(&downstream.processor)), None, 0);
+        }
+        self.downstream = downstream;
+    }
+
+    fn push(&mut self, Delivery { tag, body, metadata, size, .. }: &Delivery) {
         self.backlog_messages += 1;
         self.backlog_bytes += size;
         let (body, metadata) = (body.clone(), metadata.clone());
         self.backlog.push_back(Undecoded { tag: *tag, body, metadata, size: *size });
+    }
+
+    pub(super) fn wants_deliveries(&self, now: Instant) -> bool {
+        self.backlog_bytes < BATCH_BYTES || self.last_batch_at + READ_AHEAD_AFTER <= now
+    }
+
+    /// Whether a job is running on another thread.
+    pub(super) fn is_decoding(&self) -> bool {
+        self.unpacker.is_none() && self.awaited.is_some()
+    }
+
+    /// When there is next something to do. Frames expire only while the session `is_starved`.
+    pub(super) fn deadline(&self, is_starved: bool, now: Instant) -> Option<Instant> {
+        let expiry =
+            self.time_to_expiry().filter(|_| is_starved).and_then(|it| now.checked_add(it));
+        let read_ahead = self.last_batch_at + READ_AHEAD_AFTER;
+        expiry.or((self.backlog_messages > 0 && read_ahead > now).then_some(read_ahead))
     }
 
     /// Leaves the backlog to the broker. Nothing is decoded after this.
@@ -121,13 +182,15 @@ impl Intake {
         now: Instant,
     ) {
         let Some(unpacker) = self.unpacker.take() else { return };
+        self.last_batch_at = now;
         let has_turn =
             self.turn.as_mut().is_some_and(|turn| !mem::replace(&mut turn.is_used, true));
         let mut job = Job {
             backlog: mem::take(&mut self.backlog),
             wall_clock: now - self.started_at,
             max_message_bytes: self.wiring.message_share().filter(|_| !has_turn),
-            ..Job::new(unpacker, self.wiring.clone(), self.clock)
+            emits_undecodable: self.emits_undecodable(),
+            ..Job::new(unpacker, self.downstream.clone(), self.clock)
         };
         job.batch.events.reserve(self.last_batch_events);
         if !job.may_block() {
@@ -162,7 +225,7 @@ impl Intake {
 
     /// This consumer is back within its share of the memory, so another may exceed its own.
     pub(super) fn end_turn(&mut self) {
-        let is_decoding = self.unpacker.is_none() && self.awaited.is_some();
+        let is_decoding = self.is_decoding();
         self.turn.take_if(|turn| turn.is_used && !is_decoding);
     }
 
@@ -176,7 +239,7 @@ impl Intake {
         }
     }
 
-    pub(super) fn time_to_expiry(&self) -> Option<Duration> {
+    fn time_to_expiry(&self) -> Option<Duration> {
         let unpacker = self.unpacker.as_ref().filter(|_| self.awaited.is_none())?;
         Some(unpacker.deadline()?.saturating_sub(self.clock))
     }
@@ -194,8 +257,8 @@ impl Intake {
         self.held
     }
 
-    pub(super) fn hold_budget(&self) -> u16 {
-        self.hold_budget
+    fn emits_undecodable(&self) -> bool {
+        self.wiring.source.policy.emits_undecodable(self.downstream.has_program)
     }
 
     fn finish_job(
@@ -221,9 +284,17 @@ impl Intake {
             Stall::OverLimit => {
                 self.wiring.turn_for_large_message().map(Awaited::Turn).map(Progress).boxed()
             }
-            // Yielding lets the session run even if the decoder's futures are always ready.
             Stall::Wait(wait) => {
-                wait.then(|()| yield_now()).map(|()| Progress(Awaited::Decoder)).boxed()
+                let stats = &self.wiring.stats;
+                let pause = wait
+                    .outage()
+                    .inspect(|it| stats.note_error(it))
+                    .map(|_| Pause::new(stats, None));
+                // Yielding lets the session run even if the decoder's futures are always ready.
+                wait.map(|()| drop(pause))
+                    .then(|()| yield_now())
+                    .map(|()| Progress(Awaited::Decoder))
+                    .boxed()
             }
         });
         self.dispatch(batch, transformed, ledger, dispatcher, now);
@@ -281,16 +352,19 @@ impl Intake {
         tags: Vec<u64>,
         ledger: &mut Ledger,
     ) -> (Vec<Event>, Vec<u64>) {
-        let policy = &self.wiring.source.policy;
+        let (policy, has_program) = (&self.wiring.source.policy, self.downstream.has_program);
         let goes_on = |(event, tag): &(Event, u64)| {
             let Some(error) = event.decode_error() else {
                 return true;
             };
-            let error = if policy.has_program { error.without_input() } else { error.to_string() };
+            // The input is good and a replay may decode it, so it is neither passed on nor dropped.
+            let fate =
+                if error.is_passing() { OnUndecodable::Quarantine } else { policy.on_undecodable };
+            let error = if has_program { error.without_input() } else { error.to_string() };
             self.wiring.stats.undecodable.add(1);
             tracing::warn!(offset = event.metadata().offset, "undecodable input: {error}");
-            match policy.on_undecodable {
-                OnUndecodable::Auto if !policy.has_program => return true,
+            match fate {
+                OnUndecodable::Auto if !has_program => return true,
                 OnUndecodable::Emit => return true,
                 OnUndecodable::Drop => {}
                 OnUndecodable::Reject => ledger.set_fate(*tag, self.wiring.rejection()),

@@ -100,12 +100,14 @@ fn run_schedule(seed: u64) {
             8 | 9 if !model.copying.is_empty() => {
                 let copied = model.copying.swap_remove(rng.usize(..model.copying.len()));
                 model.copied.insert(copied);
-                ledger.quarantined(copied, Fate::Accept, now);
+                ledger.quarantined(&[copied], now);
             }
             9 => now += SETTLE_DELAY / 3,
             _ => {}
         }
-        model.copying.extend(ledger.take_to_quarantine().iter().map(|(delivery, _)| delivery.tag));
+        model
+            .copying
+            .extend(ledger.take_to_quarantine().iter().flatten().map(|(delivery, _)| delivery.tag));
         ledger.poll(now, |settlement| model.settle(settlement));
 
         let waiting = model.unsettled.iter().filter(|&&tag| model.is_decided(tag)).count();

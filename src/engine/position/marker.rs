@@ -17,7 +17,7 @@ use crate::{
 pub(in crate::engine) struct Marker {
     key: Arc<StreamKey>,
     progress: watch::Sender<Progress>,
-    lane: usize,
+    sink: Arc<str>,
     /// For each delivery, how many of its events the sink has not answered for.
     offered: HashMap<u64, usize>,
     /// How many of the sink's answers so far were not a confirmation.
@@ -25,13 +25,14 @@ pub(in crate::engine) struct Marker {
 }
 
 impl Marker {
-    pub(super) fn new(key: StreamKey, progress: watch::Sender<Progress>, lane: usize) -> Self {
-        Self { key: key.into(), progress, lane, offered: HashMap::new(), unconfirmed: 0 }
+    pub(super) fn new(key: StreamKey, progress: watch::Sender<Progress>, sink: Arc<str>) -> Self {
+        Self { key: key.into(), progress, sink, offered: HashMap::new(), unconfirmed: 0 }
     }
 
     /// Whether the stream was recreated, and the sink has confirmed nothing from it yet.
     pub(in crate::engine) fn is_new_stream(&self) -> bool {
-        self.progress.borrow().lanes_told.as_ref().is_some_and(|told| !told.contains(&self.lane))
+        let progress = self.progress.borrow();
+        progress.sinks_on_new_stream.as_ref().is_some_and(|sinks| !sinks.contains(&self.sink))
     }
 
     /// Called just before the sink gets `parcel`. `unconfirmed` counts the sink's answers that were
@@ -65,7 +66,7 @@ impl Marker {
             self.unconfirmed += 1;
         } else if self.is_new_stream() {
             self.progress.send_if_modified(|progress| {
-                progress.lanes_told.get_or_insert_default().push(self.lane);
+                progress.sinks_on_new_stream.get_or_insert_default().push(self.sink.clone());
                 // This change does not affect the stored position, so it needs no save.
                 false
             });

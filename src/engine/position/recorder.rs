@@ -34,8 +34,8 @@ pub(crate) struct Recorder {
 pub(super) struct Progress {
     position: Option<Position>,
     pub last_seen: Option<SeenMessage>,
-    /// If the stream was recreated, the lanes whose sinks have confirmed an event from the new one.
-    pub lanes_told: Option<Vec<usize>>,
+    /// If the stream was recreated, the sinks that have confirmed an event from the new one.
+    pub sinks_on_new_stream: Option<Vec<Arc<str>>>,
 }
 
 impl Progress {
@@ -51,7 +51,7 @@ impl Progress {
         Self {
             position: Some(Position::NextOffset(0)),
             last_seen: None,
-            lanes_told: Some(Vec::new()),
+            sinks_on_new_stream: Some(Vec::new()),
         }
     }
 }
@@ -84,7 +84,7 @@ impl Recorder {
         let Some(store) = self.store.as_ref().filter(|_| self.saver.is_none()) else { return };
         let (progress, error) = match store.load_checkpoint(&self.key).await {
             Ok(Some(Checkpoint { position, last_seen })) => {
-                (Progress { position: Some(position), last_seen, lanes_told: None }, None)
+                (Progress { position: Some(position), last_seen, sinks_on_new_stream: None }, None)
             }
             other => (Progress::default(), other.err()),
         };
@@ -195,8 +195,8 @@ impl Recorder {
     }
 
     /// The marker that computes the positions of this lane's batches, if positions are stored.
-    pub(in crate::engine) fn marker(&self, lane: usize) -> Option<Marker> {
-        self.is_stored().then(|| Marker::new(self.key.clone(), self.progress(), lane))
+    pub(in crate::engine) fn marker(&self, sink: &Arc<str>) -> Option<Marker> {
+        self.is_stored().then(|| Marker::new(self.key.clone(), self.progress(), sink.clone()))
     }
 
     pub(super) fn is_stored(&self) -> bool {

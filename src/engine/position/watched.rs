@@ -102,10 +102,6 @@ impl Link for WatchedLink {
         self.link.set_prefetch(prefetch);
     }
 
-    fn delivery_limit(&self) -> u64 {
-        self.link.delivery_limit()
-    }
-
     fn unsubscribe(&mut self) {
         self.link.unsubscribe();
     }

@@ -9,7 +9,7 @@ use amqp_source_codecs::event::{RawText, Timestamp};
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
-use super::{Quarantine, Record, file::FileReader, queue::QueueReader};
+use super::{Record, Store, file::FileReader, queue::QueueReader};
 use crate::{BoxError, Error, engine::SourceParts};
 
 /// A message in the quarantine.
@@ -39,7 +39,7 @@ pub struct QuarantinedMessage {
 /// The messages that it has read from the queue are hidden from other readers until it is dropped.
 pub struct QuarantineReader {
     source: String,
-    quarantine: Quarantine,
+    quarantine: Store,
     is_replay: bool,
     stage: Stage,
     file: Arc<Mutex<Option<FileReader>>>,
@@ -67,7 +67,7 @@ impl QuarantineReader {
     pub(crate) fn new(source: &SourceParts, is_replay: bool) -> Self {
         Self {
             source: source.name.clone(),
-            quarantine: Quarantine::new(source),
+            quarantine: Store::new(source),
             is_replay,
             stage: Stage::Start,
             file: Arc::default(),

@@ -10,8 +10,10 @@ mod replay;
 use std::{io, sync::Arc, time::Duration};
 
 use amqp_source_codecs::event::Timestamp;
+use async_trait::async_trait;
 pub use contents::{QuarantineReader, QuarantinedMessage};
 pub(super) use copier::Copier;
+pub(crate) use copier::Quarantine;
 use file::QuarantineFile;
 use queue::QueueWriter;
 pub use replay::Replayed;
@@ -19,7 +21,10 @@ pub(crate) use replay::replay_source;
 use tokio::{sync::Mutex, task::spawn_blocking, time::Instant};
 
 use super::SourceParts;
-use crate::broker::{BrokerError, Endpoint, link::Original};
+use crate::broker::{
+    BrokerError, Endpoint,
+    link::{Delivery, Original, QueueKind},
+};
 
 /// The version of a copy's headers, and of a line in the file.
 const FORMAT_VERSION: u64 = 1;
@@ -32,8 +37,8 @@ const RETRY_QUEUE_AFTER: Duration = Duration::from_secs(30);
 
 /// Why a message cannot be delivered.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Blame {
-    cause: String,
+pub(crate) struct Blame {
+    pub cause: String,
     /// The sink that refused it, if one did.
     sink: Option<String>,
 }
@@ -47,7 +52,7 @@ struct Record {
 }
 
 /// One source's quarantine. Nothing is made at the broker or on the disk until a message needs it.
-pub(crate) struct Quarantine {
+pub(crate) struct Store {
     endpoints: Vec<Endpoint>,
     queue: String,
     file: Arc<QuarantineFile>,
@@ -69,7 +74,7 @@ impl Blame {
     }
 }
 
-impl Quarantine {
+impl Store {
     pub(crate) fn new(source: &SourceParts) -> Self {
         let (endpoints, subscription) =
             (&source.connector.endpoints, &source.connector.subscription);
@@ -146,5 +151,24 @@ impl Quarantine {
 
     fn place(&self, is_queued: bool) -> String {
         if is_queued { self.queue.clone() } else { self.file.name() }
+    }
+}
+
+#[async_trait]
+impl Quarantine for Store {
+    async fn keep(&self, messages: &[(Delivery, Arc<Blame>)], kind: QueueKind) -> io::Result<()> {
+        let quarantined_at = Timestamp::now();
+        let records = Vec::from_iter(messages.iter().map(|(delivery, blame)| Record {
+            original: Original::of(delivery),
+            blame: Blame::clone(blame),
+            quarantined_at,
+        }));
+        let is_queued = self.store(&records, kind != QueueKind::Classic).await?;
+        for (Record { original, blame, .. }, is_queued) in records.iter().zip(is_queued) {
+            let (offset, sink, place) =
+                (original.offset, blame.sink.as_deref(), self.place(is_queued));
+            tracing::warn!(offset, sink, place, "quarantined: {}", blame.cause);
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,13 @@
 //!
 //! Accepting a delivery removes its record. Anything else leaves the record where it is.
 
-use std::{collections::BTreeMap, future::pending, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    future::pending,
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use tokio::{
@@ -11,12 +17,11 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{QuarantineReader, contents::Place};
+use super::{Blame, Quarantine, QuarantineReader, contents::Place};
 use crate::{
     BrokerError, Error,
-    broker::link::{Delivery, Link, Opened, QueueKind, Resizing, Settlement, Subscribed},
-    engine::{Wiring, session::Session, window::Window},
-    process::Unpacker,
+    broker::link::{Delivery, Link, Opened, QueueKind, Settlement, Subscribed},
+    engine::{Wiring, run_link},
 };
 
 /// A replay ends once a sink has accepted nothing for this long, and the remaining messages stay.
@@ -36,9 +41,28 @@ pub struct Replayed {
     pub kept: u64,
 }
 
+/// The place of each delivery that is to be removed if it is accepted.
+#[derive(Default)]
+struct Unsettled(Mutex<BTreeMap<u64, Place>>);
+
+impl Unsettled {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Place>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A message that fails again is in the quarantine already, and only has to stay there.
+#[async_trait]
+impl Quarantine for Unsettled {
+    async fn keep(&self, messages: &[(Delivery, Arc<Blame>)], _: QueueKind) -> io::Result<()> {
+        messages.iter().for_each(|(delivery, _)| _ = self.lock().remove(&delivery.tag));
+        Ok(())
+    }
+}
+
 struct ReplayLink {
     deliveries: Receiver<(Delivery, Place)>,
-    unsettled: BTreeMap<u64, Place>,
+    unsettled: Arc<Unsettled>,
     removals: UnboundedSender<Place>,
     has_ended: bool,
 }
@@ -46,18 +70,11 @@ struct ReplayLink {
 pub(crate) async fn replay_source(wiring: Arc<Wiring>) -> Result<Replayed, Error> {
     let ((sender, deliveries), (removals, to_remove)) =
         (mpsc::channel(READ_AHEAD), mpsc::unbounded_channel());
-    let link = ReplayLink { deliveries, unsettled: BTreeMap::new(), removals, has_ended: false };
-    let opened = Opened {
-        link: Box::new(link),
-        kind: QueueKind::Classic,
-        resizing: Resizing::Never,
-        ready_messages: None,
-    };
-    let mut window = Window::new(None, wiring.max_bytes(), Instant::now());
-    let unpacker = Unpacker::new(&wiring.source.processor);
-    let session = Session::new(wiring.clone(), opened, unpacker, &mut window, None);
+    let unsettled = Arc::new(Unsettled::default());
+    let link = ReplayLink { deliveries, unsettled: unsettled.clone(), removals, has_ended: false };
+    let session = run_link(wiring.clone(), Opened::local(link), unsettled);
     let session = async {
-        select! { ending = session.run() => ending, never = stop_when_stuck(&wiring) => never }
+        select! { ending = session => ending, never = stop_when_stuck(&wiring) => never }
     };
     let (ending, replayed) = join!(session, serve(&wiring, sender, to_remove));
     ending.and(replayed)
@@ -124,7 +141,7 @@ impl Link for ReplayLink {
         let mut read = Vec::new();
         self.has_ended = self.deliveries.recv_many(&mut read, READ_AHEAD).await == 0;
         for (delivery, place) in read {
-            self.unsettled.insert(delivery.tag, place);
+            self.unsettled.lock().insert(delivery.tag, place);
             arrivals.push(delivery);
         }
         Ok(if self.has_ended { Subscribed::No } else { Subscribed::Yes })
@@ -135,11 +152,11 @@ impl Link for ReplayLink {
             Settlement::Accept(tag) => tag..=tag,
             Settlement::AcceptThrough(tag) => 0..=tag,
             Settlement::Reject(tag) => {
-                self.unsettled.remove(&tag);
+                self.unsettled.lock().remove(&tag);
                 return;
             }
         };
-        for (_, place) in self.unsettled.extract_if(accepted, |_, _| true) {
+        for (_, place) in self.unsettled.lock().extract_if(accepted, |_, _| true) {
             let _ = self.removals.send(place);
         }
     }

@@ -1,24 +1,27 @@
 //! A session over an in-memory link, on paused time.
 
-use std::{collections::BTreeSet, sync::Mutex};
+use std::{collections::BTreeSet, future::pending, io, sync::Mutex};
 
 use amqp_source_codecs::event::Metadata;
 use async_trait::async_trait;
-use tokio::{sync::mpsc::UnboundedSender, task::JoinHandle, time::sleep};
+use tokio::{
+    sync::mpsc::{self, UnboundedSender},
+    task::JoinHandle,
+    time::sleep,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::{
     Source,
-    broker::link::{Envelope, Settlement},
+    broker::link::{Envelope, Link, Resizing, Settlement, Subscribed},
     config::SourceConfig,
     engine::{
-        lane::FLUSH_DELAY,
-        ledger::SETTLE_DELAY,
-        routing::{Output, Router},
+        dispatcher::MAX_SILENCE, lane::FLUSH_DELAY, ledger::SETTLE_DELAY, quarantine::Blame,
+        run_link,
     },
     message::Body,
-    sink::{self, Batch, Receipt, Sink, SinkError, worker::SinkHandle},
+    sink::{self, Batch, Failure, Receipt, Sink, SinkError},
 };
 
 /// A queue of equal messages at a broker that keeps to the prefetch window.
@@ -103,48 +106,47 @@ impl MemoryLink {
     }
 }
 
+struct NoQuarantine;
+
+#[async_trait]
+impl Quarantine for NoQuarantine {
+    async fn keep(&self, _: &[(Delivery, Arc<Blame>)], _: QueueKind) -> io::Result<()> {
+        panic!("nothing is to be quarantined")
+    }
+}
+
 struct Rig {
     queue: Arc<Mutex<Queue>>,
     stop: CancellationToken,
-    session: JoinHandle<Result<Ending, Error>>,
+    session: JoinHandle<Result<Vec<Ending>, Error>>,
 }
 
 impl Rig {
     fn start(settings: &str, messages: u64, body_bytes: usize, sink: impl Sink) -> Self {
+        Self::stopping_within(Duration::from_secs(30), settings, messages, body_bytes, sink)
+    }
+
+    fn stopping_within(
+        timeout: Duration,
+        settings: &str,
+        messages: u64,
+        body_bytes: usize,
+        sink: impl Sink,
+    ) -> Self {
         let config =
-            SourceConfig::from_yaml(&format!("connection_string: amqp://unused\n{settings}"))
-                .unwrap();
-        let (handle, worker) = SinkHandle::new("sink", true, sink);
-        tokio::spawn(worker);
-        let source = Source::new("source", config).unwrap().parts;
-        let router = Router::new(Vec::new(), vec![vec![Output::All]], Vec::new());
-        let wiring =
-            Arc::new(Wiring::new(source, router, vec![handle], CancellationToken::new(), false));
-        let mut window = Window::new(
-            wiring.source.policy.prefetch_count,
-            wiring.max_bytes() / 2,
-            Instant::now(),
-        );
-        let queue = Queue {
-            ready: messages,
-            body: vec![b'x'; body_bytes],
-            prefetch: window.standard().into(),
-            ..Queue::default()
+            SourceConfig::from_yaml(&format!("connection_string: amqp://unused\n{settings}"));
+        let pipeline = Source::new("source", config.unwrap()).unwrap().into_pipeline(sink);
+        let queue = Queue { ready: messages, body: vec![b'x'; body_bytes], ..Queue::default() };
+        let (queue, stop) = (Arc::new(Mutex::new(queue)), CancellationToken::new());
+        let shared = queue.clone();
+        let work = move |wiring| {
+            let opened =
+                Opened { resizing: Resizing::Freely, ..Opened::local(MemoryLink(shared.clone())) };
+            run_link(wiring, opened, Arc::new(NoQuarantine))
         };
-        let queue = Arc::new(Mutex::new(queue));
-        let (link, unpacker) =
-            (Box::new(MemoryLink(queue.clone())), Unpacker::new(&wiring.source.processor));
-        let opened = Opened {
-            link,
-            kind: QueueKind::Classic,
-            resizing: Resizing::Freely,
-            ready_messages: None,
-        };
-        let stop = wiring.stop.clone();
-        let session = tokio::spawn(async move {
-            Session::new(wiring, opened, unpacker, &mut window, None).run().await
-        });
-        Self { queue, stop, session }
+        let running =
+            pipeline.with_stop_timeout(timeout).run_each(work, stop.clone().cancelled_owned());
+        Self { queue, stop, session: tokio::spawn(running) }
     }
 
     /// How many messages were delivered, and how many of those are unsettled.
@@ -176,11 +178,19 @@ fn stalled() -> impl Sink {
 }
 
 /// Fails every batch, and tells when.
-fn failing(attempts: UnboundedSender<Instant>) -> impl Sink {
+fn failing(attempts: UnboundedSender<Instant>, failure: fn() -> Failure) -> impl Sink {
     sink::from_fn(move |_| {
         attempts.send(Instant::now()).unwrap();
-        async { Err("down".into()) }
+        async move { Err(failure()) }
     })
+}
+
+fn unavailable() -> Failure {
+    Failure::Unavailable("down".into(), None)
+}
+
+fn doubtful() -> Failure {
+    Failure::Retry("down".into())
 }
 
 #[tokio::test(start_paused = true)]
@@ -202,23 +212,29 @@ async fn a_buffering_sink_is_flushed_on_a_timer() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failing_sink_is_tried_with_a_capped_backoff_and_nothing_is_settled() {
+async fn an_unavailable_sink_is_tried_with_a_capped_backoff_and_nothing_is_settled() {
     let (sender, mut attempts) = mpsc::unbounded_channel();
-    let rig = Rig::start("prefetch_count: 50", 500, 1, failing(sender));
+    let rig = Rig::start("prefetch_count: 50", 500, 1, failing(sender, unavailable));
     let mut times = Vec::new();
     while times.len() < 45 {
         times.push(attempts.recv().await.unwrap());
     }
-    // The probes that follow a failure come at the same instant.
-    assert!(times.chunk_by(PartialEq::eq).all(|round| round.len() <= 3));
-    times.dedup();
     let waits: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()).collect();
     assert!(
         waits[0] < 0.11 && waits[10..].iter().all(|wait| (5.0..10.01).contains(wait)),
         "{waits:?}"
     );
-    // After a minute the window has widened, to see whether later events fare better.
-    assert_eq!(rig.counts(), (200, 200));
+    assert_eq!(rig.counts(), (50, 50));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_window_of_doubtful_messages_grows_to_reach_later_ones() {
+    let (sender, _attempts) = mpsc::unbounded_channel();
+    let rig = Rig::start("prefetch_count: 50", 500, 1, failing(sender, doubtful));
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(rig.counts(), (50, 50));
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!(rig.counts(), (500, 500));
 }
 
 #[tokio::test(start_paused = true)]
@@ -245,32 +261,35 @@ async fn after_a_lost_link_the_session_waits_for_the_sink_and_settles_nothing() 
     sleep(Duration::from_secs(60 * 60)).await;
     assert!(!rig.session.is_finished());
     receipt.confirm();
-    assert!(matches!(rig.session.await.unwrap(), Ok(Ending::Lost { .. })));
+    assert!(matches!(rig.session.await.unwrap().unwrap()[..], [Ending::Lost { .. }]));
     assert_eq!(rig.queue.lock().unwrap().unsettled.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lone_failing_event_does_not_keep_a_lost_link_from_being_made_again() {
-    for (messages, is_made_again) in [(1, true), (500, false)] {
+async fn a_lost_link_is_made_again_for_a_doubtful_sink_and_not_for_an_unavailable_one() {
+    for (failure, is_made_again) in [(doubtful as fn() -> _, true), (unavailable, false)] {
         let (sender, mut attempts) = mpsc::unbounded_channel();
-        let rig = Rig::start("prefetch_count: 50", messages, 1, failing(sender));
+        let rig = Rig::start("", 1, 1, failing(sender, failure));
         attempts.recv().await.unwrap();
         sleep(Duration::from_secs(1)).await;
         rig.queue.lock().unwrap().is_cut = true;
         sleep(RESUBSCRIBE_AFTER / 2).await;
         assert!(!rig.session.is_finished());
         sleep(RESUBSCRIBE_AFTER * 10).await;
-        assert_eq!(rig.session.is_finished(), is_made_again, "with {messages} messages");
+        assert_eq!(rig.session.is_finished(), is_made_again);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_stop_leaves_a_failing_batch_to_the_broker_after_the_grace() {
     let (sender, mut attempts) = mpsc::unbounded_channel();
-    let rig = Rig::start("", 5, 1, failing(sender));
+    let rig = Rig::start("", 5, 1, failing(sender, doubtful));
     let stopped_at = attempts.recv().await.unwrap();
     rig.stop.cancel();
-    assert!(matches!(rig.session.await.unwrap(), Ok(Ending::Stopped { left_messages: true })));
+    assert!(matches!(
+        rig.session.await.unwrap().unwrap()[..],
+        [Ending::Stopped { unsettled: 5, .. }]
+    ));
     assert_eq!(stopped_at.elapsed().as_secs(), STOP_GRACE.as_secs());
 }
 
@@ -281,5 +300,31 @@ async fn a_sink_that_never_answers_fails_the_stop() {
     let stopped_at = Instant::now();
     rig.stop.cancel();
     assert!(matches!(rig.session.await.unwrap(), Err(Error::Sink { .. })));
-    assert_eq!(stopped_at.elapsed().as_secs(), STOP_TIMEOUT.as_secs());
+    assert!(stopped_at.elapsed() >= MAX_SILENCE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_finishes_a_begun_message_and_keeps_to_the_hosts_deadline() {
+    for (timeout, stored, unsettled) in [(30, 4, 2), (8, 3, 3)] {
+        let (sender, confirmed) = mpsc::unbounded_channel();
+        let slow = sink::from_fn(move |_| {
+            let sender = sender.clone();
+            async move {
+                sleep(Duration::from_secs(4)).await;
+                Ok(sender.send(())?)
+            }
+        });
+        let (timeout, settings) =
+            (Duration::from_secs(timeout), "framing: {method: newline_delimited}");
+        let rig = Rig::stopping_within(timeout, settings, 3, 0, sink::capped(1, slow));
+        rig.queue.lock().unwrap().body = b"a\nb\nc\nd".into();
+        sleep(Duration::from_secs(1)).await;
+        rig.stop.cancel();
+        let ending = rig.session.await.unwrap().unwrap();
+        assert!(
+            matches!(ending[..], [Ending::Stopped { unsettled: left, .. }] if left == unsettled)
+        );
+        // The call that is running at the deadline still ends, during the sink's last flush.
+        assert_eq!(confirmed.len(), stored);
+    }
 }

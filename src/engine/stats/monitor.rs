@@ -78,19 +78,21 @@ impl Monitor {
 
     /// Returns the counters that the source is to use: those of an earlier source with the same
     /// name, or else `new`.
-    pub(crate) fn watch_source(&self, new: Arc<Stats>) -> Arc<Stats> {
+    pub(crate) fn watch_source(&self, new: Stats) -> Arc<Stats> {
         let mut watched = lock(&self.watched);
         let earlier =
             watched.sources.remove(&new.name).or_else(|| watched.former_sources.remove(&new.name));
-        let stats = earlier.inspect(|earlier| earlier.restart(new.consumers())).unwrap_or(new);
+        let stats =
+            earlier.inspect(|earlier| earlier.restart(new.consumers())).unwrap_or(new.into());
         stats.refresh_gauges();
         watched.sources.insert(stats.name.clone(), stats.clone());
         stats
     }
 
     /// Like [`watch_source`](Self::watch_source).
-    pub(crate) fn watch_sink(&self, new: Arc<SinkStats>) -> Arc<SinkStats> {
-        lock(&self.watched).sinks.entry(new.name.clone()).or_insert(new).clone()
+    pub(crate) fn watch_sink(&self, name: &str) -> Arc<SinkStats> {
+        let new = || SinkStats::new(name).into();
+        lock(&self.watched).sinks.entry(name.into()).or_insert_with(new).clone()
     }
 
     pub(crate) fn set_phase(&self, source: &str, phase: Phase) {

@@ -62,24 +62,24 @@ impl SinkStats {
     }
 }
 
-/// While this lives, a sink shows as paused, and so does the source that waits for it.
+/// While this lives, a source shows as paused, and so does the sink that it waits for, if any.
 #[derive(Debug)]
 pub(crate) struct Pause {
     source: Arc<Stats>,
-    sink: Arc<SinkStats>,
+    sink: Option<Arc<SinkStats>>,
 }
 
 impl Pause {
-    pub(crate) fn new(source: &Arc<Stats>, sink: &Arc<SinkStats>) -> Self {
+    pub(crate) fn new(source: &Arc<Stats>, sink: Option<&Arc<SinkStats>>) -> Self {
         source.pauses.fetch_add(1, Relaxed);
-        sink.count_pause(1);
-        Self { source: source.clone(), sink: sink.clone() }
+        sink.inspect(|sink| sink.count_pause(1));
+        Self { source: source.clone(), sink: sink.cloned() }
     }
 }
 
 impl Drop for Pause {
     fn drop(&mut self) {
         self.source.pauses.fetch_sub(1, Relaxed);
-        self.sink.count_pause(-1);
+        self.sink.iter().for_each(|sink| sink.count_pause(-1));
     }
 }

@@ -17,6 +17,7 @@ use super::{
     LastError, Snapshot, SourceState, SourceStatus, lock,
     meters::{Counter, Sum, gauge},
 };
+use crate::broker::link::Delivery;
 
 /// One source's counters, which are kept across a reload. Their only labels are the source's name
 /// and the signal.
@@ -41,6 +42,7 @@ pub(crate) struct Stats {
     in_flight_messages: Sum,
     in_flight_bytes: Sum,
     ready: metrics::Gauge,
+    paused: metrics::Gauge,
     lag: metrics::Gauge,
     last_message_age: metrics::Gauge,
     consumers: AtomicUsize,
@@ -129,6 +131,7 @@ impl Stats {
                 "amqp_source_ready",
                 "0 while the source keeps the pipeline from being ready",
             ),
+            paused: gauge("amqp_source_paused", "1 while it waits for a failing sink or registry"),
             lag: gauge("amqp_source_lag_messages", "Messages that are waiting or in flight"),
             last_message_age: gauge(
                 "amqp_source_last_message_age_seconds",
@@ -142,9 +145,11 @@ impl Stats {
         }
     }
 
-    pub(crate) fn note_messages(&self, count: usize) {
-        if count > 0 {
-            self.messages.add(count);
+    pub(crate) fn note_deliveries(&self, deliveries: &[Delivery]) {
+        if !deliveries.is_empty() {
+            self.messages.add(deliveries.len());
+            self.bytes.add(deliveries.iter().map(|it| it.body.bytes().len()).sum());
+            self.redeliveries.add(deliveries.iter().filter(|it| it.metadata.redelivered).count());
             lock(&self.latest).message_at = Some(Instant::now());
         }
     }
@@ -191,6 +196,11 @@ impl Stats {
         self.in_flight_messages.get()
     }
 
+    #[cfg(test)]
+    pub(crate) fn in_flight_bytes(&self) -> u64 {
+        self.in_flight_bytes.get()
+    }
+
     /// A consumer has read its range, and no longer needs to be subscribed.
     pub(crate) fn note_finished(&self) {
         self.finished.fetch_add(1, Relaxed);
@@ -211,6 +221,7 @@ impl Stats {
     pub(super) fn refresh_gauges(&self) {
         let status = self.status();
         self.ready.set(u8::from(status.totals.is_ready));
+        self.paused.set(u8::from(status.state == SourceState::Paused));
         self.lag.set(status.lag_messages.map_or(f64::NAN, |lag| lag as f64));
         self.last_message_age.set(status.last_message_age_seconds.unwrap_or(f64::NAN));
     }

@@ -109,7 +109,7 @@ pub enum SourceState {
     Connecting,
     /// Every consumer is subscribed.
     Consuming,
-    /// It waits for a sink that is failing.
+    /// It waits for a sink or a schema registry that is failing.
     Paused,
     /// It has been told to stop, and is settling what it has.
     Stopping,

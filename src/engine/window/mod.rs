@@ -1,14 +1,17 @@
 //! Chooses the prefetch: how many unsettled deliveries the broker may send. It has no I/O and reads
 //! no clock.
 //!
-//! On a queue with a delivery limit, an automatic prefetch starts small, so that a crashing process
-//! redelivers few messages. It grows as messages are settled, until it covers a sink's round trip.
-//! The broker counts messages and not bytes, so the prefetch also shrinks for large messages.
+//! 1. It starts at `prefetch_count`, or else at a standard size. On a queue with a delivery limit
+//!    it starts small, so that a crashing process redelivers few messages.
+//! 2. An automatic prefetch grows after each round: up to the standard size, and beyond that while
+//!    the sinks could take more. It keeps within the memory, since the broker does not count bytes.
+//! 3. While it holds only failing messages, any prefetch doubles, to reach the later ones.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::{SourceParts, budget::Budget};
 use crate::{
     broker::link::{QueueKind, Resizing},
     config::Protocol,
@@ -17,8 +20,7 @@ use crate::{
 /// The initial prefetch on a queue with a delivery limit.
 const FIRST: u16 = 32;
 
-/// This prefetch keeps a broker busy. A larger one is used only if the sinks are waiting for
-/// events.
+/// This prefetch keeps a broker busy.
 const STANDARD: u16 = 1000;
 
 /// The stream protocol is fast enough to need several batches under way at once.
@@ -26,20 +28,12 @@ const STANDARD_FOR_STREAM_PROTOCOL: u16 = 4000;
 
 /// The smallest prefetch allows for one message being processed and one on its way.
 const MIN: u16 = 2;
-const MAX_CLASSIC: u16 = 16_000;
+const MAX: u16 = 16_000;
 
-/// Quorum queues cap the prefetch at this, whatever the consumer asks for.
-const MAX_OTHER: u16 = 2000;
+/// Each delivery of a quorum queue's message is written to its log, so the prefetch stays lower.
+const MAX_FOR_QUORUM: u16 = 2000;
 
-/// Once a sink has failed everything for this long, the prefetch grows further to reach later
-/// messages.
-pub(super) const LONG_STUCK: Duration = Duration::from_secs(60);
-
-/// The largest prefetch that is used to get past failing messages.
-const MAX_STUCK: u16 = 10_000;
-
-/// Before a change, the longest that acknowledgements are held back to let the prefetch limit be
-/// reached.
+/// Before a change, the longest that acknowledgements are held back to let the window fill.
 const MAX_HOLD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
@@ -48,6 +42,8 @@ pub(super) struct Window {
     standard: u16,
     /// The bytes that the messages of an automatic prefetch should add up to.
     budget: usize,
+    /// The extra prefetch for messages that wait for the rest of their frames.
+    hold_budget: u16,
     /// The number and size of recent messages.
     sample: (usize, usize),
     current: u16,
@@ -64,31 +60,34 @@ struct Round {
     started_at: Instant,
     settled: usize,
     was_full: bool,
-    /// Whether the prefetch limit was reached while every sink could have taken more.
+    /// Whether the window was full while every sink could have taken more.
     starved_sinks: bool,
 }
 
 /// What the session knows about the unsettled deliveries.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Load {
+    pub unsettled: usize,
     /// Whether the broker has sent all that it may, so that nothing is on its way.
     pub is_full: bool,
     /// Whether every delivery is decided.
     pub is_decided: bool,
     /// Whether every sink is ready for more, and there is nothing to give it.
-    pub sinks_are_waiting: bool,
-    pub unsettled: usize,
-    /// How long a sink has been failing every prefetched message, if it has just failed again. Only
-    /// later messages can show whether the sink or the events are at fault.
-    pub stuck_for: Option<Duration>,
+    pub starves_sinks: bool,
+    /// Whether some events are being tried again because they may be at fault.
+    pub is_failing: bool,
+    /// Whether those have just failed again, with nothing else to offer and with memory to spare.
+    pub is_stuck: bool,
 }
 
 impl Window {
-    pub(super) fn new(configured: Option<u16>, budget: usize, now: Instant) -> Self {
+    pub(super) fn new(source: &SourceParts, budget: Budget, now: Instant) -> Self {
+        let is_stream_protocol = source.connector.endpoints[0].protocol == Protocol::Stream;
         Self {
-            configured,
-            standard: STANDARD,
-            budget,
+            configured: source.policy.prefetch_count,
+            standard: if is_stream_protocol { STANDARD_FOR_STREAM_PROTOCOL } else { STANDARD },
+            budget: budget.for_prefetch(),
+            hold_budget: source.processor.hold_budget(),
             sample: (0, 0),
             current: STANDARD,
             max: STANDARD,
@@ -98,33 +97,36 @@ impl Window {
         }
     }
 
-    pub(super) fn for_protocol(self, protocol: Protocol) -> Self {
-        match protocol {
-            Protocol::Stream => Self { standard: STANDARD_FOR_STREAM_PROTOCOL, ..self },
-            _ => self,
-        }
-    }
-
-    /// The prefetch to subscribe with.
-    pub(super) fn standard(&self) -> u16 {
-        self.configured.unwrap_or(self.standard.min(self.fitting()))
-    }
-
-    /// The prefetch to subscribe with on a queue with a delivery limit, if the link can raise it
-    /// later.
-    pub(super) fn first(&self) -> u16 {
-        self.configured.unwrap_or(FIRST.min(self.fitting()))
+    /// The prefetch to subscribe with, on a queue that [starts small](QueueKind::starts_small) or
+    /// on another.
+    pub(super) fn initial(&self, starts_small: bool) -> u16 {
+        self.initial_messages(starts_small).saturating_add(self.hold_budget)
     }
 
     /// A link has subscribed.
     pub(super) fn start(&mut self, kind: QueueKind, resizing: Resizing, now: Instant) {
-        self.current = if kind.starts_small(resizing) { self.first() } else { self.standard() };
-        self.max = if kind == QueueKind::Other { MAX_OTHER } else { MAX_CLASSIC };
+        self.current = self.initial_messages(kind.starts_small(resizing));
+        self.max = if kind == QueueKind::Other { MAX_FOR_QUORUM } else { MAX };
         (self.resizing, self.round, self.planned) = (resizing, Round::new(now), None);
     }
 
     pub(super) fn messages(&self) -> u16 {
         self.current
+    }
+
+    /// The link's prefetch.
+    pub(super) fn prefetch(&self) -> u16 {
+        self.current.saturating_add(self.hold_budget)
+    }
+
+    /// Whether a change leaves the unsettled deliveries with an old consumer, outside the prefetch.
+    pub(super) fn changes_consumer(&self) -> bool {
+        self.resizing != Resizing::Freely
+    }
+
+    /// Whether a later message could still arrive, if need be after the prefetch has grown.
+    pub(super) fn has_room(&self, load: Load) -> bool {
+        !load.is_full || self.doubled(load).is_some()
     }
 
     /// Notes a delivery of this size.
@@ -142,56 +144,60 @@ impl Window {
         self.round.settled += count;
     }
 
-    /// Returns the new prefetch, if it is to change now.
+    /// Returns the link's new prefetch, if it is to change now.
     pub(super) fn poll(&mut self, load: Load, now: Instant) -> Option<u16> {
-        if self.resizing == Resizing::Never {
-            return None;
-        }
         self.round.was_full |= load.is_full;
-        self.round.starved_sinks |= load.is_full && load.sinks_are_waiting;
-        let size = self.shrunk(load).or_else(|| self.widened(load));
-        let size = size.or_else(|| self.planned_change(load, now))?;
-        (self.current, self.round, self.planned) = (size, Round::new(now), None);
-        Some(size)
+        self.round.starved_sinks |= load.is_full && load.starves_sinks;
+        self.current = match self.resizing {
+            Resizing::Never => None,
+            _ if load.is_stuck && load.is_full => self.doubled(load),
+            _ => self.shrunk(load).or_else(|| self.planned_change(load, now)),
+        }?;
+        (self.round, self.planned) = (Round::new(now), None);
+        Some(self.prefetch())
     }
 
-    /// The time until which acknowledgements are held back, so that the prefetch limit is reached.
+    /// The time until which acknowledgements are held back, so that the window fills.
     pub(super) fn holds_until(&self) -> Option<Instant> {
         self.planned.map(|(_, until)| until)
+    }
+
+    fn initial_messages(&self, starts_small: bool) -> u16 {
+        let automatic = if starts_small { FIRST } else { self.standard };
+        self.configured.unwrap_or(automatic.min(self.fitting()))
     }
 
     /// A change needs a new consumer, so the prefetch shrinks only once it would hold twice the
     /// budget.
     fn shrunk(&self, load: Load) -> Option<u16> {
-        let is_possible = self.resizing != Resizing::OnlyWhenFull || load.is_full;
+        let is_possible =
+            !load.is_failing && (self.resizing != Resizing::OnlyWhenFull || load.is_full);
         let is_known = self.configured.is_none() && self.sample.1 >= self.budget / 2;
         Some(self.fitting())
             .filter(|fitting| is_possible && is_known && *fitting <= self.current / 2)
     }
 
-    fn widened(&self, load: Load) -> Option<u16> {
-        let is_long = load.stuck_for.filter(|_| load.is_full)? >= LONG_STUCK;
-        let limit = match (self.configured, is_long) {
-            (Some(_), false) => FIRST,
-            (Some(configured), true) => configured.saturating_mul(4).max(FIRST),
-            (None, false) => STANDARD,
-            (None, true) => MAX_STUCK,
-        };
+    fn doubled(&self, load: Load) -> Option<u16> {
         let unsettled = u16::try_from(load.unsettled).ok()?;
-        let room = limit.min(self.fitting()).checked_sub(unsettled).filter(|room| *room > 0)?;
-        let more = room.min(unsettled.saturating_mul(3)).min(STANDARD);
-        // A new consumer's prefetch comes on top of what the old one holds.
-        Some(if self.resizing == Resizing::Freely { unsettled + more } else { more })
+        let more = MAX.saturating_sub(unsettled).min(unsettled).min(self.max);
+        match self.resizing {
+            _ if more == 0 => None,
+            Resizing::Never => None,
+            Resizing::Freely => Some(unsettled + more),
+            // A new consumer's prefetch comes on top of what the old one holds.
+            Resizing::BestWhenFull | Resizing::OnlyWhenFull => Some(more),
+        }
     }
 
-    /// Waits for a safe moment to move to a new consumer. If the old consumer has reached its
-    /// prefetch limit, nothing is on its way that the broker would requeue. If every delivery is
-    /// also decided, the order is kept even when another process becomes the single active
-    /// consumer.
+    /// Waits for a safe moment to move to a new consumer. If the old one's window is full, nothing
+    /// is on its way that the broker would requeue. If every delivery is also decided, the order is
+    /// kept even when another process becomes the single active consumer.
     fn planned_change(&mut self, load: Load, now: Instant) -> Option<u16> {
         if self.planned.is_none() && self.round.settled >= self.current.into() {
-            self.planned = self.size_after_round(now).map(|size| (size, now + MAX_HOLD));
-            self.round = Round::new(now);
+            // Failing messages may be what the larger window is for.
+            let size =
+                self.size_after_round(now).filter(|size| *size > self.current || !load.is_failing);
+            (self.planned, self.round) = (size.map(|size| (size, now + MAX_HOLD)), Round::new(now));
         }
         let (size, until) = self.planned?;
         if self.resizing == Resizing::Freely || load.is_full && (load.is_decided || until <= now) {
@@ -202,11 +208,8 @@ impl Window {
     }
 
     fn size_after_round(&self, now: Instant) -> Option<u16> {
-        if let Some(configured) = self.configured {
-            return (configured != self.current).then_some(configured);
-        }
-        if self.current > self.max {
-            return Some(self.max);
+        if let Some(size) = self.configured.or((self.current > self.max).then_some(self.max)) {
+            return (size != self.current).then_some(size);
         }
         let Round { started_at, was_full, starved_sinks, .. } = self.round;
         let (is_wanted, size) = match self.current {
@@ -224,7 +227,7 @@ impl Window {
     fn fitting(&self) -> u16 {
         let (messages, bytes) = self.sample;
         let mean = bytes.checked_div(messages).unwrap_or(0).max(1);
-        (self.budget / mean).clamp(MIN.into(), MAX_CLASSIC.into()) as u16
+        (self.budget / mean).clamp(MIN.into(), MAX.into()) as u16
     }
 }
 

@@ -1,15 +1,19 @@
 use super::*;
+use crate::{Source, config::SourceConfig};
 
 const FULL: Load = Load {
+    unsettled: 0,
     is_full: true,
     is_decided: true,
-    sinks_are_waiting: false,
-    unsettled: 0,
-    stuck_for: None,
+    starves_sinks: false,
+    is_failing: false,
+    is_stuck: false,
 };
 
-fn started(configured: Option<u16>, kind: QueueKind, resizing: Resizing) -> Window {
-    let mut window = Window::new(configured, 32 << 20, Instant::now());
+fn started(prefetch_count: Option<u16>, kind: QueueKind, resizing: Resizing) -> Window {
+    let config = SourceConfig::from_yaml("connection_string: amqp://unused").unwrap();
+    let source = Source::new("source", SourceConfig { prefetch_count, ..config }).unwrap();
+    let mut window = Window::new(&source.parts, Budget::new(64 << 20), Instant::now());
     window.start(kind, resizing, Instant::now());
     window
 }
@@ -39,7 +43,7 @@ fn a_window_that_spends_deliveries_grows_only_as_messages_are_settled() {
 
 #[test]
 fn it_grows_past_the_standard_size_only_for_sinks_that_wait_and_within_the_bytes() {
-    let waiting = Load { sinks_are_waiting: true, ..FULL };
+    let waiting = Load { starves_sinks: true, ..FULL };
     let classic = || started(None, QueueKind::Classic, Resizing::BestWhenFull);
     assert_eq!(rounds(&mut classic(), 300, waiting), [2000, 4000, 8000, 16_000, 16_000, 16_000]);
     assert_eq!(rounds(&mut classic(), 8192, waiting)[5], 4000);
@@ -69,17 +73,16 @@ fn a_quorum_queue_changes_only_with_nothing_on_its_way() {
 
 #[test]
 fn a_configured_window_changes_only_to_get_past_failing_messages() {
-    let widened = |window: &mut Window, unsettled, stuck_for| {
-        window.poll(Load { unsettled, stuck_for: Some(stuck_for), ..FULL }, Instant::now())
+    let stuck = |window: &mut Window, unsettled| {
+        window.poll(Load { unsettled, is_failing: true, is_stuck: true, ..FULL }, Instant::now())
     };
     assert_eq!(rounds(&mut quorum(Some(500)), 1 << 20, FULL), [500; 6]);
-    assert_eq!(widened(&mut quorum(Some(500)), 500, Duration::ZERO), None);
-    assert_eq!(widened(&mut quorum(Some(500)), 500, LONG_STUCK), Some(1000));
-    assert_eq!(widened(&mut quorum(Some(500)), 2000, LONG_STUCK), None);
     let mut window = quorum(Some(1));
     assert_eq!(
-        [1, 4, 16, 32].map(|held| widened(&mut window, held, Duration::ZERO)),
-        [Some(3), Some(12), Some(16), None]
+        [1, 2, 3000, 15_000, 16_000].map(|held| stuck(&mut window, held)),
+        [Some(1), Some(2), Some(2000), Some(1000), None]
     );
+    assert_eq!(rounds(&mut window, 300, Load { is_failing: true, ..FULL }), [1000; 6]);
     assert_eq!(rounds(&mut window, 300, FULL), [1; 6]);
+    assert_eq!(stuck(&mut started(Some(4), QueueKind::Other, Resizing::Freely), 4), Some(8));
 }

@@ -10,24 +10,23 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    ControlError, Pipeline,
+    ControlError, DEFAULT_STOP_TIMEOUT, Pipeline,
     control::{Reply, Request, Requests},
     inputs::{self, Outlets},
     sinks::Sinks,
 };
 use crate::{
     Error, Monitor, Source,
-    engine::{Wiring, propagate, stats::Phase},
+    config::ConfigError,
+    engine::{Downstream, Wiring, propagate, stats::Phase},
 };
 
 /// How often a reload checks whether its new sources have subscribed.
 const TRIAL_POLL: Duration = Duration::from_millis(20);
 
-/// Runs `work` for each source, and returns the results once every source has ended.
 pub(super) async fn run<T, W>(
     mut pipeline: Pipeline,
-    is_replay: bool,
-    work: fn(Arc<Wiring>) -> W,
+    work: impl Fn(Arc<Wiring>) -> W,
     shutdown: impl Future,
 ) -> Result<Vec<T>, Error>
 where
@@ -36,6 +35,7 @@ where
 {
     let (requests, monitor) = (mem::take(&mut pipeline.requests), pipeline.monitor());
     let (mut shutdown, stop) = (pin!(shutdown), CancellationToken::new());
+    let stop_timeout = pipeline.stop_timeout.unwrap_or(DEFAULT_STOP_TIMEOUT);
     let stage = select! {
         started = Stage::start(pipeline) => started?,
         _ = &mut shutdown => return Ok(Vec::new()),
@@ -49,7 +49,7 @@ where
         has_come_to_end: false,
         monitor: monitor.clone(),
         stop: stop.clone(),
-        is_replay,
+        stop_timeout,
         work,
     };
     let pass_on_shutdown = async {
@@ -78,9 +78,16 @@ impl Stage {
         pipeline.requests = Requests::default();
         Ok(Self { sinks: Sinks::start(&mut pipeline.sinks).await?, pipeline })
     }
+
+    fn downstream(&self, source: &Source, monitor: &Monitor) -> Result<Downstream, ConfigError> {
+        let Outlets { router, sinks, has_program } = inputs::resolve_one(&self.pipeline, source)?;
+        let sinks = sinks.into_iter().map(|index| &self.sinks.handles[index]);
+        let sinks = sinks.map(|sink| (sink.clone(), monitor.watch_sink(&sink.name))).collect();
+        Ok(Downstream { processor: source.parts.processor.clone(), router, sinks, has_program })
+    }
 }
 
-struct Runner<T, W> {
+struct Runner<T, F> {
     stage: Stage,
     trial: Option<Trial>,
     /// The sources' tasks. Each returns its source's name with the result.
@@ -93,8 +100,8 @@ struct Runner<T, W> {
     monitor: Monitor,
     /// Stops the whole pipeline.
     stop: CancellationToken,
-    is_replay: bool,
-    work: fn(Arc<Wiring>) -> W,
+    stop_timeout: Duration,
+    work: F,
 }
 
 struct Running {
@@ -116,8 +123,9 @@ enum Origin {
     Host,
 }
 
-impl<T, W> Runner<T, W>
+impl<T, W, F> Runner<T, F>
 where
+    F: Fn(Arc<Wiring>) -> W,
     T: Send + 'static,
     W: Future<Output = Result<T, Error>> + Send + 'static,
 {
@@ -154,9 +162,9 @@ where
             });
         }
         if let Some(trial) = self.trial.take() {
-            trial.finish_old_sinks().await;
+            trial.finish_old_sinks(Duration::ZERO).await;
         }
-        result.and(self.stage.sinks.finish().await).map(|()| self.outputs)
+        result.and(self.stage.sinks.finish(Duration::ZERO).await).map(|()| self.outputs)
     }
 
     async fn handle(&mut self, request: Request, reply: Reply) -> Result<(), Error> {
@@ -195,11 +203,15 @@ where
         result
     }
 
+    /// Starts the stage's sources. Those that a reload has left running get the stage's sinks.
     fn start_sources(&mut self, origin: Origin) -> Result<(), Error> {
         self.has_come_to_end = false;
         for source in self.stage.pipeline.sources.clone() {
-            let outlets = inputs::resolve_one(&self.stage.pipeline, &source)?;
-            self.spawn(source, outlets, origin);
+            let downstream = self.stage.downstream(&source, &self.monitor)?;
+            match self.running.get(source.name()) {
+                Some(kept) => drop(kept.wiring.downstream.send_replace(downstream.into())),
+                None => self.spawn(source, downstream, origin),
+            }
         }
         let Pipeline { sources, sinks, .. } = &self.stage.pipeline;
         let sinks = Vec::from_iter(sinks.iter().map(|sink| sink.name.as_str()));
@@ -211,11 +223,11 @@ where
         if self.running.contains_key(source.name()) {
             return Err(ControlError::AlreadyRunning(source.name().into()));
         }
+        let downstream = self.stage.downstream(&source, &self.monitor).map_err(Error::Config)?;
         let pipeline = &mut self.stage.pipeline;
-        let outlets = inputs::resolve_one(pipeline, &source).map_err(Error::Config)?;
         pipeline.sources.retain(|earlier| earlier.name() != source.name());
         pipeline.sources.push(source.clone());
-        self.spawn(source, outlets, Origin::Host);
+        self.spawn(source, downstream, Origin::Host);
         Ok(())
     }
 
@@ -236,15 +248,11 @@ where
         }
     }
 
-    fn spawn(&mut self, source: Source, outlets: Outlets, origin: Origin) {
+    fn spawn(&mut self, source: Source, downstream: Downstream, origin: Origin) {
         let borrows_queue = self.trial.as_ref().is_some_and(|trial| trial.lends(source.queue()));
-        let mut parts = source.parts;
-        parts.policy = outlets.policy;
-        let (name, handles) = (parts.name.clone(), &self.stage.sinks.handles);
-        let sinks = outlets.sinks.iter().map(|&index| handles[index].clone()).collect();
-        let stop = self.stop.child_token();
-        let mut wiring = Wiring::new(parts, outlets.router, sinks, stop, self.is_replay);
-        wiring.report_to(&self.monitor);
+        let (name, stop) = (source.name().to_owned(), self.stop.child_token());
+        let mut wiring =
+            Wiring::new(source.parts, downstream, &self.monitor, stop, self.stop_timeout);
         wiring.set_borrows_queue(borrows_queue);
         wiring.has_run_before = origin == Origin::Rollback;
         let (wiring, span) = (Arc::new(wiring), tracing::error_span!("source", name));

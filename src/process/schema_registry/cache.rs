@@ -29,6 +29,8 @@ pub(super) enum Found {
     Schema(Arc<dyn WriterSchema>),
     /// Why frames with this ID are undecodable.
     Refusal(Arc<str>),
+    /// How the registry fails this ID, while it serves others.
+    Failure(Arc<str>),
     /// The registry must be asked.
     Nothing,
 }
@@ -53,8 +55,10 @@ struct Known {
     last_use: u64,
 }
 
+/// An ID that the registry does not know, or fails to serve.
 struct Unknown {
     cause: Arc<str>,
+    has_failed: bool,
     since: Instant,
     recheck_after: Duration,
 }
@@ -73,6 +77,16 @@ impl Cache {
 
     pub(super) fn has_answer(&self, id: u64, now: Instant) -> bool {
         self.known.contains_key(&id) || self.refusal(id, now).is_some()
+    }
+
+    /// Whether the registry failed this ID the last time, while it served others.
+    pub(super) fn has_failed(&self, id: u64) -> bool {
+        matches!(self.unknown.get(&id), Some(Some(Unknown { has_failed: true, .. })))
+    }
+
+    /// The ID that was last used, among those that the registry has served.
+    pub(super) fn latest_id(&self) -> Option<u64> {
+        self.known.iter().max_by_key(|(_, known)| known.last_use).map(|(id, _)| *id)
     }
 
     pub(super) fn is_flooded(&self, now: Instant) -> bool {
@@ -95,12 +109,21 @@ impl Cache {
         self.unknown.remove(&id);
     }
 
-    pub(super) fn insert_unknown(&mut self, id: u64, cause: String, now: Instant) {
+    pub(super) fn insert_unknown(
+        &mut self,
+        id: u64,
+        cause: String,
+        has_failed: bool,
+        now: Instant,
+    ) {
         let recheck_after = match self.unknown.get(&id) {
             Some(Some(earlier)) => LAST_RECHECK.min(2 * earlier.recheck_after),
             _ => FIRST_RECHECK,
         };
-        self.note_unknown(id, Some(Unknown { cause: cause.into(), since: now, recheck_after }));
+        self.note_unknown(
+            id,
+            Some(Unknown { cause: cause.into(), has_failed, since: now, recheck_after }),
+        );
         let calm_at = self.calm_at.map_or(now, |calm_at| calm_at.max(now)) + FLOOD_INTERVAL;
         self.calm_at = Some(calm_at.min(now + (FLOOD_BURST + 1) * FLOOD_INTERVAL));
     }
@@ -108,7 +131,8 @@ impl Cache {
     #[cold]
     fn find_unknown(&mut self, id: u64, now: Instant) -> Found {
         if let Some(cause) = self.refusal(id, now) {
-            return Found::Refusal(cause.clone());
+            let found = if self.has_failed(id) { Found::Failure } else { Found::Refusal };
+            return found(cause.clone());
         }
         let highest_known = self.known.last_key_value().map_or(0, |(id, _)| *id);
         let is_likely =
@@ -163,7 +187,7 @@ mod tests {
     fn an_unknown_id_is_asked_for_again_ever_less_often() {
         let (mut cache, mut now) = (Cache::default(), Instant::now());
         for seconds in [5, 10, 20, 40, 60, 60] {
-            cache.insert_unknown(9, "unknown".into(), now);
+            cache.insert_unknown(9, "unknown".into(), false, now);
             now += Duration::from_secs(seconds);
             assert!(!must_ask(&mut cache, 9, now - Duration::from_millis(1)));
             assert!(must_ask(&mut cache, 9, now));
@@ -177,7 +201,7 @@ mod tests {
         let mut asked = 0;
         for id in 1_000_000..1_025_000 {
             if must_ask(&mut cache, id, now) {
-                cache.insert_unknown(id, "unknown".into(), now);
+                cache.insert_unknown(id, "unknown".into(), false, now);
                 asked += 1;
             }
         }

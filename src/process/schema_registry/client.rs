@@ -1,9 +1,9 @@
 //! A client for Confluent's HTTP API.
 //!
 //! An answer makes a message undecodable only if it certainly comes from a registry that accepts
-//! our login. Anything else is treated as an outage, so a wrong setting never drains a queue.
+//! our login, so a wrong setting never drains a queue.
 
-use std::{collections::HashSet, error::Error, iter, path::Path, time::Duration};
+use std::{collections::HashSet, path::Path, time::Duration};
 
 use amqp_source_codecs::schema_registry::{RegistryCodec, SchemaText};
 use bytes::Bytes;
@@ -20,7 +20,7 @@ use url::Url;
 use crate::{
     BoxError,
     config::{ConfigError, SchemaRegistryOptions},
-    http::{self, Connector, Secrets},
+    http::{self, Connector, Secrets, UsedConnection},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,12 +38,18 @@ pub(super) struct Client {
 }
 
 /// Why there is no schema. Each cause is safe to log.
+#[derive(Clone)]
 pub(super) enum Failure {
     /// The registry does not have it, but may one day.
     Unknown(String),
     /// The registry has the schema, but it can never be used.
     Unusable(String),
-    Outage(String),
+    /// The registry is down or busy.
+    Unavailable(String),
+    /// Either the registry is failing, or only this ID is.
+    Doubtful(String),
+    /// As `Doubtful`, and the login may be at fault.
+    Denied(String),
 }
 
 #[derive(Deserialize)]
@@ -93,9 +99,10 @@ impl Client {
         id: u64,
         codec: &RegistryCodec,
     ) -> Result<SchemaText, Failure> {
-        let schema = self.schema(self.url_of(&["schemas", "ids", &id.to_string()])).await?;
-        let schema =
-            schema.ok_or_else(|| Failure::Unknown("the registry does not know it".into()))?;
+        let schema = self
+            .by_id(id)
+            .await?
+            .ok_or_else(|| Failure::Unknown("the registry does not know it".into()))?;
         let wanted = codec.schema_type();
         // Confluent's API gives no type for an Avro schema.
         let is_record = |json: serde_json::Value| json["type"] == "record";
@@ -136,6 +143,20 @@ impl Client {
         Ok(whole)
     }
 
+    /// Whether the registry has a schema with this ID.
+    pub(super) async fn has(&self, id: u64) -> Result<bool, Failure> {
+        Ok(self.by_id(id).await?.is_some())
+    }
+
+    /// The registry's URL, without its secrets.
+    pub(super) fn name(&self) -> String {
+        http::printable(&self.url)
+    }
+
+    async fn by_id(&self, id: u64) -> Result<Option<Schema>, Failure> {
+        self.schema(self.url_of(&["schemas", "ids", &id.to_string()])).await
+    }
+
     async fn referenced(&self, reference: &Reference) -> Result<Schema, Failure> {
         let Reference { subject, version, .. } = reference;
         let version = if *version < 0 { "latest".into() } else { version.to_string() };
@@ -164,10 +185,10 @@ impl Client {
         }
         match &answer.body {
             _ if answer.is_not_found() => Ok(None),
-            _ if !answer.status.is_success() => Err(self.outage(&answer)),
-            Some(body) => serde_json::from_slice(body).map(Some).map_err(|_| self.outage(&answer)),
+            _ if !answer.status.is_success() => Err(self.failure(&answer)),
+            Some(body) => serde_json::from_slice(body).map(Some).map_err(|_| self.failure(&answer)),
             None if self.is_registry().await? => Err(too_large()),
-            None => Err(self.outage(&answer)),
+            None => Err(self.failure(&answer)),
         }
     }
 
@@ -179,23 +200,36 @@ impl Client {
     }
 
     async fn get(&self, url: &Url) -> Result<Answer, Failure> {
-        let cause = match timeout(REQUEST_TIMEOUT, self.exchange(url)).await {
-            Ok(Ok(answer)) => return Ok(answer),
+        let connection = UsedConnection::new();
+        let answer = timeout(REQUEST_TIMEOUT, self.exchange(url, &connection)).await;
+        if !matches!(&answer, Ok(Ok(it)) if it.status.is_success() || it.is_not_found()) {
+            connection.retire();
+        }
+        let cannot_reach = |cause| format!("cannot reach {}: {cause}", self.name());
+        match answer {
+            Ok(Ok(answer)) => Ok(answer),
             Ok(Err(error)) => {
-                let causes = iter::successors(Some(&*error as &dyn Error), |&error| error.source());
                 // The pool's own error only wraps its cause, so it is left out.
-                let causes = causes.filter(|it| !it.is::<legacy::Error>() || it.source().is_none());
-                self.secrets
-                    .hide_in(&causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+                let causes = http::causes(&error)
+                    .filter(|it| !it.is::<legacy::Error>() || it.source().is_none());
+                let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+                let kind = if http::never_connected(&error) {
+                    Failure::Unavailable
+                } else {
+                    Failure::Doubtful
+                };
+                Err(kind(cannot_reach(self.secrets.hide_in(&text))))
             }
-            Err(_) => format!("no answer in {REQUEST_TIMEOUT:?}"),
-        };
-        Err(Failure::Outage(format!("cannot reach {}: {cause}", http::printable(&self.url))))
+            Err(_) => {
+                Err(Failure::Doubtful(cannot_reach(format!("no answer in {REQUEST_TIMEOUT:?}"))))
+            }
+        }
     }
 
-    async fn exchange(&self, url: &Url) -> Result<Answer, BoxError> {
+    async fn exchange(&self, url: &Url, connection: &UsedConnection) -> Result<Answer, BoxError> {
         let mut request = Request::get(http::uri(url)?).body(Empty::new())?;
         request.headers_mut().clone_from(&self.headers);
+        *request.extensions_mut() = connection.extensions();
         let (head, body) = self.http.request(request).await?.into_parts();
         let body = match Limited::new(body, MAX_BYTES).collect().await {
             Ok(body) => Some(body.to_bytes()),
@@ -213,7 +247,7 @@ impl Client {
         url
     }
 
-    fn outage(&self, answer: &Answer) -> Failure {
+    fn failure(&self, answer: &Answer) -> Failure {
         let remedy = match answer.status.as_u16() {
             200..=299 => ", but not with a schema; check `schema_registry.url`",
             300..=399 => {
@@ -227,8 +261,23 @@ impl Client {
             message if message.is_empty() => message,
             message => format!(" ({message})"),
         };
-        let (name, status) = (http::printable(&self.url), answer.status);
-        Failure::Outage(format!("{name} answered {status}{said}{remedy}"))
+        let kind = match answer.status.as_u16() {
+            429 | 503 => Failure::Unavailable,
+            401 | 403 => Failure::Denied,
+            _ => Failure::Doubtful,
+        };
+        kind(format!("{} answered {}{said}{remedy}", self.name(), answer.status))
+    }
+}
+
+impl Failure {
+    pub(super) fn into_cause(self) -> String {
+        let (Self::Unknown(cause)
+        | Self::Unusable(cause)
+        | Self::Unavailable(cause)
+        | Self::Doubtful(cause)
+        | Self::Denied(cause)) = self;
+        cause
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use amqp_source_codecs::{
-    decoding::{DecodeError, Decoder, Events},
+    decoding::{Check, DecodeError, Decoder, Events},
     schema_registry::{RegistryCodec, WriterSchema},
 };
 use bytes::Bytes;
@@ -28,6 +28,10 @@ use crate::{
 
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
+/// An ID is at fault once it has failed this often and for this long, while another was served.
+const FAILURES_TO_BLAME: u32 = 3;
+const PATIENCE: Duration = Duration::from_secs(2);
+
 /// The pause before each request while unknown IDs flood in.
 const FLOOD_PAUSE: Duration = Duration::from_millis(50);
 
@@ -42,6 +46,8 @@ struct Registry {
     /// One lookup runs at a time, so that consumers which meet the same ID ask for it once.
     client: tokio::sync::Mutex<Client>,
     cache: Mutex<Cache>,
+    /// Why the latest lookup got no answer, if it got none.
+    outage: Mutex<Option<String>>,
 }
 
 impl RegistryDecoder {
@@ -56,7 +62,8 @@ impl RegistryDecoder {
             .map_err(|error| ConfigError::new(error.key, error.cause))?;
         let client =
             Client::new(options, folder).map_err(|error| error.under("schema_registry"))?;
-        Ok(Self(Arc::new(Registry { codec, client: client.into(), cache: Mutex::default() })))
+        let (cache, outage) = Default::default();
+        Ok(Self(Arc::new(Registry { codec, client: client.into(), cache, outage })))
     }
 
     #[inline]
@@ -65,7 +72,14 @@ impl RegistryDecoder {
         let cause = match found {
             Found::Schema(schema) => return Ok(schema),
             Found::Nothing if waits < MAX_LOOKUPS_PER_MESSAGE => {
-                return Err(DecodeError::wait(self.0.clone().look_up(id)));
+                let (registry, outage) = (self.0.clone(), self.0.outage().clone());
+                return Err(match outage {
+                    None => DecodeError::wait(async move { drop(registry.try_look_up(id).await) }),
+                    Some(cause) => DecodeError::wait_out(&cause, registry.look_up(id)),
+                });
+            }
+            Found::Failure(cause) => {
+                return Err(DecodeError::Unobtainable(format!("schema ID {id}: {cause}")));
             }
             Found::Nothing => {
                 format!("one message may name at most {MAX_LOOKUPS_PER_MESSAGE} new schemas").into()
@@ -81,23 +95,54 @@ impl Decoder for RegistryDecoder {
         let waits = events.waits();
         self.0.codec.decode(frame, events, |id| self.find(id, waits))
     }
+
+    fn check(&self) -> Option<Check> {
+        let registry = self.0.clone();
+        Some(Box::pin(async move {
+            // Whether or not the ID exists, the answer shows that the URL and the login are right.
+            let client = registry.client.lock().await;
+            client.has(1).await.map_err(Failure::into_cause)?;
+            Ok(format!("the schema registry at {} answers", client.name()))
+        }))
+    }
 }
 
 impl Registry {
     /// Completes when the cache has the registry's answer, however long an outage lasts.
     async fn look_up(self: Arc<Self>, id: u64) {
-        let (mut backoff, mut has_failed) = (Backoff::new(MAX_RETRY_DELAY), false);
-        while let Err(cause) = self.try_look_up(id).await {
+        let (mut backoff, mut failed_alone) = (Backoff::new(MAX_RETRY_DELAY), None);
+        while let Err(failure) = self.try_look_up(id).await {
+            let is_alone = self.serves_another(id, &failure).await;
+            let (cause, now) = (failure.into_cause(), Instant::now());
+            let (failures, since) = failed_alone.take().unwrap_or((0, now));
+            let has_lasted = failures + 1 >= FAILURES_TO_BLAME && since + PATIENCE <= now;
+            if is_alone && (has_lasted || self.cache().has_failed(id)) {
+                self.cache().insert_unknown(id, cause, true, now);
+                *self.outage() = None;
+                return;
+            }
+            failed_alone = is_alone.then_some((failures + 1, since));
             tracing::warn!(schema_id = id, "messages wait for the schema registry: {cause}");
-            has_failed = true;
             sleep(backoff.next()).await;
         }
-        if has_failed {
-            tracing::info!(schema_id = id, "the schema registry answers again");
+        tracing::info!(schema_id = id, "the schema registry answers again");
+    }
+
+    /// Whether the registry answers for another ID, so that `failure` may be the fault of `id`.
+    async fn serves_another(&self, id: u64, failure: &Failure) -> bool {
+        let known = self.cache().latest_id();
+        let client = self.client.lock().await;
+        match (failure, known) {
+            (Failure::Doubtful(_) | Failure::Denied(_), Some(known)) => {
+                client.has(known).await.is_ok_and(|is_served| is_served)
+            }
+            // With no ID known, even "no such schema" shows that the registry can look one up.
+            (Failure::Doubtful(_), None) => client.has(id.saturating_add(1)).await.is_ok(),
+            _ => false,
         }
     }
 
-    async fn try_look_up(self: &Arc<Self>, id: u64) -> Result<(), String> {
+    async fn try_look_up(self: &Arc<Self>, id: u64) -> Result<(), Failure> {
         let client = self.client.lock().await;
         if self.cache().has_answer(id, Instant::now()) {
             return Ok(());
@@ -115,10 +160,21 @@ impl Registry {
                 self.cache().insert(id, compiled);
             }
             Err(Failure::Unusable(cause)) => self.cache().insert(id, Err(cause)),
-            Err(Failure::Unknown(cause)) => self.cache().insert_unknown(id, cause, Instant::now()),
-            Err(Failure::Outage(cause)) => return Err(cause),
+            Err(Failure::Unknown(cause)) => {
+                self.cache().insert_unknown(id, cause, false, Instant::now())
+            }
+            Err(failure) => {
+                *self.outage() =
+                    Some(format!("the schema registry: {}", failure.clone().into_cause()));
+                return Err(failure);
+            }
         }
+        *self.outage() = None;
         Ok(())
+    }
+
+    fn outage(&self) -> MutexGuard<'_, Option<String>> {
+        self.outage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     #[inline]

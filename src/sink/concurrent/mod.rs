@@ -1,24 +1,34 @@
 //! An adapter for a sink whose receiver is far away: it fills requests, and has several in flight.
 
+mod attempt;
 mod queue;
 mod request;
+mod size;
 
-use std::{num::NonZero, panic, sync::Arc, time::Duration};
+use std::{num::NonZero, panic, sync::Arc};
 
 use amqp_source_codecs::event::{Event, Signal};
 use async_trait::async_trait;
+use attempt::CheckedExporter;
 use queue::RequestQueue;
 pub use request::ExportRequest;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 
-use super::{Batch, Receipt, Sink, SinkError};
+use super::{Batch, Failure, Receipt, Sink, SinkError};
 
 /// Sends one request and says what became of it. [`Concurrent`] makes a sink of it.
 #[async_trait]
 pub trait Exporter: Send + Sync + 'static {
     /// Sends the events of `request`, once. It is called for several requests at the same time.
     /// A panic fails the run.
-    async fn export(&self, request: &mut ExportRequest) -> Outcome;
+    async fn export(&self, request: &mut ExportRequest) -> Result<(), Failure>;
+
+    /// Sends a request with no events, if the destination has such a thing. It is called after a
+    /// [`Refuse`](Failure::Refuse) or a [`Retry`](Failure::Retry). If it fails too, the events were
+    /// not at fault, and the destination counts as unavailable.
+    async fn export_empty(&self, _signal: Signal) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// The signal under which `event` is sent. The events of a request all have the same one.
     fn signal(&self, event: &Event) -> Signal {
@@ -31,49 +41,28 @@ pub trait Exporter: Send + Sync + 'static {
     }
 }
 
-/// What became of a request. Each failure carries its reason.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Outcome {
-    /// Every event is stored.
-    Stored,
-    /// It may work later. See [`Receipt::retry_after`].
-    Retry {
-        /// Why it failed.
-        reason: String,
-        /// The wait that the receiver asked for, or zero.
-        delay: Duration,
-    },
-    /// Nothing was stored, and some event never can be. The request is split to find the events at
-    /// fault.
-    Refused(String),
-    /// As [`Refused`](Self::Refused), and later requests are made smaller.
-    TooLarge(String),
-    /// All these events are refused, and none is sent again. See [`Receipt::refuse_all`].
-    RefusedAll(String),
-}
-
 /// A sink that sends through an [`Exporter`], with several requests in flight.
 ///
 /// A batch is sent at once if there is room in flight. Otherwise it waits, and the batches that
 /// wait together, from any consumer and source, are joined into requests of about 2 MiB.
 ///
 /// Only one request of metrics is in flight at a time, and none overtakes one that failed, so the
-/// points of a series arrive in order. Logs and spans may arrive in any order.
+/// points of a series arrive in order. Logs and spans may arrive in any order, and so may a batch
+/// that the source has set aside.
 ///
 /// ```
 /// use amqp_source::{
 ///     async_trait,
-///     sink::{Concurrent, ExportRequest, Exporter, Outcome},
+///     sink::{Concurrent, ExportRequest, Exporter, Failure},
 /// };
 ///
 /// struct Printer;
 ///
 /// #[async_trait]
 /// impl Exporter for Printer {
-///     async fn export(&self, request: &mut ExportRequest) -> Outcome {
+///     async fn export(&self, request: &mut ExportRequest) -> Result<(), Failure> {
 ///         println!("{} {}", request.events().count(), request.signal());
-///         Outcome::Stored
+///         Ok(())
 ///     }
 /// }
 ///
@@ -81,7 +70,7 @@ pub enum Outcome {
 /// ```
 #[derive(Debug)]
 pub struct Concurrent<E> {
-    exporter: Arc<E>,
+    checked: Arc<CheckedExporter<E>>,
     max_in_flight: NonZero<usize>,
     /// The task that sends requests. It starts with the first batch, since there may be no runtime
     /// before that.
@@ -92,20 +81,21 @@ pub struct Concurrent<E> {
 struct Driver {
     receipts: mpsc::Sender<(Signal, Receipt)>,
     /// Dropping it ends the task and its requests.
-    task: JoinSet<()>,
+    task: JoinSet<Result<(), SinkError>>,
 }
 
 impl<E: Exporter> Concurrent<E> {
-    /// A sink that has at most `max_in_flight` calls of `exporter` running.
+    /// A sink that has at most `max_in_flight` calls of `exporter` running, and as many again for
+    /// batches that are set aside.
     pub fn new(exporter: E, max_in_flight: NonZero<usize>) -> Self {
-        Self { exporter: Arc::new(exporter), max_in_flight, driver: None }
+        Self { checked: CheckedExporter::new(exporter).into(), max_in_flight, driver: None }
     }
 
     async fn submit(&mut self, signal: Signal, receipt: Receipt) -> Result<(), SinkError> {
         let driver = self.driver.get_or_insert_with(|| {
             let ((receipts, incoming), mut task) = (mpsc::channel(1), JoinSet::new());
             task.spawn(drive(
-                self.exporter.clone(),
+                self.checked.clone(),
                 RequestQueue::new(self.max_in_flight),
                 incoming,
             ));
@@ -116,6 +106,7 @@ impl<E: Exporter> Concurrent<E> {
         }
         match driver.task.join_next().await {
             Some(Err(error)) if error.is_panic() => panic::resume_unwind(error.into_panic()),
+            Some(Ok(Err(error))) => Err(error),
             _ => Err("its requests were cancelled".into()),
         }
     }
@@ -124,26 +115,28 @@ impl<E: Exporter> Concurrent<E> {
 #[async_trait]
 impl<E: Exporter> Sink for Concurrent<E> {
     async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError> {
-        let first = self.exporter.signal(&batch[0]);
-        if batch.iter().all(|event| self.exporter.signal(event) == first) {
+        let first = self.checked.exporter.signal(&batch[0]);
+        if batch.iter().all(|event| self.checked.exporter.signal(event) == first) {
             return self.submit(first, receipt).await;
         }
-        for (signal, receipt) in receipt.split(|_, event| self.exporter.signal(event) as usize) {
+        for (signal, receipt) in
+            receipt.split(|_, event| self.checked.exporter.signal(event) as usize)
+        {
             self.submit(Signal::ALL[signal], receipt).await?;
         }
         Ok(())
     }
 
     async fn check(&mut self) -> Result<Option<String>, SinkError> {
-        self.exporter.check().await
+        self.checked.exporter.check().await
     }
 }
 
 async fn drive<E: Exporter>(
-    exporter: Arc<E>,
+    exporter: Arc<CheckedExporter<E>>,
     mut queue: RequestQueue,
     mut incoming: mpsc::Receiver<(Signal, Receipt)>,
-) {
+) -> Result<(), SinkError> {
     let mut in_flight = JoinSet::new();
     loop {
         while let Some(mut request) = queue.start_next() {
@@ -154,12 +147,12 @@ async fn drive<E: Exporter>(
             // Answers are handled first, so that nothing more is sent after a failure.
             biased;
             Some(finished) = in_flight.join_next() => match finished {
-                Ok((outcome, request)) => queue.finish(request, outcome),
+                Ok((result, request)) => queue.finish(request, result, Instant::now())?,
                 Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
-                Err(_) => return,
+                Err(_) => return Ok(()),
             },
             Some((signal, receipt)) = incoming.recv(), if queue.has_room() => queue.push(signal, receipt),
-            else => return,
+            else => return Ok(()),
         }
     }
 }

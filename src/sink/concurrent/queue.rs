@@ -3,9 +3,10 @@
 use std::{collections::VecDeque, num::NonZero};
 
 use amqp_source_codecs::event::{Event, Signal};
+use tokio::time::Instant;
 
-use super::{ExportRequest, Outcome};
-use crate::sink::Receipt;
+use super::{ExportRequest, size::SizeLimit};
+use crate::sink::{Failure, Receipt, SinkError};
 
 /// Batches are joined up to this much memory. Encoded, that is within the 4 MiB that receivers take.
 const MAX_JOINED_BYTES: usize = 2 << 20;
@@ -14,12 +15,17 @@ const MAX_JOINED_BYTES: usize = 2 << 20;
 const MAX_WAITING_BYTES: usize = 4 * MAX_JOINED_BYTES;
 
 pub(super) struct RequestQueue {
-    waiting: VecDeque<Waiting>,
-    waiting_bytes: usize,
-    free_slots: usize,
+    in_order: Line,
+    /// Batches that the source has set aside may hang, so they take no slot from the others.
+    aside: Line,
     are_metrics_in_flight: bool,
-    /// It shrinks if the receiver finds a joined request too large.
-    max_joined_bytes: usize,
+    limit: SizeLimit,
+}
+
+struct Line {
+    waiting: VecDeque<Waiting>,
+    bytes: usize,
+    free_slots: usize,
 }
 
 struct Waiting {
@@ -32,32 +38,32 @@ struct Waiting {
 
 impl RequestQueue {
     pub(super) fn new(max_in_flight: NonZero<usize>) -> Self {
+        let line = || Line { waiting: VecDeque::new(), bytes: 0, free_slots: max_in_flight.get() };
         Self {
-            waiting: VecDeque::new(),
-            waiting_bytes: 0,
-            free_slots: max_in_flight.get(),
+            in_order: line(),
+            aside: line(),
             are_metrics_in_flight: false,
-            max_joined_bytes: MAX_JOINED_BYTES,
+            limit: SizeLimit::new(),
         }
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.waiting_bytes < MAX_WAITING_BYTES
+        self.in_order.bytes < MAX_WAITING_BYTES
     }
 
     pub(super) fn push(&mut self, signal: Signal, receipt: Receipt) {
         // A retried batch is sent alone, since the source is finding out whether it is at fault.
-        let (bytes, is_open) = (footprint(&receipt), receipt.attempt() == 1);
-        self.waiting_bytes += bytes;
-        match self.waiting.iter_mut().rfind(|waiting| waiting.signal == signal) {
-            Some(last)
-                if is_open && last.is_open && last.bytes + bytes <= self.max_joined_bytes =>
-            {
+        let (bytes, is_open) = (footprint(receipt.events()), receipt.attempt() == 1);
+        let max_bytes = MAX_JOINED_BYTES.min(self.limit.bytes());
+        let line = self.line(receipt.is_aside());
+        line.bytes += bytes;
+        match line.waiting.iter_mut().rfind(|waiting| waiting.signal == signal) {
+            Some(last) if is_open && last.is_open && last.bytes + bytes <= max_bytes => {
                 last.receipts.push(receipt);
                 last.bytes += bytes;
             }
             _ => {
-                self.waiting.push_back(Waiting { signal, receipts: vec![receipt], bytes, is_open })
+                line.waiting.push_back(Waiting { signal, receipts: vec![receipt], bytes, is_open })
             }
         }
     }
@@ -65,60 +71,98 @@ impl RequestQueue {
     /// The oldest request that may be sent now. The caller must later pass it to
     /// [`finish`](Self::finish).
     pub(super) fn start_next(&mut self) -> Option<ExportRequest> {
+        let in_order = self.in_order.start_next(self.are_metrics_in_flight);
+        self.are_metrics_in_flight |=
+            matches!(in_order, Some(Waiting { signal: Signal::Metrics, .. }));
+        let Waiting { signal, receipts, bytes, .. } =
+            in_order.or_else(|| self.aside.start_next(false))?;
+        let mut request = ExportRequest::new(signal, receipts, bytes);
+        if bytes > self.limit.bytes() {
+            let sums = request.events().scan(0, |sum, event| {
+                *sum += event.footprint();
+                Some(*sum)
+            });
+            request.truncate(sums.take_while(|sum| *sum <= self.limit.bytes()).count());
+        }
+        Some(request)
+    }
+
+    /// Answers the request's receipts. An error ends the run.
+    pub(super) fn finish(
+        &mut self,
+        mut request: ExportRequest,
+        mut result: Result<(), Failure>,
+        now: Instant,
+    ) -> Result<(), SinkError> {
+        if let Err(Failure::StoredExcept(refused)) = result {
+            request.refuse(refused);
+            result = Ok(());
+        }
+        let ExportRequest { signal, mut receipts, rest, bytes, is_aside, was_too_much } = request;
+        self.are_metrics_in_flight &= is_aside || signal != Signal::Metrics;
+        let line = self.line(is_aside);
+        line.free_slots += 1;
+        let bytes = bytes.saturating_sub(line.push_front(signal, rest));
+        match result {
+            Ok(()) => self.limit.accepted(bytes, now),
+            Err(_) if !was_too_much => {}
+            Err(Failure::Unavailable(..)) => self.limit.throttled(bytes, now),
+            Err(_) => self.limit.too_large(bytes),
+        }
+        match result {
+            Ok(()) | Err(Failure::StoredExcept(_)) => {
+                receipts.into_iter().for_each(Receipt::confirm)
+            }
+            // A joined request is split here to find the batch at fault, since no single source can
+            // do that.
+            Err(Failure::Refuse(_)) if receipts.len() > 1 => {
+                self.line(is_aside).push_front(signal, receipts.split_off(receipts.len() / 2));
+                self.line(is_aside).push_front(signal, receipts);
+            }
+            Err(Failure::Refuse(reason)) => receipts.into_iter().for_each(|it| it.refuse(&reason)),
+            Err(Failure::Retry(reason)) => receipts.into_iter().for_each(|it| it.retry(&reason)),
+            Err(Failure::Unavailable(reason, wait)) => {
+                receipts.into_iter().for_each(|it| it.unavailable(&reason, wait));
+            }
+            Err(Failure::Fatal(error)) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn line(&mut self, is_aside: bool) -> &mut Line {
+        if is_aside { &mut self.aside } else { &mut self.in_order }
+    }
+}
+
+impl Line {
+    fn start_next(&mut self, holds_metrics: bool) -> Option<Waiting> {
         while self.free_slots > 0 {
-            let may_start = |waiting: &Waiting| {
-                waiting.signal != Signal::Metrics || !self.are_metrics_in_flight
-            };
-            let position = self.waiting.iter().position(may_start)?;
-            let Waiting { signal, mut receipts, bytes, .. } = self.waiting.remove(position)?;
-            self.waiting_bytes -= bytes;
-            // These batches were offered before their source knew of a failure, and would overtake
-            // the failed events.
-            receipts.extract_if(.., |receipt| receipt.is_stale()).for_each(Receipt::give_back);
-            if !receipts.is_empty() {
+            let may_start = |waiting: &Waiting| waiting.signal != Signal::Metrics || !holds_metrics;
+            let mut next = self.waiting.remove(self.waiting.iter().position(may_start)?)?;
+            self.bytes -= next.bytes;
+            for stale in next.receipts.extract_if(.., |receipt| receipt.is_stale()) {
+                next.bytes = next.bytes.saturating_sub(footprint(stale.events()));
+                stale.give_back();
+            }
+            if !next.receipts.is_empty() {
                 self.free_slots -= 1;
-                self.are_metrics_in_flight |= signal == Signal::Metrics;
-                return Some(ExportRequest { signal, receipts, rest: Vec::new() });
+                return Some(next);
             }
         }
         None
     }
 
-    pub(super) fn finish(&mut self, request: ExportRequest, outcome: Outcome) {
-        let ExportRequest { signal, mut receipts, rest } = request;
-        self.free_slots += 1;
-        self.are_metrics_in_flight &= signal != Signal::Metrics;
-        self.push_front(signal, rest);
-
-        // A joined request is split here to find the batch at fault, since no single source can do
-        // that.
-        if receipts.len() > 1 && matches!(outcome, Outcome::Refused(_) | Outcome::TooLarge(_)) {
-            if let Outcome::TooLarge(_) = outcome {
-                let bytes: usize = receipts.iter().map(footprint).sum();
-                self.max_joined_bytes = self.max_joined_bytes.min(bytes / 2);
-            }
-            self.push_front(signal, receipts.split_off(receipts.len() / 2));
-            return self.push_front(signal, receipts);
-        }
-        for receipt in receipts {
-            match &outcome {
-                Outcome::Stored => receipt.confirm(),
-                Outcome::Retry { reason, delay } => receipt.retry_after(*delay, reason),
-                Outcome::Refused(reason) | Outcome::TooLarge(reason) => receipt.refuse(reason),
-                Outcome::RefusedAll(reason) => receipt.refuse_all(reason),
-            }
-        }
-    }
-
-    fn push_front(&mut self, signal: Signal, receipts: Vec<Receipt>) {
+    /// Returns the size of the receipts' events.
+    fn push_front(&mut self, signal: Signal, receipts: Vec<Receipt>) -> usize {
+        let bytes = receipts.iter().map(|receipt| footprint(receipt.events())).sum();
         if !receipts.is_empty() {
-            let bytes = receipts.iter().map(footprint).sum();
-            self.waiting_bytes += bytes;
+            self.bytes += bytes;
             self.waiting.push_front(Waiting { signal, receipts, bytes, is_open: false });
         }
+        bytes
     }
 }
 
-fn footprint(receipt: &Receipt) -> usize {
-    receipt.events().iter().map(Event::footprint).sum()
+fn footprint(events: &[Event]) -> usize {
+    events.iter().map(Event::footprint).sum()
 }

@@ -11,9 +11,18 @@ pub struct ExportRequest {
     pub(super) receipts: Vec<Receipt>,
     /// What [`truncate`](Self::truncate) left for a later request.
     pub(super) rest: Vec<Receipt>,
+    /// The memory that the events of both take.
+    pub(super) bytes: usize,
+    pub(super) is_aside: bool,
+    pub(super) was_too_much: bool,
 }
 
 impl ExportRequest {
+    pub(super) fn new(signal: Signal, receipts: Vec<Receipt>, bytes: usize) -> Self {
+        let is_aside = receipts[0].is_aside();
+        Self { signal, receipts, rest: Vec::new(), bytes, is_aside, was_too_much: false }
+    }
+
     /// The signal of all the events.
     pub fn signal(&self) -> Signal {
         self.signal
@@ -44,6 +53,12 @@ impl ExportRequest {
             left = left.saturating_sub(events);
         }
         self.rest.extend(later);
+    }
+
+    /// Says that a smaller request might not have failed, as after a 413, a 429 or a timeout. Later
+    /// requests are then smaller, and grow back as they succeed.
+    pub fn note_too_much(&mut self) {
+        self.was_too_much = true;
     }
 
     /// Takes out events that can never be sent, given by their index, and refuses each with its reason.

@@ -77,7 +77,7 @@ impl Writer {
         match self.append(batch) {
             Ok(()) => self.unsynced.push(receipt),
             Err(error) => {
-                receipt.retry(self.cannot("write to", &error));
+                receipt.unavailable(self.cannot("write to", &error), None);
                 // Someone may have deleted the file to free a full disk, and the space is freed
                 // only once it is closed.
                 self.sync();
@@ -97,7 +97,7 @@ impl Writer {
             Err(error) => {
                 self.file = None;
                 let reason = self.cannot("sync", &error);
-                self.unsynced.drain(..).for_each(|receipt| receipt.retry(&reason));
+                self.unsynced.drain(..).for_each(|receipt| receipt.unavailable(&reason, None));
             }
         }
     }

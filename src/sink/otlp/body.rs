@@ -2,21 +2,8 @@
 
 use std::io::{self, Write};
 
-use amqp_source_codecs::{
-    encoding::otlp::{EncodedRequest, RecordOptions, encode_request},
-    event::Signal,
-};
+use amqp_source_codecs::encoding::otlp::{EncodedRequest, RecordOptions, encode_request};
 use flate2::write::GzEncoder;
-use opentelemetry_proto::tonic::{
-    collector::{
-        logs::v1::ExportLogsServiceRequest, metrics::v1::ExportMetricsServiceRequest,
-        trace::v1::ExportTraceServiceRequest,
-    },
-    logs::v1::ResourceLogs,
-    metrics::v1::ResourceMetrics,
-    trace::v1::ResourceSpans,
-};
-use prost::Message;
 
 use crate::sink::{Batch, Compression};
 
@@ -35,24 +22,7 @@ pub(super) fn encode(
     Ok(EncodedRequest { body: compress(request.body, compression)?, ..request })
 }
 
-/// A request with one resource and no events.
-pub(super) fn empty(signal: Signal, compression: Compression) -> io::Result<Vec<u8>> {
-    let body = match signal {
-        Signal::Logs => ExportLogsServiceRequest { resource_logs: vec![ResourceLogs::default()] }
-            .encode_to_vec(),
-        Signal::Metrics => {
-            ExportMetricsServiceRequest { resource_metrics: vec![ResourceMetrics::default()] }
-                .encode_to_vec()
-        }
-        Signal::Traces => {
-            ExportTraceServiceRequest { resource_spans: vec![ResourceSpans::default()] }
-                .encode_to_vec()
-        }
-    };
-    compress(body, compression)
-}
-
-fn compress(body: Vec<u8>, compression: Compression) -> io::Result<Vec<u8>> {
+pub(super) fn compress(body: Vec<u8>, compression: Compression) -> io::Result<Vec<u8>> {
     if compression == Compression::None {
         return Ok(body);
     }

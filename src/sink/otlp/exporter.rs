@@ -1,6 +1,12 @@
-//! Sends one request, and decides whether a failure is the fault of the events or of the receiver.
+//! Sends one request, and finds out which signals the receiver takes.
 
-use std::{num::NonZero, panic, path::Path, sync::Arc, thread, time::Duration};
+use std::{
+    num::NonZero,
+    panic,
+    path::Path,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    thread,
+};
 
 use amqp_source_codecs::{
     encoding::otlp::{EncodedRequest, RecordOptions, signal_of},
@@ -10,17 +16,21 @@ use async_trait::async_trait;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{
-    answer::{Answer, Fault},
+    answer::Answer,
     body,
     receiver::{Receiver, receivers},
     response::PartialSuccess,
 };
 use crate::{
     config::ConfigError,
-    sink::{ExportRequest, Exporter, OnPartialSuccess, OtlpOptions, Outcome, SinkError},
+    sink::{ExportRequest, Exporter, Failure, OnPartialSuccess, OtlpOptions, SinkError},
 };
 
 const REJECTED: &str = "amqp_source_otlp_rejected_total";
+
+/// A receiver lacks a signal if this many empty requests in a row find no such path. Fewer could all
+/// reach a bad node behind a load balancer.
+const REQUESTS_TO_LACK: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct OtlpExporter {
@@ -62,37 +72,20 @@ impl OtlpExporter {
         }
     }
 
-    async fn judge(&self, answer: Answer, events: usize, receiver: &Receiver) -> Outcome {
-        match answer {
-            Answer::Accepted(partial) => self.judge_success(&partial, events, receiver),
-            Answer::Refused(fault, reason) => refusal(fault, reason),
-            // A receiver that takes a request with no events is set up right, so the events are at fault.
-            Answer::Doubtful(fault, reason) => match receiver.probe().await.into_failure() {
-                None => refusal(fault, reason),
-                Some(_) => retry(format!(
-                    "{reason}; a request with no events fails too, so check `{}` and `headers`",
-                    receiver.endpoint.key
-                )),
-            },
-            Answer::Unknown(reason) if self.lacks_only(receiver).await => {
-                Outcome::RefusedAll(reason)
-            }
-            Answer::Unknown(reason) => retry(reason),
-            Answer::Failed { reason, delay } => Outcome::Retry { reason, delay },
-        }
-    }
-
     /// OTLP does not say which events were rejected, and forbids sending the request again.
     fn judge_success(
         &self,
         partial: &PartialSuccess,
         events: usize,
         receiver: &Receiver,
-    ) -> Outcome {
+    ) -> Result<(), Failure> {
         let (&PartialSuccess { rejected, ref message }, endpoint) = (partial, &receiver.endpoint);
         let (signal, message) = (endpoint.signal.name(), endpoint.secrets.hide_in(message));
         if rejected >= events as u64 {
-            return Outcome::Refused(format!("{} rejected every event: {message}", endpoint.name));
+            return Err(Failure::Refuse(format!(
+                "{} rejected every event: {message}",
+                endpoint.name
+            )));
         }
         metrics::counter!(REJECTED, "signal" => signal).increment(rejected);
         match (rejected, self.on_partial_success) {
@@ -102,17 +95,19 @@ impl OtlpExporter {
                 tracing::warn!(signal, rejected, "the receiver dropped some events: {message}");
             }
             (_, OnPartialSuccess::Quarantine) => {
-                return Outcome::RefusedAll(format!(
-                    "{} dropped {rejected} of the {events} events of a request, and stored the rest: {message}",
-                    endpoint.name
-                ));
+                return refuse_all(
+                    events,
+                    &format!(
+                        "{} dropped {rejected} of the {events} events of a request, and stored the rest: {message}",
+                        endpoint.name
+                    ),
+                );
             }
         }
-        Outcome::Stored
+        Ok(())
     }
 
-    /// Whether the receiver accepts another signal and still rejects this one. This signal is tried
-    /// again last, to rule out an outage that has just ended.
+    /// Whether the receiver takes another signal, and not this one.
     async fn lacks_only(&self, lacking: &Receiver) -> bool {
         // Only signals with the same endpoint are compared, since another endpoint may be another
         // server.
@@ -120,36 +115,68 @@ impl OtlpExporter {
             let (ours, theirs) = (&lacking.endpoint, &other.endpoint);
             ours.is_shared() && theirs.is_shared() && ours.signal != theirs.signal
         };
-        for other in self.receivers.iter().filter(is_beside) {
-            if other.probe().await.into_failure().is_none() {
-                return matches!(lacking.probe().await, Answer::Unknown(_));
+        let takes_another = async || {
+            for other in self.receivers.iter().filter(is_beside) {
+                if is_reached(&other.send_empty().await) {
+                    return true;
+                }
             }
-        }
-        false
+            false
+        };
+        let is_never_found = async || {
+            for _ in 0..REQUESTS_TO_LACK {
+                if !matches!(lacking.send_empty().await, Answer::NotFound(_)) {
+                    return false;
+                }
+            }
+            true
+        };
+        let is_known = lacking.is_known_to_lack.load(Relaxed);
+        // The others are tried before and after, to rule out an outage that ends or begins meanwhile.
+        let lacks = !lacking.has_accepted.load(Relaxed)
+            && (is_known
+                || takes_another().await && is_never_found().await && takes_another().await);
+        lacking.is_known_to_lack.fetch_or(lacks, Relaxed);
+        lacks
+    }
+
+    fn receiver(&self, signal: Signal) -> Option<&Receiver> {
+        self.receivers.iter().find(|receiver| receiver.endpoint.signal == signal)
     }
 }
 
 #[async_trait]
 impl Exporter for OtlpExporter {
-    async fn export(&self, request: &mut ExportRequest) -> Outcome {
+    async fn export(&self, request: &mut ExportRequest) -> Result<(), Failure> {
         let signal = request.signal();
-        let Some(receiver) = self.receivers.iter().find(|it| it.endpoint.signal == signal) else {
-            return Outcome::RefusedAll(format!(
-                "there is no endpoint for {signal}; set `endpoint` or `{signal}_endpoint`"
-            ));
+        let Some(receiver) = self.receiver(signal) else {
+            let reason =
+                format!("there is no endpoint for {signal}; set `endpoint` or `{signal}_endpoint`");
+            return refuse_all(request.events().count(), &reason);
         };
-        let EncodedRequest { body, taken, inexpressible } =
-            match self.encode(request, receiver).await {
-                Ok(encoded) => encoded,
-                Err(reason) => return retry(reason),
-            };
+        let EncodedRequest { body, taken, inexpressible } = self.encode(request, receiver).await?;
         let events = taken - inexpressible.len();
         request.truncate(taken);
         request.refuse(inexpressible.iter().map(|(index, reason)| (*index, reason.to_string())));
         if events == 0 {
-            return Outcome::Stored;
+            return Ok(());
         }
-        self.judge(receiver.send(body).await, events, receiver).await
+        match receiver.send(body).await {
+            Answer::Accepted(partial) => self.judge_success(&partial, events, receiver),
+            Answer::TooMuch(failure) => {
+                request.note_too_much();
+                Err(failure)
+            }
+            Answer::NotFound(reason) if self.lacks_only(receiver).await => {
+                refuse_all(events, &reason)
+            }
+            failed => failed.into_result().map(drop),
+        }
+    }
+
+    async fn export_empty(&self, signal: Signal) -> Result<(), Failure> {
+        let Some(receiver) = self.receiver(signal) else { return Ok(()) };
+        receiver.send_empty().await.into_result().map(drop)
     }
 
     fn signal(&self, event: &Event) -> Signal {
@@ -161,14 +188,15 @@ impl Exporter for OtlpExporter {
         let (mut findings, mut lacking) = (Vec::new(), Vec::new());
         for receiver in &self.receivers {
             let endpoint = &receiver.endpoint;
-            match receiver.probe().await {
-                Answer::Unknown(reason) if endpoint.is_shared() => {
-                    lacking.push((endpoint.signal, reason))
+            match receiver.send_empty().await {
+                Answer::Accepted(_) => {
+                    findings.push(format!("{} takes {}", endpoint.name, endpoint.signal));
                 }
-                answer => match answer.into_failure() {
-                    None => findings.push(format!("{} takes {}", endpoint.name, endpoint.signal)),
-                    Some(reason) => return Err(reason.into()),
-                },
+                Answer::Invalid(reason) => findings.push(format!("with no events, {reason}")),
+                Answer::NotFound(reason) if endpoint.is_shared() => {
+                    lacking.push((endpoint.signal, reason));
+                }
+                answer => drop(answer.into_result().map_err(Failure::into_error)?),
             }
         }
         if let ([], [(_, reason), ..]) = (&findings[..], &lacking[..]) {
@@ -186,13 +214,11 @@ pub(super) fn describe_metrics() {
     }
 }
 
-fn refusal(fault: Fault, reason: String) -> Outcome {
-    match fault {
-        Fault::Content => Outcome::Refused(reason),
-        Fault::Size => Outcome::TooLarge(reason),
-    }
+/// Whether a request with no events reached an OTLP receiver. Some refuse such a request.
+fn is_reached(answer: &Answer) -> bool {
+    matches!(answer, Answer::Accepted(_) | Answer::Invalid(_))
 }
 
-fn retry(reason: String) -> Outcome {
-    Outcome::Retry { reason, delay: Duration::ZERO }
+fn refuse_all(events: usize, reason: &str) -> Result<(), Failure> {
+    Err(Failure::StoredExcept((0..events).map(|index| (index, reason.into())).collect()))
 }

@@ -18,12 +18,16 @@ use tonic::{
 use tonic_types::StatusExt;
 
 use super::{
-    answer::{Answer, Fault},
+    answer::Answer,
     endpoint::Endpoint,
     receiver::{MAX_RESPONSE_BYTES, REQUEST_TIMEOUT},
     response::PartialSuccess,
 };
-use crate::{BoxError, http::Connector, sink::Compression};
+use crate::{
+    BoxError,
+    http::{Connector, UsedConnection},
+    sink::{Compression, Failure},
+};
 
 pub(super) const TRY_HTTP: &str =
     "if this port is for HTTP, as 4318 usually is, set `protocol: http`";
@@ -32,10 +36,9 @@ pub(super) const TRY_HTTP: &str =
 /// request has waited this long, since servers close a connection that pings when it is idle.
 const PING_AFTER: Duration = Duration::from_secs(20);
 
-/// The texts with which gRPC servers in Go and C, Java, and Rust say that a request is too large.
-/// The status code is not enough, since it can also mean a quota or a temporary failure.
-const TOO_LARGE: [&str; 3] =
-    ["larger than max", "exceeds maximum size", "message length too large"];
+/// Each gRPC library says "too large" in its own way, but with one of these. The code is not enough,
+/// since some receivers also give it for a rate limit.
+const WORDS_OF_SIZE: [&str; 2] = ["large", "size"];
 
 #[derive(Debug)]
 pub(super) struct Client(legacy::Client<Connector, tonic::body::Body>);
@@ -52,6 +55,7 @@ impl Client {
         endpoint: &Endpoint,
         body: Vec<u8>,
         compression: Compression,
+        connection: &UsedConnection,
     ) -> Result<Answer, BoxError> {
         let mut grpc = Grpc::with_origin(self.0.clone(), endpoint.uri().clone())
             .accept_compressed(CompressionEncoding::Gzip)
@@ -61,6 +65,7 @@ impl Client {
         }
         let mut request = Request::new(body);
         *request.metadata_mut() = MetadataMap::from_headers(endpoint.headers.clone());
+        *request.extensions_mut() = connection.extensions();
         request.set_timeout(REQUEST_TIMEOUT);
         grpc.ready().await?;
         match grpc.unary(request, method(endpoint.signal), Encoded).await {
@@ -85,34 +90,33 @@ fn read(status: &Status, endpoint: &Endpoint) -> Answer {
     let (key, message) = (endpoint.key, endpoint.secrets.hide_in(status.message()));
     let answered = format!("{} answered {:?}", endpoint.name, status.code());
     let answered = if message.is_empty() { answered } else { format!("{answered}: {message}") };
-    let delay = status.get_details_retry_info().and_then(|info| info.retry_delay);
-    let failed = |reason| Answer::Failed { reason, delay: delay.unwrap_or_default() };
-    let is_too_large = TOO_LARGE.iter().any(|words| status.message().contains(words));
+    let wait = status.get_details_retry_info().map(|info| info.retry_delay.unwrap_or_default());
+    let failure = |reason| match wait {
+        Some(_) => Failure::Unavailable(reason, wait),
+        None => Failure::Retry(reason),
+    };
+    let failed = |reason| Answer::Failed(failure(reason));
+    let is_about_size = WORDS_OF_SIZE.iter().any(|word| status.message().contains(word));
     let content_type = status.metadata().get("content-type").map(|value| value.as_bytes());
     if content_type.is_some_and(|value| !value.starts_with(b"application/grpc")) {
         return failed(format!("{answered}; the answer is not gRPC, so {TRY_HTTP}"));
     }
     let remedy = match status.code() {
-        Code::InvalidArgument => return Answer::Refused(Fault::Content, answered),
-        Code::ResourceExhausted | Code::OutOfRange if is_too_large => {
-            return Answer::Refused(Fault::Size, answered);
+        Code::InvalidArgument if wait.is_none() => return Answer::Invalid(answered),
+        Code::ResourceExhausted | Code::OutOfRange if is_about_size && wait.is_none() => {
+            return Answer::TooMuch(Failure::Refuse(answered));
         }
         Code::Unimplemented => {
             let signal = endpoint.signal;
-            return Answer::Unknown(format!(
+            return Answer::NotFound(format!(
                 "{answered}; check `{key}` and `compression`, and that the receiver takes {signal}"
             ));
         }
-        // These are the codes that OTLP calls retryable.
-        Code::Cancelled
-        | Code::DeadlineExceeded
-        | Code::Aborted
-        | Code::OutOfRange
-        | Code::Unavailable
-        | Code::DataLoss => {
-            return failed(answered);
+        Code::Unavailable => return Answer::Failed(Failure::Unavailable(answered, wait)),
+        Code::ResourceExhausted | Code::OutOfRange | Code::DeadlineExceeded | Code::Cancelled => {
+            return Answer::TooMuch(failure(answered));
         }
-        Code::ResourceExhausted => return Answer::throttled(answered, delay),
+        Code::Aborted | Code::DataLoss => return failed(answered),
         Code::Unauthenticated | Code::PermissionDenied => {
             format!("check the token in `headers`, or the login in `{key}`")
         }

@@ -8,16 +8,20 @@ use hyper::{
     Request, Response,
     header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER},
 };
-use hyper_util::client::legacy::{self, connect::capture_connection};
+use hyper_util::client::legacy;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 
 use super::{
-    answer::{Answer, Fault},
+    answer::Answer,
     endpoint::Endpoint,
     receiver::MAX_RESPONSE_BYTES,
     response::{PartialSuccess, status_message},
 };
-use crate::{BoxError, http::Connector, sink::Compression};
+use crate::{
+    BoxError,
+    http::{Connector, UsedConnection},
+    sink::{Compression, Failure},
+};
 
 pub(super) const TRY_GRPC: &str =
     "if this port is for gRPC, as 4317 usually is, set `protocol: grpc`";
@@ -38,6 +42,7 @@ impl Client {
         endpoint: &Endpoint,
         body: Vec<u8>,
         compression: Compression,
+        connection: &UsedConnection,
     ) -> Result<Answer, BoxError> {
         let mut request = Request::post(endpoint.uri().clone()).body(body.into())?;
         let headers = request.headers_mut();
@@ -46,12 +51,8 @@ impl Client {
         if compression == Compression::Gzip {
             headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         }
-        let connection = capture_connection(&mut request);
+        *request.extensions_mut() = connection.extensions();
         let (head, body) = self.0.request(request).await?.into_parts();
-        // After a failure, a new connection may reach another of the receiver's instances.
-        if head.status.is_server_error() {
-            connection.connection_metadata().iter().for_each(|connection| connection.poison());
-        }
         let body = match Limited::new(body, MAX_RESPONSE_BYTES).collect().await {
             Ok(body) => body.to_bytes(),
             // A success with an incomplete body is not trusted, since the rest may have reported
@@ -67,7 +68,12 @@ impl Client {
 
 fn read(reply: &Reply, endpoint: &Endpoint) -> Answer {
     let (key, answered) = (endpoint.key, format!("{} answered {}", endpoint.name, reply.status()));
-    let failed = |reason| Answer::Failed { reason, delay: retry_after(reply).unwrap_or_default() };
+    let wait = retry_after(reply);
+    let failure = |reason| match wait {
+        Some(_) => Failure::Unavailable(reason, wait),
+        None => Failure::Retry(reason),
+    };
+    let failed = |reason| Answer::Failed(failure(reason));
     if media_type(reply).starts_with("application/grpc") {
         return failed(format!("{answered} in gRPC; set `protocol: grpc`"));
     }
@@ -87,19 +93,20 @@ fn read(reply: &Reply, endpoint: &Endpoint) -> Answer {
     let never_reached_otlp =
         is_page || !endpoint.is_tls() && message.contains("HTTP request to an HTTPS");
     let remedy = match reply.status().as_u16() {
-        400 | 422 if is_from_otlp => return Answer::Refused(Fault::Content, answered),
-        413 if is_from_otlp => return Answer::Refused(Fault::Size, answered),
+        400 | 422 if is_from_otlp && wait.is_none() => return Answer::Invalid(answered),
         400 if never_reached_otlp => format!("check `{key}`, its scheme, and `headers`"),
-        400 | 422 => return Answer::Doubtful(Fault::Content, answered),
-        413 => return Answer::Doubtful(Fault::Size, answered),
+        400 | 422 if wait.is_none() => return Answer::Failed(Failure::Refuse(answered)),
+        413 if wait.is_none() => return Answer::TooMuch(Failure::Refuse(answered)),
         404 | 405 | 501 => {
             let signal = endpoint.signal;
-            return Answer::Unknown(format!(
+            return Answer::NotFound(format!(
                 "{answered}; check `{key}`, and that the receiver takes {signal}"
             ));
         }
-        429 => return Answer::throttled(answered, retry_after(reply)),
-        408 | 502..=504 => return failed(answered),
+        429 => return Answer::TooMuch(Failure::Unavailable(answered, wait)),
+        503 => return Answer::Failed(Failure::Unavailable(answered, wait)),
+        408 | 413 | 504 => return Answer::TooMuch(failure(answered)),
+        502 => return failed(answered),
         401 | 403 | 407 => format!("check the token in `headers`, or the login in `{key}`"),
         415 => {
             format!("check `compression`, and that the receiver takes Protocol Buffers; {TRY_GRPC}")

@@ -2,7 +2,7 @@
 
 use std::{
     error::Error,
-    io, iter,
+    io,
     path::Path,
     sync::{
         Arc,
@@ -20,8 +20,8 @@ use super::{answer::Answer, body, endpoint::Endpoint, grpc, http};
 use crate::{
     BoxError,
     config::ConfigError,
-    http::{Connector, pool},
-    sink::{Compression, OtlpOptions, OtlpProtocol},
+    http::{Connector, UsedConnection, causes, never_connected, pool},
+    sink::{Compression, Failure, OtlpOptions, OtlpProtocol},
 };
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -37,6 +37,10 @@ pub(super) struct Receiver {
     /// Whether the receiver has ever answered. Until then, a failure may mean that the port is for
     /// the other protocol.
     has_answered: AtomicBool,
+    /// Whether it has ever accepted a request, which shows that it takes the signal.
+    pub has_accepted: AtomicBool,
+    /// Whether it was found to take other signals, and not this one.
+    pub is_known_to_lack: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -72,6 +76,8 @@ pub(super) fn receivers(
         client: client.clone(),
         compression: options.compression,
         has_answered: AtomicBool::new(false),
+        has_accepted: AtomicBool::new(false),
+        is_known_to_lack: AtomicBool::new(false),
     };
     Ok(endpoints.into_iter().map(receiver).collect())
 }
@@ -86,43 +92,55 @@ impl Receiver {
     }
 
     pub(super) async fn send(&self, body: Vec<u8>) -> Answer {
+        let (endpoint, connection) = (&self.endpoint, UsedConnection::new());
         let exchange = async {
             match &*self.client {
-                Client::Http(client) => client.export(&self.endpoint, body, self.compression).await,
-                Client::Grpc(client) => client.export(&self.endpoint, body, self.compression).await,
+                Client::Http(it) => it.export(endpoint, body, self.compression, &connection).await,
+                Client::Grpc(it) => it.export(endpoint, body, self.compression, &connection).await,
             }
         };
-        let cause = match timeout(REQUEST_TIMEOUT, exchange).await {
+        let cannot_send = |cause| format!("cannot send to {}: {cause}", endpoint.name);
+        let answer = match timeout(REQUEST_TIMEOUT, exchange).await {
             Ok(Ok(answer)) => {
                 self.has_answered.store(true, Relaxed);
-                return answer;
+                answer
             }
-            Ok(Err(error)) => self.explain(&error),
-            Err(_) => format!("no answer in {REQUEST_TIMEOUT:?}"),
+            Ok(Err(error)) if never_connected(&error) => {
+                Answer::Failed(Failure::Unavailable(cannot_send(self.explain(&error)), None))
+            }
+            Ok(Err(error)) => Answer::Failed(Failure::Retry(cannot_send(self.explain(&error)))),
+            Err(_) => {
+                let cause = format!("no answer in {REQUEST_TIMEOUT:?}");
+                Answer::TooMuch(Failure::Retry(cannot_send(cause)))
+            }
         };
-        Answer::failed(format!("cannot send to {}: {cause}", self.endpoint.name))
+        match answer {
+            Answer::Accepted(_) => self.has_accepted.store(true, Relaxed),
+            _ => connection.retire(),
+        }
+        answer
     }
 
     /// Sends a request with no events.
-    pub(super) async fn probe(&self) -> Answer {
-        match body::empty(self.endpoint.signal, self.body_compression()) {
+    pub(super) async fn send_empty(&self) -> Answer {
+        match body::compress(Vec::new(), self.body_compression()) {
             Ok(body) => self.send(body).await,
-            Err(error) => Answer::failed(error.to_string()),
+            Err(error) => Answer::Failed(error.into()),
         }
     }
 
     /// The error with its causes, and a remedy if the peer may speak the other protocol.
     fn explain(&self, error: &BoxError) -> String {
-        let causes = || iter::successors(Some(&**error as &dyn Error), |&error| error.source());
+        let causes = || causes(error);
         // The errors of the pool and of tonic only wrap their causes, so they are left out.
         let is_wrapper = |cause: &&(dyn Error + 'static)| {
             (cause.is::<legacy::Error>() || cause.is::<tonic::Status>()) && cause.source().is_some()
         };
         let named = causes().filter(|cause| !is_wrapper(cause)).map(ToString::to_string);
         let text = self.endpoint.secrets.hide_in(&named.collect::<Vec<_>>().join(": "));
-        let never_connected =
-            causes().any(|cause| cause.downcast_ref().is_some_and(legacy::Error::is_connect));
-        if self.has_answered.load(Relaxed) || never_connected && !causes().any(is_alpn_refusal) {
+        if self.has_answered.load(Relaxed)
+            || never_connected(error) && !causes().any(is_alpn_refusal)
+        {
             return text;
         }
         let remedy = match *self.client {

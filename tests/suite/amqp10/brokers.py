@@ -1,7 +1,8 @@
 """The peer in the part of a particular broker: `brokers.py CLASS [PORT_TO_REDIRECT_TO]`.
 
 Each class says of itself what its broker says, and has the habits that the source must allow for.
-Azure's are from its protocol guide, and the others were seen on the brokers themselves.
+Azure's are from its protocol guide and RabbitMQ 4.3's from a report of it. The others were seen on
+the brokers themselves.
 """
 
 import re
@@ -129,6 +130,22 @@ class Dispatch(Unknown):
 def redirect(kind: str, **info: object) -> Any:
     info |= {"network-host": "127.0.0.1", "port": ushort(int(sys.argv[2]))}
     return Condition(f"amqp:{kind}:redirect", "", {symbol(key): info[key] for key in info})
+
+
+class TakesBack(Unknown):
+    """Like RabbitMQ 4.3 at a consumer timeout, it releases a delivery and then starves that link."""
+
+    taken: Any = None
+
+    def on_link_flow(self, event: Any) -> None:
+        if self.taken is None:
+            self.taken = event.link.send(Message(body='{"n":0,"pad":""}'))
+            event.container.schedule(0.2, self)
+        elif event.link != self.taken.link:
+            super().on_link_flow(event)
+
+    def on_timer_task(self, event: Any) -> None:
+        self.taken.update(Delivery.RELEASED)
 
 
 class RedirectsConnections(Unknown):

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{peer::Peer, *};
-use crate::support::{Process, wait_for};
+use crate::support::{Host, Process, Withheld, source, wait_for};
 
 /// Reads the peer's 50 messages, and returns the log.
 fn drain(peer: &Peer, settings: Value) -> String {
@@ -40,6 +40,16 @@ fn validate_creates_nothing_and_does_not_claim_to_have_found_it() {
         assert_has(&process.lines()[1], &["logged in", "cannot be asked about `misspelt`"]);
         assert_eq!(peer.reports("attach"), [""; 0]);
     }
+}
+
+#[test]
+fn a_link_whose_messages_were_taken_back_is_attached_again() {
+    let (peer, withheld) = (Peer::playing("TakesBack"), Withheld::default());
+    let host = Host::run(source(peer.source(json!({"queue": "q"}))), withheld.clone());
+    let receipts = withheld.take(1);
+    host.wait_until(|now| !now.is_ready);
+    receipts.into_iter().for_each(|receipt| receipt.confirm());
+    withheld.take(32);
 }
 
 #[test]

@@ -12,9 +12,9 @@ use crate::support::{Host, Stored, for_each_protocol, merged, source};
 
 for_each_protocol!(lost_connections_do_not_use_up_the_delivery_limit);
 
-/// It drops a message that is returned twice.
+/// It drops a message that is returned four times.
 fn strict_queue(arguments: Value) -> Queue {
-    let strict = json!({"x-queue-type": "quorum", "x-delivery-limit": 1});
+    let strict = json!({"x-queue-type": "quorum", "x-delivery-limit": 3});
     let queue = Queue::with_arguments(merged(strict, arguments));
     queue.publish_numbered(0..30);
     queue
@@ -24,7 +24,7 @@ fn failing_until(is_up: &Arc<AtomicBool>, stored: &Stored) -> impl Sink + use<> 
     let (is_up, stored) = (is_up.clone(), stored.clone());
     sink::from_fn(move |batch| {
         let result = is_up.load(SeqCst).then(|| stored.add(&batch));
-        async move { result.ok_or(Failure::Retry("down".into())) }
+        async move { result.ok_or(Failure::Unavailable("down".into(), None)) }
     })
 }
 

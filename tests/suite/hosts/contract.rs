@@ -56,7 +56,7 @@ impl Sink for Writer {
             let ids: Vec<_> = rows.map(|row| row.unwrap().id).collect();
             match (table.is_down, self.flaw) {
                 (true, Some(Flaw::ConfirmsInAnOutage)) => receipt.confirm(),
-                (true, Some(Flaw::RefusesInAnOutage)) => receipt.refuse_all("down"),
+                (true, Some(Flaw::RefusesInAnOutage)) => receipt.refuse("down"),
                 (true, Some(Flaw::EndsTheRunInAnOutage)) => return Err("down".into()),
                 (true, _) => receipt.retry("down"),
                 (false, flaw) => {

@@ -1,12 +1,6 @@
 //! Which failures of a sink put messages in the quarantine, and which are an outage.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use super::*;
 use crate::support::{Withheld, for_each_link};
@@ -57,33 +51,41 @@ fn an_outage_quarantines_nothing_and_keeps_the_order() {
 }
 
 #[test]
-fn a_sink_that_refuses_everything_neither_stalls_nor_gets_each_event_alone() {
-    let (queue, calls) = (Queue::classic(), Arc::new(AtomicUsize::new(0)));
-    queue.publish_numbered(0..2000);
-    let counted = calls.clone();
-    let sink = picky(&Stored::default(), Failure::Refuse, move |_| {
-        counted.fetch_add(1, SeqCst) < usize::MAX
-    });
+fn an_unavailable_sink_blames_no_event_even_if_it_takes_others() {
+    let (queue, stored) = (Queue::quorum(), Stored::default());
+    queue.publish_numbered(0..100);
+    let ends_at = Instant::now() + Duration::from_secs(7);
+    let is_down = move |event: &Event| number(event) < 50 && Instant::now() < ends_at;
+    let sink = picky(&stored, |reason| Failure::Unavailable(reason, None), is_down);
     let host = Host::run(source(queue.source(json!({}))), sink);
+    stored.wait_for(100);
+    host.stop();
+    assert_eq!(stored.numbers(), Vec::from_iter(0..100));
+}
+
+#[test]
+fn a_sink_that_refuses_everything_does_not_stall() {
+    let queue = Queue::classic();
+    queue.publish_numbered(0..2000);
+    let host = Host::run(source(queue.source(json!({}))), refusing_all());
     host.wait_until(|now| now.quarantined == 2000);
     host.stop();
-    assert!(calls.load(SeqCst) < 500, "{calls:?} calls");
     assert_eq!(quarantined_numbers(&queue).len(), 2000);
 }
 
 #[test]
-fn events_that_are_all_refused_are_not_offered_again() {
+fn events_that_the_sink_names_are_not_offered_again() {
     let (queue, withheld) = (Queue::classic(), Withheld::default());
     queue.publish([r#"[{"n":0},{"n":1}]"#]);
     let host = Host::run(source(queue.source(json!({}))), withheld.clone());
-    withheld.take(2).into_iter().for_each(|receipt| receipt.refuse_all("half were stored"));
+    withheld.take(2).remove(0).confirm_except([(0, "too old"), (1, "too new")]);
     host.wait_until(|now| now.quarantined == 1 && now.refused == 2);
     host.stop();
     assert_eq!((withheld.count(), queue.take_quarantined().len()), (0, 1));
 }
 
 #[test]
-fn a_receipt_that_follows_a_failure_is_stale_and_can_be_given_back() {
+fn a_receipt_that_follows_a_failure_is_stale_and_comes_again_in_order() {
     let (queue, withheld) = (Queue::classic(), Withheld::default());
     let host = Host::run(source(queue.source(json!({}))), withheld.clone());
     let [first, second] = [0, 1].map(|n| {
@@ -93,8 +95,8 @@ fn a_receipt_that_follows_a_failure_is_stale_and_can_be_given_back() {
     assert!(!second.is_stale());
     first.retry("not now");
     assert!(second.is_stale());
-    second.give_back();
-    for (n, attempt) in [(0, 2), (1, 1)] {
+    second.unavailable("it is stale", None);
+    for (n, attempt) in [(0, 2), (1, 2)] {
         let again = withheld.take(1).remove(0);
         assert_eq!(
             (number(&again.events()[0]), again.attempt(), again.is_stale()),

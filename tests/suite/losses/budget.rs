@@ -19,6 +19,7 @@ use crate::support::{Withheld, source_config};
 for_each_protocol!(
     a_loop_of_restarts_with_a_dead_output_loses_nothing,
     a_loop_of_kills_loses_nothing,
+    a_declared_delivery_limit_is_read_from_the_broker,
     the_window_grows_with_no_redelivery_and_in_order,
     a_pause_with_the_memory_full_goes_on_reading_the_socket,
 );
@@ -47,16 +48,24 @@ fn a_loop_of_restarts_with_a_dead_output_loses_nothing(protocol: Protocol) {
 }
 
 fn a_loop_of_kills_loses_nothing(protocol: Protocol) {
-    let queue = Queue::quorum();
+    kill_in_a_loop(protocol, &Queue::quorum(), 25);
+}
+
+fn a_declared_delivery_limit_is_read_from_the_broker(protocol: Protocol) {
+    let limited = json!({"x-queue-type": "quorum", "x-delivery-limit": 5});
+    kill_in_a_loop(protocol, &Queue::with_arguments(limited), 8);
+}
+
+fn kill_in_a_loop(protocol: Protocol, queue: &Queue, kills: usize) {
     queue.publish_numbered(0..500);
-    for _ in 0..25 {
+    for _ in 0..kills {
         let withheld = Withheld::default();
-        let host = Host::run(protocol.build(&queue, json!({})), withheld.clone());
+        let host = Host::run(protocol.build(queue, json!({})), withheld.clone());
         let unanswered = withheld.take(1);
         drop((host, unanswered));
         queue.wait_for_consumers(0);
     }
-    assert_all_are_found(protocol, &queue, 500);
+    assert_all_are_found(protocol, queue, 500);
 }
 
 fn the_window_grows_with_no_redelivery_and_in_order(protocol: Protocol) {

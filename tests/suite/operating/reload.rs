@@ -131,8 +131,10 @@ fn a_bad_file_is_reported_and_the_old_pipeline_goes_on() {
 fn a_reload_that_would_delete_a_queue_is_refused() {
     let queue = Queue::auto_delete();
     let declared = json!({"declare": {"queue": {"auto_delete": true}}});
-    let mut process = start(pipeline(queue.source(declared)));
-    hang_up(&mut process, "restart instead");
+    let mut process = start(pipeline(queue.source(declared.clone())));
+    hang_up(&mut process, RELOADED);
+    let changed = merged(declared, json!({"prefetch_count": 7}));
+    reload(&mut process, pipeline(queue.source(changed)), "restart instead");
     queue.publish_numbered(0..1);
     process.wait_for_numbers(0..1);
     process.stop();
@@ -176,4 +178,44 @@ fn a_dead_sink_is_replaced_and_its_private_queue_kept() {
     host.stop();
     assert_eq!(stored.sorted_numbers(), Vec::from_iter(0..100));
     assert_eq!(Vec::from_iter(monitor.status().sinks.into_iter().map(|sink| sink.name)), ["out"]);
+}
+
+#[test]
+fn reloads_in_an_outage_spend_no_delivery_and_the_new_sink_gets_what_waits() {
+    let (queue, stored) = (Queue::quorum(), Stored::default());
+    queue.publish_numbered(0..20);
+    let unchanged = || Pipeline::new().with_source(source(queue.source(json!({}))));
+    let down = || unchanged().with_sink("out", ["in"], down_until_set(&stored).0);
+    let first = down();
+    let (control, host) = (first.control(), Host::start(first));
+    host.wait_until(|now| now.retries > 0);
+    (0..25).for_each(|_| block_on(control.reload(down())).unwrap());
+    block_on(control.reload(unchanged().with_sink("out", ["in"], stored.sink()))).unwrap();
+    stored.wait_for(20);
+    assert_eq!(host.snapshot().redeliveries, 0);
+    host.stop();
+    assert_eq!(stored.numbers(), Vec::from_iter(0..20));
+    queue.assert_left(0);
+}
+
+#[test]
+#[cfg(feature = "vrl")]
+fn a_new_transform_takes_effect_on_the_same_consumer() {
+    let queue = Queue::quorum();
+    let marking = |mark: u8| {
+        json!({
+            "sources": {"in": queue.source(json!({}))},
+            "transforms": {"mark": {"type": "remap", "inputs": ["in"], "source": format!(".mark = {mark}")}},
+            "sinks": {"out": {"type": "stdout", "inputs": ["mark"]}},
+        })
+    };
+    let mut process = start(marking(1));
+    queue.publish_numbered(0..1);
+    process.wait_for_lines(1);
+    reload(&mut process, marking(2), RELOADED);
+    queue.publish_numbered(1..2);
+    let events = process.wait_for_events(2);
+    process.stop();
+    assert_eq!([&events[0]["mark"], &events[1]["mark"]], [1, 2]);
+    assert_eq!(process.log().matches("consuming").count(), 1);
 }

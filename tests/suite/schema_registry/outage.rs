@@ -7,10 +7,13 @@ use std::{
     time::Duration,
 };
 
+use amqp_source::Pipeline;
 use serde_json::json;
 
 use super::{Server, order, orders, settings};
-use crate::support::{Launch, Process, Proxy, Queue, merged, pipeline, tls_file, wait_for};
+use crate::support::{
+    Host, Launch, Process, Proxy, Queue, Stored, merged, pipeline, source, tls_file, wait_for,
+};
 
 /// A registry that answers 503 until the flag is set.
 fn late_registry() -> (Server, Arc<AtomicBool>) {
@@ -99,4 +102,48 @@ fn decode_waits_for_the_registry() {
     is_up.store(true, Relaxed);
     assert!(process.wait().success());
     assert_eq!(process.events()[0]["cents"], 50);
+}
+
+#[test]
+fn an_id_that_fails_while_others_are_served_goes_to_the_quarantine() {
+    let server =
+        Server::start(|path| if path.ends_with("/7") { (500, json!({})) } else { orders(path) });
+    let (queue, stored) = (Queue::quorum(), Stored::default());
+    queue.publish([7, 1, 7, 2].map(order));
+    let host = Host::run(source(queue.source(settings("avro", &server.url))), stored.sink());
+    host.wait_until(|now| now.quarantined == 2);
+    stored.wait_for(2);
+    host.stop();
+    assert!(stored.events().iter().all(|event| event.decode_error().is_none()));
+    assert_eq!(
+        Vec::from_iter(queue.take_quarantined().into_iter().map(|it| it.data)),
+        [7, 7].map(order)
+    );
+}
+
+#[test]
+fn the_status_shows_the_wait_and_its_cause() {
+    let (queue, stored, (server, is_up)) = (Queue::classic(), Stored::default(), late_registry());
+    queue.publish([order(1)]);
+    let waiting = Pipeline::new().with_source(source(queue.source(settings("avro", &server.url))));
+    let waiting = waiting.with_sink("out", ["in"], stored.sink());
+    let (monitor, host) = (waiting.monitor(), Host::start(waiting));
+    let status = || json!(monitor.status().sources.first());
+    wait_for("the pause", || status()["state"] == "paused");
+    assert!(status()["last_error"].to_string().contains("503"), "{}", status());
+    is_up.store(true, Relaxed);
+    wait_for("the end of the pause", || status()["state"] == "consuming");
+    host.stop();
+}
+
+#[test]
+fn validate_tries_the_registry() {
+    let (queue, (server, is_up)) = (Queue::classic(), late_registry());
+    let validate = || {
+        let pipeline = pipeline(queue.source(settings("avro", &server.url)));
+        Launch::with_pipeline("validate", pipeline).args(["--connect"]).start()
+    };
+    assert!(validate().failure().contains("503"));
+    is_up.store(true, Relaxed);
+    assert!(validate().wait().success());
 }

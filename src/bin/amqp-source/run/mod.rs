@@ -36,6 +36,9 @@ pub struct Args {
     /// Exit once the queues have been empty for this long, such as 2s
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     exit_when_idle: Option<Duration>,
+    /// How long a stop waits for the sinks. What they have not confirmed stays with the broker
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, default_value = "30s")]
+    stop_timeout: Duration,
     #[command(flatten)]
     range: range::RangeArgs,
 }
@@ -45,7 +48,8 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     shutdown::block_on(1, async { Ok(signal(SignalKind::hangup()).map(drop)?) })?;
     let registry = Arc::new(Registry::default());
     let range = args.range.range()?;
-    let mut pipeline = Pipeline::load(&args.config, &registry)?;
+    let mut pipeline =
+        Pipeline::load(&args.config, &registry)?.with_stop_timeout(args.stop_timeout);
     if let Some(range) = range {
         pipeline = pipeline.with_range(range)?;
     }

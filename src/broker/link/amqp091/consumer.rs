@@ -24,7 +24,8 @@ use crate::{
     BrokerError, BrokerErrorKind,
     broker::Subscription,
     broker::link::{
-        Delivery, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement, Subscribed,
+        Delivery, FoundQueue, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement,
+        Subscribed,
     },
     broker::{Cause, admin, arguments::field_table, dialect::Rejection},
     config::{MAX_NAME_BYTES, StreamOffset},
@@ -63,15 +64,16 @@ pub(in crate::broker::link) async fn open(
     let LinkOptions { endpoint, subscription, prefetch, .. } = *options;
     admin::declare(endpoint, &subscription.topology).await?;
     let mut connection = Connection::open(endpoint, prefetch).await?;
-    let (tag, ready_messages, kind) = match subscribe(&mut connection, options).await {
-        Ok(subscribed) => subscribed,
-        Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
-        Err(error) => {
-            // This only keeps the broker from logging a connection that ended abruptly.
-            let _ = connection.close().await;
-            return Err(error);
-        }
-    };
+    let (tag, ready_messages, FoundQueue { kind, delivery_limit }) =
+        match subscribe(&mut connection, options).await {
+            Ok(subscribed) => subscribed,
+            Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
+            Err(error) => {
+                // This only keeps the broker from logging a connection that ended abruptly.
+                let _ = connection.close().await;
+                return Err(error);
+            }
+        };
     let is_stream = kind == QueueKind::Stream;
     connection.wire.pipe.spool_under(&subscription.data_dir);
     // The periodic check needs the same permission as counting the queue's messages.
@@ -102,30 +104,31 @@ pub(in crate::broker::link) async fn open(
     Ok(Opened {
         link: Box::new(consumer),
         kind,
+        delivery_limit,
         resizing: resizing(kind, subscription),
         ready_messages,
     })
 }
 
-/// Returns the consumer tag, the number of waiting messages, and the kind of the queue.
+/// Returns the consumer tag, the number of waiting messages, and what is known of the queue.
 async fn subscribe(
     connection: &mut Connection,
     &LinkOptions { endpoint, subscription, prefetch, first_prefetch, start, .. }: &LinkOptions<'_>,
-) -> Result<(String, Option<u64>, QueueKind), BrokerError> {
+) -> Result<(String, Option<u64>, FoundQueue), BrokerError> {
     let queue = &subscription.topology.queue;
     let ready_messages = count_ready(connection, queue).await?;
     let finding = Finding::find(endpoint, subscription, connection.broker).await?;
-    let (kind, action) = (finding.kind, format!("consuming from the queue `{queue}`"));
+    let (kind, action) = (finding.queue.kind, format!("consuming from the queue `{queue}`"));
     let prefetch =
         if kind.starts_small(resizing(kind, subscription)) { first_prefetch } else { prefetch };
     let arguments = consumer_arguments(subscription, (kind == QueueKind::Stream).then_some(start));
     let consume = consume(queue, &subscription.consumer_tag, arguments, subscription.is_exclusive);
     connection.request(&action, qos(prefetch)).await?;
     let answer = connection.request(&action, consume).await;
-    finding.release().await;
+    let found = finding.release().await;
     match answer {
         Ok(Basic(AMQPMethod::ConsumeOk(ok))) => {
-            Ok((ok.consumer_tag.to_string(), ready_messages, kind))
+            Ok((ok.consumer_tag.to_string(), ready_messages, found))
         }
         Ok(_) => Err(super::protocol_error("a wrong answer")),
         Err(error) if matches!(error.cause(), Some(Cause::ClassicQueue | Cause::NoStream)) => {
@@ -271,10 +274,6 @@ impl Link for Consumer {
 
     fn default_start(&self) -> StreamOffset {
         self.connection.broker.dialect.default_start
-    }
-
-    fn delivery_limit(&self) -> u64 {
-        self.connection.broker.dialect.delivery_limit
     }
 
     fn unsubscribe(&mut self) {

@@ -17,7 +17,11 @@ use super::{
 };
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::{Broker, Cause, Endpoint, Subscription, arguments::field_table, link::QueueKind},
+    broker::{
+        Broker, Cause, Endpoint, Subscription,
+        arguments::field_table,
+        link::{FoundQueue, QueueKind},
+    },
     config::StreamOffset,
 };
 
@@ -27,7 +31,7 @@ const MANAGEMENT_NODE_SINCE: (u32, u32) = (4, 0);
 
 /// A queue's kind. [Release](Self::release) it once the real consumer has subscribed.
 pub(in crate::broker::link) struct Finding {
-    pub kind: QueueKind,
+    pub queue: FoundQueue,
     /// The connection of a consumer that takes no messages. It stays open, since an auto-delete
     /// queue would be deleted when it leaves.
     placeholder: Option<Connection>,
@@ -41,32 +45,38 @@ impl Finding {
         broker: Broker,
     ) -> Result<Self, BrokerError> {
         let needs_stream = subscription.stream.is_some();
-        let finding = match (subscription.topology.known_kind, broker.rabbitmq_version()) {
-            (Some(kind), _) => Ok(kind.into()),
+        let (mut declared_limit, mut placeholder) = (None, None);
+        let kind = match (subscription.topology.known_kind, broker.rabbitmq_version()) {
+            (Some(kind), _) => Ok(kind),
             (None, None)
                 if broker.dialect.only_streams_check_offsets && !subscription.is_exclusive =>
             {
-                by_bad_offset(endpoint, subscription).await
+                by_bad_offset(endpoint, subscription, &mut placeholder).await
             }
-            (None, None) if needs_stream => Ok(QueueKind::Stream.into()),
+            (None, None) if needs_stream => Ok(QueueKind::Stream),
             (None, Some(version)) if version >= MANAGEMENT_NODE_SINCE => {
-                by_asking(endpoint, subscription).await.map(Self::from)
+                by_asking(endpoint, subscription).await.map(|(kind, limit)| {
+                    declared_limit = limit;
+                    kind
+                })
             }
             // The placeholder would keep out our own exclusive consumer.
             (None, Some(version)) if version >= REFUSALS_SINCE && subscription.is_exclusive => {
-                by_refusal(endpoint, subscription).await.map(Self::from)
+                by_refusal(endpoint, subscription).await
             }
             (None, Some(version)) if version >= STREAMS_SINCE && !subscription.is_exclusive => {
-                by_counting(endpoint, subscription).await
+                by_counting(endpoint, subscription, &mut placeholder).await
             }
-            (None, _) => Ok(QueueKind::Other.into()),
+            (None, _) => Ok(QueueKind::Other),
         };
-        let finding = match finding {
+        let kind = match kind {
             // The queue may belong to the host's connection. Only a classic queue can be exclusive.
-            Err(error) if error.cause() == Some(Cause::ExclusiveQueue) => QueueKind::Classic.into(),
-            finding => finding?,
+            Err(error) if error.cause() == Some(Cause::ExclusiveQueue) => QueueKind::Classic,
+            kind => kind?,
         };
-        if needs_stream && finding.kind != QueueKind::Stream {
+        let mut finding = Self { queue: FoundQueue::of_kind(kind, broker.dialect), placeholder };
+        finding.queue.delivery_limit.declared = declared_limit;
+        if needs_stream && kind != QueueKind::Stream {
             finding.release().await;
             return Err(no_stream(subscription));
         }
@@ -75,7 +85,7 @@ impl Finding {
         if subscription.is_exclusive
             && broker.is_rabbitmq()
             && is_known
-            && finding.kind != QueueKind::Classic
+            && kind != QueueKind::Classic
         {
             return Err(BrokerError::refused(
                 "RabbitMQ ignores `exclusive` on a quorum queue or a stream; remove it, and declare the queue with `x-single-active-consumer`",
@@ -84,32 +94,28 @@ impl Finding {
         Ok(finding)
     }
 
-    pub(in crate::broker::link) async fn release(self) -> QueueKind {
+    pub(in crate::broker::link) async fn release(self) -> FoundQueue {
         if let Some(connection) = self.placeholder {
             // If this fails, the connection has gone anyway.
             let _ = connection.close().await;
         }
-        self.kind
+        self.queue
     }
 }
 
-impl From<QueueKind> for Finding {
-    fn from(kind: QueueKind) -> Self {
-        Self { kind, placeholder: None }
-    }
-}
-
+/// Returns the queue's kind, and its delivery limit if it was declared with one.
 async fn by_asking(
     endpoint: &Endpoint,
     subscription: &Subscription,
-) -> Result<QueueKind, BrokerError> {
+) -> Result<(QueueKind, Option<u64>), BrokerError> {
     #[cfg(feature = "amqp10")]
-    match crate::broker::link::amqp10::queue_kind(endpoint, &subscription.topology.queue).await {
-        Ok(Some(kind)) => return Ok(kind),
+    match crate::broker::link::amqp10::describe_queue(endpoint, &subscription.topology.queue).await
+    {
+        Ok(Some(described)) => return Ok(described),
         Ok(None) => {}
         Err(error) => tracing::debug!("the queue's type cannot be asked over AMQP 1.0: {error}"),
     }
-    by_refusal(endpoint, subscription).await
+    Ok((by_refusal(endpoint, subscription).await?, None))
 }
 
 /// As a last resort, subscribes with an offset. Only a stream accepts that, and the refusal from
@@ -140,7 +146,8 @@ async fn by_refusal(
 async fn by_bad_offset(
     endpoint: &Endpoint,
     subscription: &Subscription,
-) -> Result<Finding, BrokerError> {
+    placeholder: &mut Option<Connection>,
+) -> Result<QueueKind, BrokerError> {
     let (queue, action) = (&subscription.topology.queue, action(subscription));
     let bad_offset =
         field_table(&[(super::STREAM_OFFSET.into(), false.into())].into_iter().collect());
@@ -151,9 +158,12 @@ async fn by_bad_offset(
     connection.request(&action, qos(1)).await?;
     let probe = consume(queue, &subscription.consumer_tag, bad_offset, false);
     let found = match connection.request(&action, probe).await {
-        Ok(_) => return Ok(Finding { kind: QueueKind::Other, placeholder: Some(connection) }),
+        Ok(_) => {
+            *placeholder = Some(connection);
+            return Ok(QueueKind::Other);
+        }
         Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
-        Err(error) if error.kind() == BrokerErrorKind::Conflict => Ok(QueueKind::Stream.into()),
+        Err(error) if error.kind() == BrokerErrorKind::Conflict => Ok(QueueKind::Stream),
         Err(error) => Err(error),
     };
     connection.close().await.and(found)
@@ -162,12 +172,13 @@ async fn by_bad_offset(
 async fn by_counting(
     endpoint: &Endpoint,
     subscription: &Subscription,
-) -> Result<Finding, BrokerError> {
+    placeholder: &mut Option<Connection>,
+) -> Result<QueueKind, BrokerError> {
     let mut connection = Connection::open(endpoint, 0).await?;
     match has_counted_consumer(&mut connection, subscription).await {
         Ok(is_counted) => {
-            let kind = if is_counted { QueueKind::Other } else { QueueKind::Stream };
-            Ok(Finding { kind, placeholder: Some(connection) })
+            *placeholder = Some(connection);
+            Ok(if is_counted { QueueKind::Other } else { QueueKind::Stream })
         }
         Err(error) if error.kind() == BrokerErrorKind::Unavailable => Err(error),
         Err(error) => connection.close().await.and(Err(error)),

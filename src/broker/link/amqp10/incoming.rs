@@ -54,6 +54,8 @@ pub(super) enum Incoming {
     },
     /// The broker has settled these deliveries. If it rejected our outcome, the error says why.
     Settled(RangeInclusive<u32>, Option<BrokerError>),
+    /// The broker has released deliveries without settling them, as RabbitMQ does from 4.3 on.
+    TakenBack,
     Ended(Scope, Option<BrokerError>),
     Other,
 }
@@ -129,10 +131,16 @@ impl Incoming {
             }
             "amqp:disposition:list" => {
                 let [is_receiver, first, last, settled, state, ..] = fields;
-                let first = number(first).filter(|_| settled.is_true() && !is_receiver.is_true());
-                first.map_or(Self::Other, |first| {
-                    Self::Settled(first..=number(last).unwrap_or(first), rejection(state))
-                })
+                let is_released = state
+                    .described()
+                    .is_some_and(|(name, _)| name.names(0x26, "amqp:released:list"));
+                match number(first).filter(|_| !is_receiver.is_true()) {
+                    Some(first) if settled.is_true() => {
+                        Self::Settled(first..=number(last).unwrap_or(first), rejection(state))
+                    }
+                    Some(_) if is_released => Self::TakenBack,
+                    _ => Self::Other,
+                }
             }
             "amqp:detach:list" => {
                 Self::Ended(Scope::Link(number(fields[0]).unwrap_or(0)), error(fields[2]))

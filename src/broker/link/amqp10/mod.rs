@@ -28,7 +28,7 @@ mod wire;
 
 pub(crate) use body::encoded_body;
 use destination::Destination;
-pub(super) use queue_type::queue_kind;
+pub(super) use queue_type::describe_queue;
 pub(super) use receiver::open;
 
 use crate::{

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     BrokerError,
     broker::dialect::{Dialect, Topics},
-    broker::link::QueueKind,
+    broker::link::{FoundQueue, QueueKind},
     broker::{Checked, Subscription},
     config::StreamOffset,
 };
@@ -53,7 +53,8 @@ pub(super) async fn subscribe(
     let is_stream = matches!(kind, NodeKind::Partition);
     let has_locks = dialect.locks_expire && !is_stream;
     let kind = if is_stream { QueueKind::Stream } else { QueueKind::Other };
-    Ok(Attached { delivery_count: answer.delivery_count, kind, is_volatile, has_locks })
+    let queue = FoundQueue::of_kind(kind, dialect);
+    Ok(Attached { delivery_count: answer.delivery_count, queue, is_volatile, has_locks })
 }
 
 /// Checks the node by attaching, but only on a broker where that proves something and creates

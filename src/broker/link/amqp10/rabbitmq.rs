@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::link::{QueueKind, amqp091},
+    broker::link::{FoundQueue, QueueKind, amqp091},
     broker::topology::node::unbound,
     broker::{Endpoint, Subscription, admin, dialect::RABBITMQ},
     config::{FilterType, MAX_NAME_BYTES, StreamOffset},
@@ -29,9 +29,9 @@ pub(super) async fn subscribe(
     let version = connection.broker.version;
     suits_rabbitmq(subscription, version)?;
     admin::declare(endpoint, &subscription.topology).await?;
-    let kind =
+    let queue =
         amqp091::Finding::find(endpoint, subscription, connection.broker).await?.release().await;
-    attach_to_rabbitmq(connection, subscription, start, kind).await
+    attach_to_rabbitmq(connection, subscription, start, queue).await
 }
 
 /// This attaches only to a stream, since a detach deletes an auto-delete queue.
@@ -45,7 +45,7 @@ pub(super) async fn check(
     if needs_stream(subscription).is_none() {
         return Ok(());
     }
-    let kind = match amqp091::Finding::find(endpoint, subscription, connection.broker).await {
+    let queue = match amqp091::Finding::find(endpoint, subscription, connection.broker).await {
         // The source will declare it.
         Err(error) if error.kind() == BrokerErrorKind::Missing => {
             return needs_stream(subscription)
@@ -54,17 +54,17 @@ pub(super) async fn check(
         }
         finding => finding?.release().await,
     };
-    attach_to_rabbitmq(connection, subscription, StreamOffset::Next, kind).await.map(drop)
+    attach_to_rabbitmq(connection, subscription, StreamOffset::Next, queue).await.map(drop)
 }
 
 async fn attach_to_rabbitmq(
     connection: &mut Connection,
     subscription: &Subscription,
     start: StreamOffset,
-    kind: QueueKind,
+    queue: FoundQueue,
 ) -> Result<Attached, BrokerError> {
     // Any queue confirms a stream's filters, and only a stream applies them.
-    if let Some(error) = needs_stream(subscription).filter(|_| kind != QueueKind::Stream) {
+    if let Some(error) = needs_stream(subscription).filter(|_| queue.kind != QueueKind::Stream) {
         return Err(error);
     }
     let topology = &subscription.topology;
@@ -76,7 +76,7 @@ async fn attach_to_rabbitmq(
     }
     Ok(Attached {
         delivery_count: answer.delivery_count,
-        kind,
+        queue,
         is_volatile: false,
         has_locks: false,
     })

@@ -27,8 +27,8 @@ use super::{
 use crate::{
     BrokerError, BrokerErrorKind,
     broker::link::{
-        Delivery, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement, Subscribed,
-        pipe::bytes_left_in_buffers,
+        Delivery, FoundQueue, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement,
+        Subscribed, pipe::bytes_left_in_buffers,
     },
     broker::{dialect::Rejection, transport::step},
     config::StreamOffset,
@@ -63,10 +63,11 @@ pub(in crate::broker::link) async fn open(
     // A broker keeps a subscription that is not shared under its client's container id.
     let durable = subscription.topology.durable_subscription.as_ref();
     destination.container_id = durable.filter(|one| !one.shared).map(|one| one.name.clone());
-    let (mut connection, Attached { delivery_count, kind, is_volatile, has_locks }) =
+    let (mut connection, Attached { delivery_count, queue, is_volatile, has_locks }) =
         subscribe(&mut destination, options).await?;
     let (is_rabbitmq, broker_product) =
         (connection.broker.is_rabbitmq(), connection.product.as_str().into());
+    let FoundQueue { kind, delivery_limit } = queue;
     let is_stream = kind == QueueKind::Stream;
     let prefetch = if kind.starts_small(Resizing::Freely) { first_prefetch } else { prefetch };
     connection.wire.pipe.spool_under(&subscription.data_dir);
@@ -104,7 +105,13 @@ pub(in crate::broker::link) async fn open(
         is_leaving: false,
         subscribed: Subscribed::Yes,
     };
-    Ok(Opened { link: Box::new(receiver), kind, resizing: Resizing::Freely, ready_messages: None })
+    Ok(Opened {
+        link: Box::new(receiver),
+        kind,
+        delivery_limit,
+        resizing: Resizing::Freely,
+        ready_messages: None,
+    })
 }
 
 /// Connects and attaches, wherever the broker redirects to.
@@ -172,6 +179,13 @@ impl Receiver {
                     tracing::warn!("a message was settled too late, and comes again: {error}");
                 }
                 self.locks().into_iter().for_each(|locks| locks.remove(ids.clone()));
+            }
+            // The link gets nothing more until these are settled. Ending it does that, and the
+            // source then subscribes again once its sinks have answered.
+            Incoming::TakenBack => {
+                return Err(BrokerError::unavailable(
+                    "the broker took back unacknowledged messages, as at its consumer timeout",
+                ));
             }
             incoming => {
                 if let Some(renewal) = &mut self.renewal {
@@ -333,10 +347,6 @@ impl Link for Receiver {
 
     fn default_start(&self) -> StreamOffset {
         self.connection.broker.dialect.default_start
-    }
-
-    fn delivery_limit(&self) -> u64 {
-        self.connection.broker.dialect.delivery_limit
     }
 
     /// Drains the link. Every broker answers that, while many ignore a request to echo a flow.

@@ -17,7 +17,7 @@ use crate::{
     BrokerError,
     broker::Subscription,
     broker::dialect::{Dialect, Topics},
-    broker::link::QueueKind,
+    broker::link::FoundQueue,
     config::{Arguments, SubscriptionConfig},
 };
 
@@ -29,7 +29,7 @@ pub(super) const SHARED_SUBSCRIPTIONS: &str = "SHARED-SUBS";
 
 pub(super) struct Attached {
     pub delivery_count: u32,
-    pub kind: QueueKind,
+    pub queue: FoundQueue,
     /// Whether the link's messages are lost when it detaches, as on a topic with no subscription.
     pub is_volatile: bool,
     /// Whether each delivery has a lock that expires.

@@ -13,7 +13,7 @@ use consumer::HostConsumer;
 use lapin::Channel;
 use tokio::{sync::Mutex, task::JoinHandle};
 
-use super::{LinkOptions, Opened, QueueKind, Resizing, amqp091};
+use super::{FoundQueue, LinkOptions, Opened, QueueKind, Resizing, amqp091};
 use crate::{
     broker::{BrokerError, transport::step},
     config::{MAX_NAME_BYTES, Protocol},
@@ -28,6 +28,12 @@ pub(crate) struct HostChannel {
     /// Why the channel failed. It is not used again even if lapin recovers it, since the tags of
     /// its deliveries then start again.
     failure: OnceLock<String>,
+}
+
+impl PartialEq for HostChannel {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
 }
 
 impl HostChannel {
@@ -76,7 +82,7 @@ pub(super) async fn open(
     host.ensure_open()?;
     let amqp091::QueueFacts { is_rabbitmq, finding, ready_messages } =
         amqp091::prepare_queue(endpoint, subscription).await?;
-    let is_stream = finding.kind == QueueKind::Stream;
+    let is_stream = finding.queue.kind == QueueKind::Stream;
     let (queue, tag) =
         (subscription.topology.queue.clone(), unique_tag(&subscription.consumer_tag));
     let action = format!("consuming from the queue `{queue}`");
@@ -103,8 +109,8 @@ pub(super) async fn open(
         Ok(link)
     });
     let link = Box::new(step(timeout, &action, join(subscribing)).await?);
-    let kind = finding.release().await;
-    Ok(Opened { link, kind, resizing: Resizing::Never, ready_messages })
+    let FoundQueue { kind, delivery_limit } = finding.release().await;
+    Ok(Opened { link, kind, delivery_limit, resizing: Resizing::Never, ready_messages })
 }
 
 async fn join<T>(task: JoinHandle<Result<T, BrokerError>>) -> Result<T, BrokerError> {

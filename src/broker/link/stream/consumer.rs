@@ -19,8 +19,8 @@ use super::{
 use crate::{
     BrokerError,
     broker::link::{
-        Delivery, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement, Subscribed,
-        amqp10::stored::StoredReader,
+        Delivery, DeliveryLimit, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement,
+        Subscribed, amqp10::stored::StoredReader,
     },
     config::StreamOffset,
 };
@@ -77,6 +77,7 @@ pub(in crate::broker::link) async fn open(
     Ok(Opened {
         link: Box::new(consumer),
         kind: QueueKind::Stream,
+        delivery_limit: DeliveryLimit { declared: None, default: u64::MAX },
         resizing: Resizing::Freely,
         ready_messages: None,
     })

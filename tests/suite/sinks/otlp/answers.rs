@@ -10,9 +10,9 @@ fn passing_failures_are_retried() {
         let receiver =
             Receiver::start(move |n, _| if n == 0 { answer(status?, &[], "") } else { accept() });
         let (queue, mut process) = send_lines(&["a", "b"], &receiver, json!({}));
-        assert_eq!(receiver.wait_for_logs(2), ["a", "b"], "{status:?}");
+        receiver.wait_for_logs(2);
         process.stop();
-        assert_eq!(receiver.requests().len(), 2);
+        assert_eq!(receiver.logs(), ["a", "b"], "{status:?}");
         queue.assert_left(0);
     }
 }
@@ -154,6 +154,7 @@ fn grpc_refuses_only_the_event_that_is_invalid_or_too_large() {
     for (code, message) in [
         (Code::InvalidArgument, "too old"),
         (Code::ResourceExhausted, "grpc: received message larger than max (9 vs. 4)"),
+        (Code::ResourceExhausted, "Received message exceeds the maximum configured message size."),
     ] {
         let receiver = Receiver::over(Transport::Grpc, move |_, request| {
             if request.logs().contains(&"bad".into()) {

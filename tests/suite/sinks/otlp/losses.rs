@@ -10,6 +10,8 @@ for_each_transport!(
     an_outage_blames_no_event_whatever_its_status,
     a_partial_success_leaves_a_copy_and_is_not_sent_again,
     a_signal_that_the_receiver_lacks_holds_up_no_other,
+    a_bad_node_behind_a_balancer_is_left_for_another,
+    a_receiver_that_fails_every_other_request_gets_every_event,
 );
 
 /// Waits for at least `count` messages in the quarantine, and takes their bodies.
@@ -50,7 +52,9 @@ fn an_event_that_always_fails_is_quarantined_and_the_rest_go_on(transport: Trans
 }
 
 fn an_outage_blames_no_event_whatever_its_status(transport: Transport) {
-    for (status, code) in [(500, Code::Internal), (404, Code::Unimplemented)] {
+    for (status, code) in
+        [(500, Code::Internal), (404, Code::Unimplemented), (400, Code::InvalidArgument)]
+    {
         let began = OnceLock::new();
         let receiver = Receiver::over(transport, move |_, _| {
             let is_down = began.get_or_init(Instant::now).elapsed() < Duration::from_secs(3);
@@ -94,6 +98,43 @@ fn a_signal_that_the_receiver_lacks_holds_up_no_other(transport: Transport) {
     assert_eq!(quarantined(&queue, 30), vec![log; 30]);
     process.stop();
     queue.assert_left(0);
+}
+
+fn a_bad_node_behind_a_balancer_is_left_for_another(transport: Transport) {
+    for (status, code) in [(401, Code::Unauthenticated), (429, Code::Unavailable)] {
+        drain(Receiver::over(transport, move |_, request| match request.connection {
+            0 => transport.fail(status, code, "not here"),
+            _ => accept(),
+        }));
+    }
+}
+
+fn a_receiver_that_fails_every_other_request_gets_every_event(transport: Transport) {
+    drain(Receiver::over(transport, move |n, _| match n % 2 {
+        0 => transport.fail(404, Code::Unimplemented, "no such path"),
+        _ => accept(),
+    }));
+}
+
+fn drain(receiver: Receiver) {
+    let queue = Queue::classic();
+    let sent = publish_logs(&queue, 500, 0);
+    let mut process = launch_alone(queue.source(json!({})), &receiver, json!({})).start();
+    assert_eq!(sorted(receiver.wait_for_logs(sent.len())), sent);
+    process.stop();
+    assert!(quarantined(&queue, 0).is_empty());
+}
+
+#[test]
+fn a_stop_repeats_nothing_though_the_receiver_is_slow() {
+    let receiver = Receiver::start(|_, _| after(Duration::from_secs(6), accept()));
+    let queue = Queue::classic();
+    let sent = publish_logs(&queue, 3000, 5000);
+    let options = json!({"max_in_flight": 1});
+    let mut process = launch_alone(queue.source(json!({})), &receiver, options).start();
+    receiver.wait_for_requests(1);
+    process.stop();
+    queue.assert_left((sent.len() - receiver.logs().len()) as u32);
 }
 
 #[test]

@@ -1,22 +1,24 @@
-//! A queue in memory, which the test kit puts in the place of a broker and a quarantine.
+//! A queue in memory, which takes the place of a broker and a quarantine.
 
 use std::{
     future::pending,
-    mem,
+    io, mem,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use amqp_source_codecs::event::Metadata;
 use async_trait::async_trait;
 use bytes::Bytes;
-use tokio::time::Instant;
 
-use super::{Wiring, session::Session, window::Window};
 use crate::{
     BrokerError, Error,
-    broker::link::{Delivery, Envelope, Link, Opened, QueueKind, Resizing, Settlement, Subscribed},
+    broker::link::{Delivery, Envelope, Link, Opened, QueueKind, Settlement, Subscribed},
+    engine::{
+        Wiring,
+        quarantine::{Blame, Quarantine},
+        run_link,
+    },
     message::Body,
-    process::Unpacker,
 };
 
 /// What became of a message.
@@ -35,7 +37,7 @@ pub enum Fate {
 
 /// The tag of a message is its index plus one.
 #[derive(Debug)]
-pub(crate) struct MemoryQueue {
+pub(super) struct MemoryQueue {
     messages: Vec<(Bytes, Metadata)>,
     fates: Mutex<Vec<Fate>>,
 }
@@ -49,16 +51,16 @@ struct MemoryLink {
 }
 
 impl MemoryQueue {
-    pub(crate) fn new(messages: Vec<(Bytes, Metadata)>) -> Self {
+    pub(super) fn new(messages: Vec<(Bytes, Metadata)>) -> Self {
         Self { fates: Mutex::new(vec![Fate::Unsettled; messages.len()]), messages }
     }
 
-    pub(crate) fn fates(&self) -> Vec<Fate> {
+    pub(super) fn fates(&self) -> Vec<Fate> {
         self.lock().clone()
     }
 
     /// The first fate stands, since a message is also acknowledged after it is quarantined.
-    pub(super) fn settle(&self, tag: u64, fate: Fate) {
+    fn settle(&self, tag: u64, fate: Fate) {
         let present = &mut self.lock()[tag as usize - 1];
         if *present == Fate::Unsettled {
             *present = fate;
@@ -77,26 +79,21 @@ impl MemoryQueue {
         });
         let link =
             MemoryLink { undelivered: Some(deliveries.collect()), queue: self.clone(), settled: 0 };
-        let opened = Opened {
-            link: Box::new(link),
-            kind: QueueKind::Classic,
-            resizing: Resizing::Never,
-            ready_messages: None,
-        };
-        let mut window = Window::new(None, wiring.max_bytes(), Instant::now());
-        let unpacker = Unpacker::new(&wiring.source.processor);
-        let session = Session::new(wiring.clone(), opened, unpacker, &mut window, None);
-        // A queue in memory has no bindings, so it does not need draining at a stop.
-        let stop = async {
-            wiring.stop.cancelled().await;
-            wiring.stop_consuming.cancel();
-            pending().await
-        };
-        tokio::select! { ending = session.run() => ending.map(drop), never = stop => never }
+        run_link(wiring, Opened::local(link), self).await.map(drop)
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Fate>> {
         self.fates.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Quarantine for MemoryQueue {
+    async fn keep(&self, messages: &[(Delivery, Arc<Blame>)], _: QueueKind) -> io::Result<()> {
+        for (delivery, blame) in messages {
+            self.settle(delivery.tag, Fate::Quarantined(blame.cause.clone()));
+        }
+        Ok(())
     }
 }
 
