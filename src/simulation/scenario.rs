@@ -161,7 +161,9 @@ impl Scenario {
         );
         // Each try takes long with these, so many bad events would only make the run long.
         let is_costly = poison == Poison::Hang || self.latency.as_secs() > 0;
-        self.poisoned = match rng.u8(..if is_costly { 2 } else { 5 }) {
+        // If bad messages fill the memory, they cannot be told from an outage.
+        let could_fill_memory = poison == Poison::Error && self.padding > 0;
+        self.poisoned = match rng.u8(..if is_costly || could_fill_memory { 2 } else { 5 }) {
             0 => vec![rng.usize(..events)],
             1 => Vec::from_iter((0..3).map(|_| rng.usize(..events))),
             2 => Vec::from_iter((0..events).filter(|_| rng.u8(..20) == 0)),
