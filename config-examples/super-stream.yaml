@@ -6,7 +6,7 @@ sources:
     protocol: stream
     connection_string: ${STREAM_URL:-rabbitmq-stream://localhost}
     queue: orders
-    stream: {super_stream: true, group: archiver, offset: first}
+    stream: {super_stream: true, group: archiver}
     decoding: {codec: json}
 sinks:
   out: {type: stdout, inputs: [orders]}

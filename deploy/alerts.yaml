@@ -26,10 +26,10 @@ groups:
           summary: Source {{ $labels.source }} is waiting for its schema registry. /status has the error.
 
       - alert: AmqpSourceQuarantined
-        expr: increase(amqp_source_quarantined_total[1h]) > 0
+        expr: amqp_source_quarantine_messages > 0
         labels: {severity: warning}
         annotations:
-          summary: Source {{ $labels.source }} has put messages in its quarantine in the last hour.
+          summary: Source {{ $labels.source }} has {{ $value }} messages in its quarantine.
 
       # The lag is unknown while the broker is out of reach, so that needs an alert of its own.
       - alert: AmqpSourceNotReady
@@ -38,3 +38,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Source {{ $labels.source }} is not consuming. /readyz says why.
+
+      # A process that is gone has no metrics, so none of the alerts above fires for it.
+      - alert: AmqpSourceGone
+        expr: >-
+          count by (job, instance) (last_over_time(amqp_source_ready[1d])) and on (job, instance) up == 0
+          or count by (job) (last_over_time(amqp_source_ready[1d])) unless on (job) up
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: An amqp-source process of the job {{ $labels.job }} is gone.

@@ -35,7 +35,7 @@
 //! | run several sources and sinks, or a pipeline file | [`Pipeline`] |
 //! | see lag, state and errors, or start, stop and reload sources | [`Monitor`], [`Control`] |
 //! | add a framer, codec or sink that YAML can name | [`Registry`] |
-//! | list or replay what could not be delivered | [`Source::quarantine`], [`Pipeline::replay_quarantine`] |
+//! | list, replay or delete what could not be delivered | [`Source::quarantine`], [`Pipeline::replay_quarantine`] |
 //! | keep stream positions yourself | [`position::PositionStore`], [`sink::Batch::checkpoint`] |
 //! | consume on a `lapin::Channel` of your own | [`Source::with_channel`] |
 //! | publish with confirms | [`Publisher`] |
@@ -74,6 +74,7 @@ mod http;
 mod message;
 mod pipeline;
 mod process;
+mod quarantine;
 #[cfg(test)]
 mod simulation;
 mod source;
@@ -89,13 +90,15 @@ pub use broker::{
 pub use bytes::Bytes;
 pub use engine::{
     position,
-    quarantine::{QuarantineReader, QuarantinedMessage, Replayed},
     stats::{LastError, Monitor, SinkStatus, Snapshot, SourceState, SourceStatus, Status},
 };
 pub use error::Error;
 pub use lapin;
 pub use pipeline::{Control, ControlError, Pipeline, Registry};
 pub use process::BodyDecoder;
+pub use quarantine::{
+    QuarantinePass, QuarantineReader, QuarantineSelection, QuarantinedMessage, Replayed,
+};
 pub use source::Source;
 pub use topic::TopicPattern;
 

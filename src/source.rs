@@ -11,13 +11,11 @@ use amqp_source_framing::Framer;
 use futures_util::future::join_all;
 
 use crate::{
-    BoxError, Checked, Credentials, Error,
+    BoxError, Checked, Credentials, Error, QuarantineReader,
     broker::{Connector, CredentialSupplier, link, topology::Topology},
     config::{ConfigError, SourceConfig, StreamRange},
     data_dir::DataDir,
-    engine::{
-        Policy, SourceParts, position::PositionStore, quarantine::QuarantineReader, routing::Route,
-    },
+    engine::{Policy, SourceParts, position::PositionStore, routing::Route},
     process::{BodyDecoder, Catalog, NewFramer, Processor},
 };
 
@@ -141,13 +139,13 @@ impl Source {
     /// `stream.group` is not joined. Of a super stream, it reads that part of each partition.
     ///
     /// # Errors
-    /// With `filters`, the range's last message might never come, so that is refused.
+    /// With `filters` or `x-stream-filter`, the range's last message might never come, so that is refused.
     pub fn with_range(mut self, range: StreamRange) -> Result<Self, ConfigError> {
         let subscription = &mut self.parts.connector.subscription;
-        if !subscription.topology.filters.is_empty() {
+        if let Some(key) = subscription.filtering_key() {
             return Err(ConfigError::new(
-                "filters",
-                "a range cannot be read through filters; remove them",
+                key,
+                "a range cannot be read through a filter; remove it",
             ));
         }
         subscription.stream.get_or_insert_default();
@@ -239,6 +237,11 @@ impl Source {
     /// [`Pipeline::replay_quarantine`](crate::Pipeline::replay_quarantine) offers them again.
     pub fn quarantine(&self) -> QuarantineReader {
         QuarantineReader::new(&self.parts, false)
+    }
+
+    /// As [`quarantine`](Self::quarantine), but each message that the reader gives is deleted.
+    pub fn purge_quarantine(&self) -> QuarantineReader {
+        QuarantineReader::new(&self.parts, true)
     }
 
     /// Runs bodies through the framing and codec with no broker, as messages that follow one another.

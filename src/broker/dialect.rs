@@ -3,10 +3,7 @@
 //! documentation.
 #![cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "much of it is for AMQP 1.0"))]
 
-use crate::config::{
-    FilterType::{self, *},
-    StreamOffset,
-};
+use crate::config::FilterType::{self, *};
 
 /// The broker at the other end of a connection.
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +25,6 @@ pub(crate) struct Dialect {
     /// Whether every queue accepts `x-stream-offset`, so that a stream shows only by refusing a bad
     /// value.
     pub only_streams_check_offsets: bool,
-    /// Where its streams are read from with no position and no `stream` section.
-    pub default_start: StreamOffset,
     /// Whether an open connection can be given a new OAuth 2 token.
     pub takes_new_tokens: bool,
     /// Whether it has Qpid's queue arguments, and refuses a declaration with RabbitMQ's.
@@ -79,7 +74,6 @@ const UNKNOWN: Dialect = Dialect {
     sign: "",
     delivery_limit: 10,
     only_streams_check_offsets: false,
-    default_start: StreamOffset::Next,
     takes_new_tokens: false,
     has_qpid_arguments: false,
     attaches_to_anything: false,
@@ -108,7 +102,6 @@ const KNOWN: &[Dialect] = &[
         sign: "LavinMQ",
         delivery_limit: 20,
         only_streams_check_offsets: true,
-        default_start: StreamOffset::First,
         takes_new_tokens: true,
         ..UNKNOWN
     },
@@ -154,7 +147,6 @@ const KNOWN: &[Dialect] = &[
         rejection: Rejection::RejectedWith("com.microsoft:dead-letter"),
         locks_expire: true,
         has_partitions: true,
-        default_start: StreamOffset::First,
         ..UNKNOWN
     },
 ];
@@ -179,6 +171,11 @@ impl Broker {
 
     pub(crate) fn rabbitmq_version(self) -> Option<(u32, u32)> {
         self.is_rabbitmq().then_some(self.version)
+    }
+
+    /// Whether it can be asked about a queue over AMQP 1.0.
+    pub(crate) fn has_management_node(self) -> bool {
+        self.rabbitmq_version() >= Some((4, 0))
     }
 }
 

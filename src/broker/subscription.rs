@@ -43,6 +43,13 @@ impl Subscription {
         self.stream.as_ref()?.group.as_deref().filter(|_| self.range.is_none())
     }
 
+    /// The setting, if any, that has the broker leave out some of a stream's messages.
+    pub(crate) fn filtering_key(&self) -> Option<&'static str> {
+        let has_bloom_filter = self.consumer_arguments.contains_key("x-stream-filter");
+        let filters = (!self.topology.filters.is_empty()).then_some("filters");
+        filters.or(has_bloom_filter.then_some("consumer_arguments.x-stream-filter"))
+    }
+
     /// Whether the queue's name is that of a super stream.
     pub(crate) fn is_super_stream(&self) -> bool {
         self.super_stream.is_none()

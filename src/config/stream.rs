@@ -19,7 +19,7 @@ const MAX_GROUP_BYTES: usize = 240;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StreamConfig {
-    /// Where to start if no position is stored: `first`, `last`, `next` (the default), an offset,
+    /// Where to start if no position is stored: `first` (the default), `last`, `next`, an offset,
     /// or a time such as `2026-01-31T12:00:00Z`.
     pub offset: StreamOffset,
     /// A name under which the broker keeps the position. Of the sources with this name, one reads
@@ -135,11 +135,11 @@ impl SourceConfig {
 #[schemars(inline, with = "String", extend("type" = ["string", "integer"]))]
 pub enum StreamOffset {
     /// The oldest message that the stream has kept.
+    #[default]
     First,
     /// The last chunk of messages that was written.
     Last,
     /// The next message to be written.
-    #[default]
     Next,
     /// The message with this offset.
     Number(u64),

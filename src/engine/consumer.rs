@@ -55,16 +55,18 @@ pub(super) struct Consumer {
 
 impl Consumer {
     /// The consumer tries the URL at `index` first, so that consumers spread over a cluster.
+    /// `is_new` means that the queue appeared while the source was running.
     pub(super) fn new(
         wiring: Arc<Wiring>,
         quarantine: Arc<dyn Quarantine>,
         subscription: Subscription,
         index: usize,
+        is_new: bool,
     ) -> Self {
         Self {
             quarantine,
             window: Window::new(&wiring.source, wiring.budget(), Instant::now()),
-            follower: Follower::new(wiring.clone(), &subscription),
+            follower: Follower::new(wiring.clone(), &subscription, is_new),
             subscription,
             backoff: Backoff::new(MAX_RECONNECT_BACKOFF),
             next_endpoint: index,
@@ -93,10 +95,8 @@ impl Consumer {
             };
             self.has_consumed = true;
             self.wiring.private_record.iter().for_each(|record| record.save());
-            let has_position =
-                opened.kind == QueueKind::Stream && self.subscription.group().is_none();
-            let (started, position) =
-                (Instant::now(), has_position.then_some(&self.follower.recorder));
+            let position = (opened.kind == QueueKind::Stream).then_some(&self.follower.recorder);
+            let started = Instant::now();
             self.window.start(opened.kind, opened.resizing, started);
             let (wiring, quarantine) = (self.wiring.clone(), self.quarantine.clone());
             match Session::new(wiring, opened, quarantine, &mut self.window, position).run().await?

@@ -14,7 +14,7 @@ use super::{
     lane::Lane,
     ledger::{Fate, Ledger},
     position::Recorder,
-    quarantine::Blame,
+    quarantine::{Blame, Quarantine},
     routing::{Output, Taken},
     schedule::Outcome,
     stats::Pause,
@@ -22,7 +22,8 @@ use super::{
 use crate::{
     Error,
     config::OnRefused,
-    sink::{FailureKind, Parcel, Reply, ReturnPath, Verdict},
+    process::Message,
+    sink::{FailureKind, Origin, Parcel, Reply, ReturnPath, Verdict},
 };
 
 /// The most events that a sink gets in one batch.
@@ -33,6 +34,7 @@ pub(super) const MAX_SILENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Dispatcher {
     wiring: Arc<Wiring>,
+    quarantine: Arc<dyn Quarantine>,
     downstream: Arc<Downstream>,
     reloads: watch::Receiver<Arc<Downstream>>,
     lanes: Vec<Lane>,
@@ -50,7 +52,11 @@ pub(super) struct Dispatcher {
 
 impl Dispatcher {
     /// With a `recorder`, each batch gets its stream position, if the host has a store for it.
-    pub(super) fn new(wiring: Arc<Wiring>, recorder: Option<&Recorder>) -> Self {
+    pub(super) fn new(
+        wiring: Arc<Wiring>,
+        quarantine: Arc<dyn Quarantine>,
+        recorder: Option<&Recorder>,
+    ) -> Self {
         let (mut reloads, (sender, replies)) =
             (wiring.downstream.subscribe(), mpsc::unbounded_channel());
         let downstream = reloads.borrow_and_update().clone();
@@ -65,6 +71,7 @@ impl Dispatcher {
         Self {
             lanes: lanes.collect(),
             wiring,
+            quarantine,
             downstream,
             reloads,
             replies,
@@ -81,30 +88,40 @@ impl Dispatcher {
         self.downstream.clone()
     }
 
-    /// Queues each event for the sinks that take it. `tags` has each event's delivery tag, and
-    /// `step` is the transform that made the events, if any.
+    /// Called before the events of these messages are dispatched.
+    pub(super) fn announce(&self, messages: &[Message]) {
+        self.quarantine.decoded(messages, &self.downstream);
+    }
+
+    /// Queues each event for the sinks that take it. `step` is the transform that made the events,
+    /// if any.
     pub(super) fn dispatch(
         &mut self,
         step: Option<usize>,
         events: Vec<Event>,
-        tags: Vec<u64>,
+        origins: Vec<Origin>,
         ledger: &mut Ledger,
         now: Instant,
     ) {
         if events.len() > MAX_BATCH_EVENTS {
             let mut events = events.into_iter();
-            for tags in tags.chunks(MAX_BATCH_EVENTS) {
-                let events = events.by_ref().take(tags.len()).collect();
-                self.dispatch(step, events, tags.into(), ledger, now);
+            for origins in origins.chunks(MAX_BATCH_EVENTS) {
+                let events = events.by_ref().take(origins.len()).collect();
+                self.dispatch(step, events, origins.into(), ledger, now);
             }
         } else if !events.is_empty() {
-            let all = self.parcel(events, tags, now);
+            let all = self.parcel(events, origins, now);
             for (lane, taken) in self.downstream.router.route(step, &all.events).iter().enumerate()
             {
-                match taken {
-                    Taken::All => self.enqueue(lane, all.clone(), ledger, now),
-                    Taken::Only(indices) if indices.is_empty() => {}
-                    Taken::Only(indices) => self.enqueue(lane, all.select(indices), ledger, now),
+                let routed = match taken {
+                    Taken::All => all.clone(),
+                    Taken::Only(indices) if indices.is_empty() => continue,
+                    Taken::Only(indices) => all.select(indices),
+                };
+                match self.quarantine.select(&self.lanes[lane].sink.name, &routed.origins) {
+                    None => self.enqueue(lane, routed, ledger, now),
+                    Some(indices) if indices.is_empty() => {}
+                    Some(indices) => self.enqueue(lane, routed.select(&indices), ledger, now),
                 }
             }
         }
@@ -134,7 +151,8 @@ impl Dispatcher {
         if !self.is_switching || !self.lanes.iter().all(Lane::is_at_rest) {
             return false;
         }
-        let old = mem::replace(self, Self::new(self.wiring.clone(), recorder));
+        let old =
+            mem::replace(self, Self::new(self.wiring.clone(), self.quarantine.clone(), recorder));
         (self.next_rank, self.last_begun) = (old.next_rank, old.last_begun);
         (self.is_finishing, self.refusal) = (old.is_finishing, old.refusal);
         for mut old in old.lanes {
@@ -262,7 +280,8 @@ impl Dispatcher {
         (lane.pause, lane.accepted_at) = (None, Some(now));
         lane.stats.events.add(events);
         self.wiring.stats.time_to_confirm.record(now - parcel.made_at);
-        self.last_begun = self.last_begun.max(parcel.tags[events - 1]);
+        self.last_begun = self.last_begun.max(parcel.origins[events - 1].tag);
+        self.quarantine.stored(parcel.refused_by.as_deref().unwrap_or(sink), &parcel.origins);
         tracing::debug!(sink, events, "confirmed");
         if lane.schedule.accepted(parcel, now) {
             tracing::warn!(
@@ -339,16 +358,17 @@ impl Dispatcher {
         let takes_refused = |lane: &usize| downstream.router.takes(*lane, Output::Refused);
         let takers = Vec::from_iter((0..self.lanes.len()).filter(takes_refused));
         let blame = Arc::new(Blame::new(&reason, Some(sink)));
-        let (mut passed_on, mut tags) = (Vec::new(), Vec::new());
-        for (event, &tag) in parcel.events.iter().zip(&parcel.tags) {
+        let (mut passed_on, mut origins) = (Vec::new(), Vec::new());
+        for (event, &origin @ Origin { tag, .. }) in parcel.events.iter().zip(&parcel.origins) {
             // If a sink that takes `.refused` also refuses the event, no other sink gets it.
             if !takers.is_empty() && event.refusal().is_none() {
                 let mut event = event.clone();
                 event.set_refusal(format!("sink `{sink}`: {reason}").into());
                 passed_on.push(event);
-                tags.push(tag);
+                origins.push(origin);
                 continue;
             }
+            ledger.owe(origin, parcel.refused_by.as_deref().unwrap_or(sink), &downstream);
             match wiring.source.policy.on_refused {
                 OnRefused::Quarantine => ledger.set_fate(tag, Fate::Quarantine(blame.clone())),
                 OnRefused::Reject => ledger.set_fate(tag, wiring.rejection()),
@@ -360,16 +380,17 @@ impl Dispatcher {
             }
         }
         if !passed_on.is_empty() {
-            let refused = self.parcel(passed_on, tags, now);
+            let refused =
+                Parcel { refused_by: Some(sink.into()), ..self.parcel(passed_on, origins, now) };
             takers.into_iter().for_each(|lane| self.enqueue(lane, refused.clone(), ledger, now));
         }
         parcel.deliveries().for_each(|(tag, events)| ledger.release(tag, events, now));
     }
 
-    fn parcel(&mut self, events: Vec<Event>, tags: Vec<u64>, now: Instant) -> Parcel {
+    fn parcel(&mut self, events: Vec<Event>, origins: Vec<Origin>, now: Instant) -> Parcel {
         let rank = self.next_rank;
         self.next_rank += events.len() as u64;
-        Parcel::new(events, tags, rank, now)
+        Parcel::new(events, origins, rank, now)
     }
 
     fn enqueue(&mut self, lane: usize, parcel: Parcel, ledger: &mut Ledger, now: Instant) {

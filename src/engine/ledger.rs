@@ -7,8 +7,15 @@ use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::quarantine::Blame;
-use crate::broker::link::{Delivery, Settlement};
+use super::{
+    Downstream,
+    quarantine::{Blame, Owed, Undelivered},
+};
+use crate::{
+    broker::link::{Delivery, Settlement},
+    process::Message,
+    sink::Origin,
+};
 
 /// The longest that a decided delivery waits, so that one acknowledgement can cover several.
 pub(super) const SETTLE_DELAY: Duration = Duration::from_millis(20);
@@ -27,7 +34,7 @@ pub(super) struct Ledger {
     bytes: usize,
     next_offset: Option<u64>,
     /// The deliveries that wait only for their copies in the quarantine.
-    to_quarantine: Vec<(Delivery, Arc<Blame>)>,
+    to_quarantine: Vec<Undelivered>,
     /// How many unsettled deliveries arrived close to their delivery limit.
     near_limit: usize,
     has_settled: bool,
@@ -46,6 +53,9 @@ struct Entry {
     dependants: usize,
     fate: Fate,
     bytes: usize,
+    /// How many events it was decoded to, unless it is one of several that make a frame.
+    events: Option<u32>,
+    owed: Option<Box<Owed>>,
     /// The deliveries that were joined into one frame with this one, and are settled the same way.
     followers: Vec<u64>,
 }
@@ -92,6 +102,8 @@ impl Ledger {
             dependants: 1,
             fate: Fate::Accept,
             bytes: 0,
+            events: None,
+            owed: None,
             followers: Vec::new(),
         });
         self.next_offset = Some(offset.saturating_add(1));
@@ -120,6 +132,23 @@ impl Ledger {
     pub(super) fn add_bytes(&mut self, tag: u64, bytes: usize) {
         self.entry(tag).bytes += bytes;
         self.bytes += bytes;
+    }
+
+    /// Notes what a delivery was decoded to. Its followers wait for it, and share its fate.
+    pub(super) fn note_decoded(&mut self, Message { tag, events, bytes, followers }: &Message) {
+        self.add_bytes(*tag, *bytes);
+        followers.iter().for_each(|follower| self.settle_with(*follower, *tag));
+        self.entry(*tag).events = followers.is_empty().then_some(*events as u32);
+    }
+
+    /// Notes that `sink` will not store this event, in case the delivery goes to the quarantine.
+    pub(super) fn owe(&mut self, Origin { tag, id }: Origin, sink: &str, downstream: &Downstream) {
+        let Entry { events: Some(events), owed, .. } = self.entry(tag) else { return };
+        let owed = owed.get_or_insert_with(|| {
+            let sinks = downstream.sink_names().map(|sink| (sink.into(), Default::default()));
+            Box::new(Owed { events: *events, sinks: sinks.collect() })
+        });
+        owed.sinks.entry(sink.into()).or_default().insert(id);
     }
 
     /// Copies the message out of the read buffer, since it will be kept for long.
@@ -163,7 +192,8 @@ impl Ledger {
         }
         if let (Some(delivery), Fate::Quarantine(blame)) = (delivery, fate) {
             self.entry(tag).dependants = 1;
-            return self.to_quarantine.push((delivery, blame));
+            let owed = self.entry(tag).owed.take().map(|owed| *owed);
+            return self.to_quarantine.push(Undelivered { delivery, blame, owed });
         }
         self.bytes -= bytes;
         self.decided += 1;
@@ -171,7 +201,7 @@ impl Ledger {
     }
 
     /// Takes the deliveries that need a copy. Each stays undecided until [`Self::quarantined`].
-    pub(super) fn take_to_quarantine(&mut self) -> Option<Vec<(Delivery, Arc<Blame>)>> {
+    pub(super) fn take_to_quarantine(&mut self) -> Option<Vec<Undelivered>> {
         (!self.to_quarantine.is_empty()).then(|| mem::take(&mut self.to_quarantine))
     }
 

@@ -20,7 +20,8 @@ mod wiring;
 use std::{future::pending, panic::resume_unwind, pin::pin, sync::Arc};
 
 use consumer::Consumer;
-use quarantine::{Quarantine, Store};
+use futures_util::StreamExt;
+use quarantine::Quarantine;
 pub(crate) use session::Ending;
 use session::Session;
 use tokio::{
@@ -34,28 +35,45 @@ pub(crate) use wiring::{Downstream, Policy, SourceParts, Wiring};
 
 use crate::{
     Error,
-    broker::{link::Opened, topology::private_queue},
+    broker::{Subscription, link::Opened, topology::private_queue},
 };
 
 /// Runs a source's consumers as tasks, and stops them all when one fails.
-pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
-    let quarantine = Arc::new(Store::new(&wiring.source));
+pub(crate) async fn run_source(
+    wiring: Arc<Wiring>,
+    quarantine: Arc<dyn Quarantine>,
+) -> Result<(), Error> {
     let mut consumers = JoinSet::new();
-    let subscriptions = wiring.stop.run_until_cancelled(partitions::subscriptions(&wiring)).await;
-    let subscriptions = subscriptions.transpose()?.unwrap_or_default();
-    for (index, subscription) in subscriptions.into_iter().enumerate() {
+    let spawn = |consumers: &mut JoinSet<_>, subscription: Subscription, is_new| {
         let span = match subscription.super_stream {
             Some(_) => tracing::error_span!("partition", partition = subscription.topology.queue),
             None => Span::current(),
         };
-        let consumer = Consumer::new(wiring.clone(), quarantine.clone(), subscription, index);
+        let consumer = Consumer::new(
+            wiring.clone(),
+            quarantine.clone(),
+            subscription,
+            consumers.len(),
+            is_new,
+        );
         consumers.spawn(consumer.run().instrument(span));
-    }
+    };
+    let first = wiring.stop.run_until_cancelled(partitions::subscriptions(&wiring)).await;
+    let first = first.transpose()?.unwrap_or_default();
+    let mut added = pin!(partitions::added(&wiring, &first));
+    first.iter().for_each(|subscription| spawn(&mut consumers, subscription.clone(), false));
     let mut private_queue = pin!(tend_private_queue(&wiring));
     let (mut result, mut is_settled) = (Ok(()), true);
-    while let Some(ended) =
-        select! { ended = consumers.join_next() => ended, never = &mut private_queue => never }
-    {
+    loop {
+        let ended = select! {
+            ended = consumers.join_next() => ended,
+            Some(partition) = added.next(), if !wiring.stop.is_cancelled() => {
+                spawn(&mut consumers, partition, true);
+                continue;
+            }
+            never = &mut private_queue => never,
+        };
+        let Some(ended) = ended else { break };
         let ended = ended.unwrap_or_else(propagate);
         // A consumer that ends without an error has finished its range, or was told to stop.
         if ended.is_err() {
@@ -64,7 +82,6 @@ pub(crate) async fn run_source(wiring: Arc<Wiring>) -> Result<(), Error> {
         is_settled &= ended.as_ref().is_ok_and(|stopped| !stopped.left_messages);
         result = result.and(ended.map(drop));
     }
-    quarantine.close().await;
     if !wiring.hands_over_queue() {
         private_queue::remove(&wiring.source.connector, wiring.private_record.as_ref(), is_settled)
             .await;

@@ -1,5 +1,8 @@
 //! What each of a source's consumers reads: the same queue, or one partition of a super stream.
 
+use std::{collections::HashSet, future::ready, time::Duration};
+
+use futures_util::{Stream, StreamExt, stream};
 use tokio::time::sleep;
 
 use super::{
@@ -11,6 +14,9 @@ use crate::{
     backoff::Backoff,
     broker::{Connector, Subscription, link},
 };
+
+/// How often a super stream is asked for new partitions.
+const LIST_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A subscription for each consumer. A super stream is waited for like a missing queue.
 pub(super) async fn subscriptions(wiring: &Wiring) -> Result<Vec<Subscription>, Error> {
@@ -39,4 +45,25 @@ pub(super) async fn subscriptions(wiring: &Wiring) -> Result<Vec<Subscription>, 
         }
         sleep(backoff.next()).await;
     }
+}
+
+/// The partitions that a super stream gains beside the `first` ones.
+pub(super) fn added<'a>(
+    wiring: &'a Wiring,
+    first: &[Subscription],
+) -> impl Stream<Item = Subscription> + use<'a> {
+    let Connector { endpoints, subscription } = &wiring.source.connector;
+    let can_grow = subscription.is_super_stream() && subscription.range.is_none();
+    let mut known: HashSet<_> = first.iter().map(|it| it.topology.queue.clone()).collect();
+    let lists =
+        stream::iter(endpoints.iter().filter(move |_| can_grow).cycle()).then(async |endpoint| {
+            sleep(LIST_INTERVAL).await;
+            // The consumers report a broker that is out of reach.
+            stream::iter(link::partitions(endpoint, subscription).await.unwrap_or_default())
+        });
+    lists.flatten().filter(move |name| ready(known.insert(name.clone()))).map(|name| {
+        tracing::info!(partition = name, "the super stream has a new partition");
+        wiring.stats.set_consumers(wiring.stats.consumers() + 1);
+        subscription.for_partition(&name)
+    })
 }

@@ -120,7 +120,7 @@ impl Schedule {
             Some(ahead) => ahead,
         };
         let (length, allowed) =
-            (parcel.tags.len(), parcel.tags.iter().position(|it| *it > last_tag));
+            (parcel.events.len(), parcel.origins.iter().position(|it| it.tag > last_tag));
         if let Some(allowed) = allowed {
             self.push(parcel.part(allowed..length), now);
             parcel = parcel.part(0..allowed);
@@ -217,7 +217,10 @@ impl Schedule {
 
     /// Whether some event of the deliveries up to `last_tag` waits to be offered.
     pub(super) fn has_waiting(&self, last_tag: u64) -> bool {
-        self.in_order.iter().chain(self.aside.values()).any(|parcel| parcel.tags[0] <= last_tag)
+        self.in_order
+            .iter()
+            .chain(self.aside.values())
+            .any(|parcel| parcel.origins[0].tag <= last_tag)
     }
 
     pub(super) fn has_in_order(&self) -> bool {
@@ -243,7 +246,7 @@ impl Schedule {
     }
 
     fn take_next(&mut self, last_tag: u64, now: Instant) -> Option<Parcel> {
-        let is_allowed = |parcel: &Parcel| parcel.tags[0] <= last_tag;
+        let is_allowed = |parcel: &Parcel| parcel.origins[0].tag <= last_tag;
         let next = self.in_order.iter().position(is_allowed);
         // A retry goes first, so that an outage does not count against what is set aside.
         let may_wait =
@@ -295,8 +298,9 @@ impl Schedule {
         // A single event that has just failed would show nothing new.
         let has_failed_alone = self.in_order.front().is_some_and(|first| first.events.len() == 1);
         let parcels = self.in_order.iter().enumerate().skip(has_failed_alone.into());
-        let places = parcels.flat_map(|(index, Parcel { events, tags, .. })| {
-            let fits = move |at: &usize| events[*at].signal() == signal && tags[*at] <= last_tag;
+        let places = parcels.flat_map(|(index, Parcel { events, origins, .. })| {
+            let fits =
+                move |at: &usize| events[*at].signal() == signal && origins[*at].tag <= last_tag;
             (0..events.len()).filter(fits).map(move |event| (index, event))
         });
         places.collect()

@@ -83,6 +83,12 @@ pub(crate) struct Policy {
     pub delivery_limit: Option<u64>,
 }
 
+impl Downstream {
+    pub(crate) fn sink_names(&self) -> impl Iterator<Item = &str> {
+        self.sinks.iter().map(|(sink, _)| &*sink.name)
+    }
+}
+
 impl Wiring {
     /// The source continues the counts of an earlier one with the same name in `monitor`.
     pub(crate) fn new(

@@ -14,9 +14,10 @@ pub use control::{Control, ControlError};
 pub use registry::Registry;
 
 use crate::{
-    Error, Monitor, Replayed, Source,
+    Error, Monitor, QuarantineSelection, Replayed, Source,
     config::{ConfigError, OnRefused, OnUndecodable, StatusConfig, StreamRange},
-    engine::{Wiring, quarantine::replay_source, run_source},
+    engine::Wiring,
+    quarantine::{replay_source, run_with_store},
     sink::Sink,
     transform::Transform,
 };
@@ -168,7 +169,7 @@ impl Pipeline {
     /// # Errors
     /// A failure anywhere stops the whole pipeline in the same orderly way. See [`Error`].
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
-        self.run_each(run_source, shutdown).await.map(drop)
+        self.run_each(run_with_store, shutdown).await.map(drop)
     }
 
     /// Runs `work` for each source, and returns the results once every source has ended.
@@ -187,10 +188,20 @@ impl Pipeline {
     /// Runs each source's quarantine through the sinks, and returns when that is done or `shutdown`
     /// completes. The events have their messages' original metadata.
     ///
-    /// It publishes nothing. A message leaves the quarantine once all its events are confirmed, and
-    /// one that fails again stays. If a sink fails and accepts nothing for several seconds, the
-    /// replay ends and the remaining messages stay too.
-    pub async fn replay_quarantine(mut self, shutdown: impl Future) -> Result<Replayed, Error> {
+    /// Each sink gets only the events that it lacks. A message leaves the quarantine once those are
+    /// stored, so it stays if one fails again or a transform drops it. If a sink fails and accepts
+    /// nothing for several seconds, the replay ends and the remaining messages stay too.
+    pub async fn replay_quarantine(self, shutdown: impl Future) -> Result<Replayed, Error> {
+        self.replay_selected(QuarantineSelection::default(), shutdown).await
+    }
+
+    /// As [`replay_quarantine`](Self::replay_quarantine), for the messages that `selection` chooses.
+    pub async fn replay_selected(
+        mut self,
+        selection: QuarantineSelection,
+        shutdown: impl Future,
+    ) -> Result<Replayed, Error> {
+        self.sinks.iter_mut().for_each(|sink| sink.acknowledges = true);
         for Source { parts, .. } in &mut self.sources {
             // Whatever fails again stays in the quarantine, and no private queue is read.
             (parts.policy.consumers, parts.policy.on_refused) = (1, OnRefused::Quarantine);
@@ -199,10 +210,12 @@ impl Pipeline {
             }
             parts.connector.subscription.topology.is_disposable = true;
         }
-        let each = self.run_each(replay_source, shutdown).await?;
+        let each =
+            self.run_each(|wiring| replay_source(wiring, selection.clone()), shutdown).await?;
         Ok(Replayed {
             delivered: each.iter().map(|replayed| replayed.delivered).sum(),
             kept: each.iter().map(|replayed| replayed.kept).sum(),
+            others: each.iter().map(|replayed| replayed.others).sum(),
         })
     }
 }

@@ -28,7 +28,7 @@ use crate::{
     },
     engine::{
         Ending, Wiring,
-        quarantine::{Blame, Quarantine},
+        quarantine::{Quarantine, Undelivered},
         run_link,
     },
     message::Body,
@@ -134,9 +134,9 @@ impl Queue {
 
 #[async_trait]
 impl Quarantine for Queue {
-    async fn keep(&self, messages: &[(Delivery, Arc<Blame>)], _: QueueKind) -> io::Result<()> {
+    async fn keep(&self, messages: &[Undelivered], _: QueueKind) -> io::Result<()> {
         sleep(Duration::from_millis(5)).await;
-        for (delivery, _) in messages {
+        for Undelivered { delivery, .. } in messages {
             self.lock().messages[delivery.metadata.offset as usize].is_quarantined = true;
         }
         Ok(())

@@ -44,7 +44,9 @@ pub(crate) use file::lines::LineFile;
 pub use file::{File, Reopener};
 #[cfg(feature = "otlp")]
 pub use otlp::Otlp;
-pub(crate) use parcel::{FailureKind, History, Observer, Parcel, Reply, ReturnPath, Turn, Verdict};
+pub(crate) use parcel::{
+    EventId, FailureKind, History, Observer, Origin, Parcel, Reply, ReturnPath, Turn, Verdict,
+};
 pub use receipt::Receipt;
 pub use stdout::Stdout;
 use tokio_util::sync::CancellationToken;

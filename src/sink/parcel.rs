@@ -9,6 +9,7 @@ use std::{
 };
 
 use amqp_source_codecs::event::Event;
+use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
 use super::Batch;
@@ -17,12 +18,31 @@ use super::Batch;
 #[derive(Clone, Debug)]
 pub(crate) struct Parcel {
     pub events: Batch,
-    /// For each event, the delivery that it came from.
-    pub tags: Vec<u64>,
+    pub origins: Vec<Origin>,
+    /// For events that go to the output `refused`, the sink that refused them.
+    pub refused_by: Option<Arc<str>>,
     /// Sorts parcels back into the order of their first events.
     pub rank: u64,
     pub made_at: Instant,
     pub history: History,
+}
+
+/// The delivery that an event came from, and which of its events it is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub tag: u64,
+    pub id: EventId,
+}
+
+/// Names one of a message's events. It is a part of the quarantine's stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "[u32; 3]", into = "[u32; 3]")]
+pub(crate) struct EventId {
+    /// The place of the decoded event in its message.
+    pub index: u32,
+    /// Part 0 is the decoded event itself, and the others are what the transforms made of it.
+    pub part: u32,
+    pub parts: u32,
 }
 
 /// How events have fared with their sink so far. The parts of a parcel inherit it.
@@ -94,6 +114,30 @@ pub(crate) enum FailureKind {
     Doubtful,
 }
 
+impl EventId {
+    /// Stands for whatever becomes of a decoded event.
+    pub(crate) fn all_of(index: u32) -> Self {
+        Self { index, part: 0, parts: 0 }
+    }
+
+    /// Every id with the same index.
+    pub(crate) fn siblings(self) -> Range<Self> {
+        Self::all_of(self.index)..Self::all_of(self.index + 1)
+    }
+}
+
+impl From<[u32; 3]> for EventId {
+    fn from([index, part, parts]: [u32; 3]) -> Self {
+        Self { index, part, parts }
+    }
+}
+
+impl From<EventId> for [u32; 3] {
+    fn from(EventId { index, part, parts }: EventId) -> Self {
+        [index, part, parts]
+    }
+}
+
 impl ReturnPath {
     pub(crate) fn new(replies: UnboundedSender<Reply>, lane: usize) -> Self {
         let (recalls, unconfirmed) = Default::default();
@@ -102,8 +146,15 @@ impl ReturnPath {
 }
 
 impl Parcel {
-    pub(crate) fn new(events: Vec<Event>, tags: Vec<u64>, rank: u64, now: Instant) -> Self {
-        Self { events: events.into(), tags, rank, made_at: now, history: History::default() }
+    pub(crate) fn new(events: Vec<Event>, origins: Vec<Origin>, rank: u64, now: Instant) -> Self {
+        Self {
+            events: events.into(),
+            origins,
+            refused_by: None,
+            rank,
+            made_at: now,
+            history: History::default(),
+        }
     }
 
     pub(crate) fn is_aside(&self) -> bool {
@@ -124,7 +175,8 @@ impl Parcel {
         let events: Vec<_> = indices.iter().map(|&index| self.events[index].clone()).collect();
         Self {
             events: events.into(),
-            tags: indices.iter().map(|&index| self.tags[index]).collect(),
+            origins: indices.iter().map(|&index| self.origins[index]).collect(),
+            refused_by: self.refused_by.clone(),
             rank: self.rank + indices[0] as u64,
             ..*self
         }
@@ -138,10 +190,10 @@ impl Parcel {
     /// Splits the parcel into parts of at most `max` events. A message's events stay together where
     /// possible.
     pub(crate) fn parts_of_at_most(&self, max: usize) -> impl Iterator<Item = Self> {
-        let (tags, mut start) = (&self.tags, 0);
+        let (tag, mut start) = (|index: usize| self.origins.get(index).map(|it| it.tag), 0);
         iter::from_fn(move || {
-            let limit = start + max.min(tags.len() - start);
-            let ends_delivery = |end: &usize| tags.get(*end) != tags.get(end - 1);
+            let limit = start + max.min(self.origins.len() - start);
+            let ends_delivery = |end: &usize| tag(*end) != tag(end - 1);
             let end = (start + 1..=limit).rfind(ends_delivery).unwrap_or(limit);
             (start < end).then(|| self.part(mem::replace(&mut start, end)..end))
         })
@@ -149,6 +201,6 @@ impl Parcel {
 
     /// Each delivery, with how many of its events are here.
     pub(crate) fn deliveries(&self) -> impl Iterator<Item = (u64, usize)> {
-        self.tags.chunk_by(PartialEq::eq).map(|run| (run[0], run.len()))
+        self.origins.chunk_by(|one, next| one.tag == next.tag).map(|run| (run[0].tag, run.len()))
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     broker::link::{Delivery, Envelope, Link, Opened, QueueKind, Settlement, Subscribed},
     engine::{
         Wiring,
-        quarantine::{Blame, Quarantine},
+        quarantine::{Quarantine, Undelivered},
         run_link,
     },
     message::Body,
@@ -89,8 +89,8 @@ impl MemoryQueue {
 
 #[async_trait]
 impl Quarantine for MemoryQueue {
-    async fn keep(&self, messages: &[(Delivery, Arc<Blame>)], _: QueueKind) -> io::Result<()> {
-        for (delivery, blame) in messages {
+    async fn keep(&self, messages: &[Undelivered], _: QueueKind) -> io::Result<()> {
+        for Undelivered { delivery, blame, .. } in messages {
             self.settle(delivery.tag, Fate::Quarantined(blame.cause.clone()));
         }
         Ok(())

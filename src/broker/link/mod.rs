@@ -24,7 +24,7 @@ use crate::config::Protocol;
 use crate::{
     BrokerError,
     broker::{
-        Endpoint, Subscription, admin,
+        Broker, Endpoint, Subscription, admin,
         dialect::{Dialect, RABBITMQ},
     },
     config::StreamOffset,
@@ -54,11 +54,6 @@ pub(crate) trait Link: Send {
     /// Whether the broker keeps a message until it is settled.
     fn keeps_unsettled(&self) -> bool {
         true
-    }
-
-    /// Where this broker's streams are read from, with no position and no `stream` section.
-    fn default_start(&self) -> StreamOffset {
-        RABBITMQ.default_start
     }
 
     /// Whether its stream can be looked at with a [`Probe`](super::topology::stream_probe::Probe).
@@ -309,6 +304,18 @@ pub(crate) async fn find_queue(
         admin::briefly(endpoint, async |admin| admin.find_queue(queue).await).await?;
     }
     Ok(())
+}
+
+/// Whether the broker says that this is a classic queue, which has no delivery limit.
+#[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "it cannot ask"))]
+pub(crate) async fn is_classic(endpoints: &[Endpoint], broker: Broker, queue: &str) -> bool {
+    #[cfg(feature = "amqp10")]
+    for endpoint in endpoints.iter().filter(|_| broker.has_management_node()) {
+        if let Ok(Some((kind, _))) = amqp10::describe_queue(endpoint, queue).await {
+            return kind == QueueKind::Classic;
+        }
+    }
+    false
 }
 
 /// The names of a super stream's partitions. There is at least one.

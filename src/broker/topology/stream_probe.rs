@@ -81,7 +81,7 @@ impl Probe {
     pub(crate) fn new(endpoint: &Endpoint, subscription: &Subscription) -> Self {
         Self {
             target: Arc::new((endpoint.clone(), subscription.for_probe())),
-            is_filtered: !subscription.topology.filters.is_empty(),
+            is_filtered: subscription.filtering_key().is_some(),
         }
     }
 

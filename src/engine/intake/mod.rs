@@ -3,7 +3,7 @@
 
 mod job;
 
-use std::{collections::VecDeque, future::pending, iter, mem, sync::Arc, time::Duration};
+use std::{collections::VecDeque, future::pending, mem, sync::Arc, time::Duration};
 
 use amqp_source_codecs::event::{Event, Signal};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -28,6 +28,7 @@ use crate::{
     broker::link::Delivery,
     config::OnUndecodable,
     process::{Stall, Unpacked, Unpacker},
+    sink::{EventId, Origin},
 };
 
 /// A batch is whatever has arrived, up to about this many events or bytes. Larger ones gain
@@ -310,26 +311,25 @@ impl Intake {
         now: Instant,
     ) {
         let Unpacked { mut events, messages } = batch;
-        let mut tags = Vec::with_capacity(events.len());
+        let mut origins = Vec::with_capacity(events.len());
         for message in &messages {
-            tags.extend(iter::repeat_n(message.tag, message.events));
-            ledger.add_bytes(message.tag, message.bytes);
-            message
-                .followers
-                .iter()
-                .for_each(|&follower| ledger.settle_with(follower, message.tag));
+            let own = |index| Origin { tag: message.tag, id: EventId { index, part: 0, parts: 1 } };
+            origins.extend((0..message.events as u32).map(own));
+            ledger.note_decoded(message);
         }
+        origins.iter_mut().zip(&transformed.parts).for_each(|(it, parts)| it.id.parts = *parts);
+        dispatcher.announce(&messages);
         if events.iter().any(|event| event.decode_error().is_some()) {
-            (events, tags) = self.handle_undecodable(events, tags, ledger);
+            (events, origins) = self.handle_undecodable(events, origins, ledger);
         }
         for (signal, counter) in Signal::ALL.iter().zip(&self.wiring.stats.events) {
             counter.add(events.iter().filter(|event| event.signal() == *signal).count());
         }
-        dispatcher.dispatch(None, events, tags, ledger, now);
+        dispatcher.dispatch(None, events, origins, ledger, now);
         self.handle_failures(&transformed, ledger);
         self.wiring.stats.dropped.add(transformed.dropped);
-        for (step, (events, tags)) in transformed.outputs.into_iter().enumerate() {
-            dispatcher.dispatch(Some(step), events, tags, ledger, now);
+        for (step, (events, origins)) in transformed.outputs.into_iter().enumerate() {
+            dispatcher.dispatch(Some(step), events, origins, ledger, now);
         }
         messages.iter().for_each(|message| ledger.release(message.tag, 1, now));
     }
@@ -338,22 +338,38 @@ impl Intake {
     fn handle_failures(&self, transformed: &Transformed, ledger: &mut Ledger) {
         for failure in &transformed.failures {
             let (transform, error) = (&*failure.transform, &failure.error);
-            self.wiring.stats.transform_failures.add(failure.events);
-            tracing::warn!(transform, offset = failure.offset, events = failure.events, "{error}");
+            self.wiring.stats.transform_failures.add(failure.indices.len());
+            tracing::warn!(
+                transform,
+                offset = failure.offset,
+                events = failure.indices.len(),
+                "{error}"
+            );
             let blame = Blame::new(&format!("transform `{transform}`: {error}"), None);
             ledger.set_fate(failure.tag, Fate::Quarantine(blame.into()));
+            let is_behind = |sink| self.downstream.router.leads_to(failure.step, sink);
+            self.owe(failure.tag, &failure.indices, is_behind, ledger);
         }
     }
 
-    /// Applies `on_undecodable`, and returns the remaining events with their delivery tags.
+    /// Notes that these events did not come as far as the sinks for which `lacks` holds.
+    fn owe(&self, tag: u64, indices: &[u32], lacks: impl Fn(usize) -> bool, ledger: &mut Ledger) {
+        for (_, sink) in self.downstream.sink_names().enumerate().filter(|(sink, _)| lacks(*sink)) {
+            for &index in indices {
+                ledger.owe(Origin { tag, id: EventId::all_of(index) }, sink, &self.downstream);
+            }
+        }
+    }
+
+    /// Applies `on_undecodable`, and returns the remaining events with their origins.
     fn handle_undecodable(
         &self,
         events: Vec<Event>,
-        tags: Vec<u64>,
+        origins: Vec<Origin>,
         ledger: &mut Ledger,
-    ) -> (Vec<Event>, Vec<u64>) {
+    ) -> (Vec<Event>, Vec<Origin>) {
         let (policy, has_program) = (&self.wiring.source.policy, self.downstream.has_program);
-        let goes_on = |(event, tag): &(Event, u64)| {
+        let goes_on = |(event, Origin { tag, id }): &(Event, Origin)| {
             let Some(error) = event.decode_error() else {
                 return true;
             };
@@ -371,10 +387,11 @@ impl Intake {
                 OnUndecodable::Auto | OnUndecodable::Quarantine => {
                     let blame = Blame::new(&format!("undecodable input: {error}"), None);
                     ledger.set_fate(*tag, Fate::Quarantine(blame.into()));
+                    self.owe(*tag, &[id.index], |_| true, ledger);
                 }
             }
             false
         };
-        events.into_iter().zip(tags).filter(goes_on).unzip()
+        events.into_iter().zip(origins).filter(goes_on).unzip()
     }
 }

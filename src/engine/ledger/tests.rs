@@ -107,7 +107,7 @@ fn run_schedule(seed: u64) {
         }
         model
             .copying
-            .extend(ledger.take_to_quarantine().iter().flatten().map(|(delivery, _)| delivery.tag));
+            .extend(ledger.take_to_quarantine().iter().flatten().map(|it| it.delivery.tag));
         ledger.poll(now, |settlement| model.settle(settlement));
 
         let waiting = model.unsettled.iter().filter(|&&tag| model.is_decided(tag)).count();

@@ -46,9 +46,9 @@ pub(crate) struct Follower {
 }
 
 impl Follower {
-    pub(crate) fn new(wiring: Arc<Wiring>, subscription: &Subscription) -> Self {
+    pub(crate) fn new(wiring: Arc<Wiring>, subscription: &Subscription, is_new: bool) -> Self {
         Self {
-            recorder: Recorder::new(&wiring.source, subscription),
+            recorder: Recorder::new(&wiring.source, subscription, is_new),
             wiring,
             bounds: None,
             gaps: None,
@@ -59,7 +59,10 @@ impl Follower {
     pub(crate) async fn open(&mut self, mut options: LinkOptions<'_>) -> Result<Opened, OpenError> {
         let LinkOptions { endpoint, subscription, .. } = options;
         self.prepare(&options).await?;
-        options.start = self.recorder.start();
+        options.start = match subscription.group() {
+            Some(_) => self.start_of_group(&options).await?,
+            None => self.recorder.start(),
+        };
         tracing::debug!(broker = %endpoint.url, options.prefetch, ?options.start, "connecting");
         let began = Timestamp::now();
         let mut opened = link::open(&options).await?;
@@ -68,14 +71,6 @@ impl Follower {
         }
         self.require_one_consumer()?;
         self.recorder.follow().await?;
-        if subscription.stream.is_none() {
-            self.recorder.configured = opened.link.default_start();
-            if options.start != self.recorder.start() {
-                options.start = self.recorder.start();
-                opened.link.close().await?;
-                opened = link::open(&options).await?;
-            }
-        }
         if subscription.group().is_some() {
             self.recorder.note_joined_group();
         }
@@ -157,6 +152,23 @@ impl Follower {
             }
         }
         Ok(())
+    }
+
+    /// Where a group starts if the broker has no position for it. That is where this source had got
+    /// to, if it read the same stream before.
+    async fn start_of_group(&self, options: &LinkOptions<'_>) -> Result<StreamOffset, BrokerError> {
+        let LinkOptions { endpoint, subscription, .. } = *options;
+        let Some(next) = self.recorder.position_to_carry() else {
+            return Ok(self.recorder.start_with_no_position());
+        };
+        if link::group_position(endpoint, subscription).await?.is_none()
+            && let Some(last_read) = next.checked_sub(1)
+            && let (probe, seen) = (Probe::new(endpoint, subscription), self.recorder.last_seen())
+            && let Identity::Same(_) = identify(&probe, last_read, seen.as_ref()).await?
+        {
+            return Ok(StreamOffset::Number(next));
+        }
+        Ok(StreamOffset::Number(0))
     }
 
     /// Returns a different start if the link must subscribe again. `Last` means to wait for the

@@ -15,10 +15,13 @@ const SAVE_INTERVAL: Duration = Duration::from_millis(200);
 
 /// One consumer's position: it says where to subscribe, and saves progress in the background.
 pub(crate) struct Recorder {
-    /// This is `None` for a range, and for a group, whose position the broker keeps.
+    /// This is `None` for a range.
     store: Option<Arc<dyn PositionStore>>,
+    /// The broker keeps a group's position. The store then only carries it over to a run with no
+    /// group, so its failures do not matter.
+    is_in_group: bool,
     key: StreamKey,
-    pub(super) configured: StreamOffset,
+    configured: StreamOffset,
     progress: watch::Sender<Progress>,
     /// Whether the stream is expected to be created after the source started, so that with no
     /// position all of it must be read.
@@ -57,11 +60,18 @@ impl Progress {
 }
 
 impl Recorder {
-    pub(super) fn new(source: &SourceParts, subscription: &Subscription) -> Self {
+    pub(super) fn new(
+        source: &SourceParts,
+        subscription: &Subscription,
+        expects_new_stream: bool,
+    ) -> Self {
         let files = || Arc::new(FileStore { data_dir: subscription.data_dir.clone() }) as _;
-        let is_stored = subscription.range.is_none() && subscription.group().is_none();
         Self {
-            store: is_stored.then(|| source.positions.clone().unwrap_or_else(files)),
+            store: subscription
+                .range
+                .is_none()
+                .then(|| source.positions.clone().unwrap_or_else(files)),
+            is_in_group: subscription.group().is_some(),
             key: StreamKey {
                 source: source.name.clone(),
                 virtual_host: source.connector.endpoints[0].url.virtual_host.clone(),
@@ -73,7 +83,7 @@ impl Recorder {
                 .map(|stream| stream.offset)
                 .unwrap_or_default(),
             progress: watch::Sender::default(),
-            expects_new_stream: false,
+            expects_new_stream,
             load_error: None,
             saver: None,
         }
@@ -94,16 +104,27 @@ impl Recorder {
 
     /// Where to subscribe, if the queue is a stream.
     pub(super) fn start(&self) -> StreamOffset {
-        match (self.progress.borrow().position, self.configured) {
-            (Some(Position::NextOffset(offset)), _) => StreamOffset::Number(offset),
-            (Some(Position::WaitingSince(time)), _) => StreamOffset::Time(time),
-            (None, StreamOffset::Next | StreamOffset::Last | StreamOffset::Time(_))
+        match self.progress.borrow().position {
+            Some(Position::NextOffset(offset)) => StreamOffset::Number(offset),
+            Some(Position::WaitingSince(time)) => StreamOffset::Time(time),
+            None => self.start_with_no_position(),
+        }
+    }
+
+    pub(super) fn start_with_no_position(&self) -> StreamOffset {
+        match self.configured {
+            StreamOffset::Next | StreamOffset::Last | StreamOffset::Time(_)
                 if self.expects_new_stream =>
             {
                 StreamOffset::Number(0)
             }
-            (None, configured) => configured,
+            configured => configured,
         }
+    }
+
+    /// The stored position, until the source has joined its group.
+    pub(super) fn position_to_carry(&self) -> Option<u64> {
+        self.next_offset().filter(|_| !self.expects_new_stream)
     }
 
     /// Notes that the old stream is gone. A later stream of the same name must be read from offset
@@ -135,16 +156,21 @@ impl Recorder {
         let Some(store) = self.store.clone().filter(|_| self.saver.is_none()) else {
             return Ok(());
         };
-        if let Some(error) = self.load_error.take() {
-            return Err(self.failure(error));
-        }
-        let claim = store.claim(&self.key).await.map_err(|error| self.failure(error))?;
+        let claimed = match self.load_error.take() {
+            Some(error) => Err(error),
+            None => store.claim(&self.key).await,
+        };
+        let claim = match claimed {
+            Err(error) => return self.outcome(Err(error)),
+            Ok(claim) => claim,
+        };
         if self.expects_new_stream && self.start() == StreamOffset::Number(0) {
             self.record(0);
         }
         let (mut progress, done) = (self.progress.subscribe(), CancellationToken::new());
         progress.mark_changed();
-        let saver = keep_saving(store, self.key.clone(), claim, progress, done.clone());
+        let saver =
+            keep_saving(store, self.key.clone(), claim, progress, done.clone(), self.is_in_group);
         self.saver = Some((tokio::spawn(saver.in_current_span()), done.drop_guard()));
         Ok(())
     }
@@ -200,7 +226,7 @@ impl Recorder {
     }
 
     pub(super) fn is_stored(&self) -> bool {
-        self.store.is_some()
+        self.store.is_some() && !self.is_in_group
     }
 
     /// Saves the last position.
@@ -209,11 +235,13 @@ impl Recorder {
             return Ok(());
         };
         drop(done);
-        saver.await.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| self.failure(error))
+        self.outcome(saver.await.unwrap_or_else(|panic| Err(panic.into())))
     }
 
-    fn failure(&self, error: BoxError) -> Error {
-        Error::Position { name: self.key.source.clone(), error }
+    fn outcome(&self, of_store: Result<(), BoxError>) -> Result<(), Error> {
+        let failure = of_store.err().filter(|_| !self.is_in_group);
+        failure
+            .map_or(Ok(()), |error| Err(Error::Position { name: self.key.source.clone(), error }))
     }
 }
 
@@ -231,6 +259,7 @@ async fn keep_saving(
     _claim: Claim,
     mut progress: watch::Receiver<Progress>,
     done: CancellationToken,
+    is_in_group: bool,
 ) -> Result<(), BoxError> {
     loop {
         done.run_until_cancelled(progress.changed()).await;
@@ -242,6 +271,7 @@ async fn keep_saving(
         };
         match saved {
             _ if is_last => return saved,
+            Err(_) if is_in_group => {}
             Ok(()) => {}
             Err(error) => {
                 tracing::warn!(

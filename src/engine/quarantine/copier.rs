@@ -1,27 +1,18 @@
 //! Copies one session's deliveries to the quarantine, a batch at a time, while the session goes on.
 
-use std::{future::pending, io, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::time::sleep;
 
-use super::Blame;
+use super::{Quarantine, Undelivered};
 use crate::{
     backoff::Backoff,
-    broker::link::{Delivery, QueueKind},
+    broker::link::QueueKind,
     engine::{Wiring, ledger::Ledger},
 };
 
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
-
-/// Where the messages go that cannot be delivered.
-#[async_trait]
-pub(crate) trait Quarantine: Send + Sync {
-    /// Returns once the copies are safe, so that the messages may be acknowledged. `kind` is that of
-    /// the queue that they came from.
-    async fn keep(&self, messages: &[(Delivery, Arc<Blame>)], kind: QueueKind) -> io::Result<()>;
-}
 
 pub(in crate::engine) struct Copier {
     wiring: Arc<Wiring>,
@@ -76,7 +67,7 @@ impl Copier {
 async fn copy(
     wiring: Arc<Wiring>,
     quarantine: Arc<dyn Quarantine>,
-    messages: Vec<(Delivery, Arc<Blame>)>,
+    messages: Vec<Undelivered>,
     kind: QueueKind,
 ) -> Vec<u64> {
     let mut backoff = Backoff::new(MAX_BACKOFF);
@@ -88,5 +79,5 @@ async fn copy(
         }
     }
     wiring.stats.quarantined.add(messages.len());
-    messages.iter().map(|(delivery, _)| delivery.tag).collect()
+    messages.iter().map(|message| message.delivery.tag).collect()
 }

@@ -88,6 +88,17 @@ impl Router {
         self.sinks[sink].contains(&output)
     }
 
+    /// Whether what `step` makes can reach `sink`, perhaps through other transforms.
+    pub(crate) fn leads_to(&self, step: usize, sink: usize) -> bool {
+        let mut reached = vec![Output::Transform(step)];
+        for (index, later) in self.steps.iter().enumerate().skip(step + 1) {
+            if later.inputs.iter().any(|input| reached.contains(input)) {
+                reached.push(Output::Transform(index));
+            }
+        }
+        reached.into_iter().any(|output| self.takes(sink, output))
+    }
+
     /// Selects the events that each sink takes. `events` come from the transform at `step`, or else
     /// from the source itself, and none of them has been refused.
     pub(crate) fn route(&self, step: Option<usize>, events: &[Event]) -> Vec<Taken> {

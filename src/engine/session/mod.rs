@@ -103,7 +103,7 @@ impl<'a> Session<'a> {
             QueueKind::Other => wiring.source.policy.max_deliveries(delivery_limit),
             QueueKind::Classic | QueueKind::Stream => u64::MAX,
         };
-        let dispatcher = Dispatcher::new(wiring.clone(), position);
+        let dispatcher = Dispatcher::new(wiring.clone(), quarantine.clone(), position);
         Self {
             phase: Phase::Consuming,
             feed: Feed::new(link),

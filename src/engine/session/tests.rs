@@ -17,7 +17,7 @@ use crate::{
     broker::link::{Envelope, Link, Resizing, Settlement, Subscribed},
     config::SourceConfig,
     engine::{
-        dispatcher::MAX_SILENCE, lane::FLUSH_DELAY, ledger::SETTLE_DELAY, quarantine::Blame,
+        dispatcher::MAX_SILENCE, lane::FLUSH_DELAY, ledger::SETTLE_DELAY, quarantine::Undelivered,
         run_link,
     },
     message::Body,
@@ -110,7 +110,7 @@ struct NoQuarantine;
 
 #[async_trait]
 impl Quarantine for NoQuarantine {
-    async fn keep(&self, _: &[(Delivery, Arc<Blame>)], _: QueueKind) -> io::Result<()> {
+    async fn keep(&self, _: &[Undelivered], _: QueueKind) -> io::Result<()> {
         panic!("nothing is to be quarantined")
     }
 }

@@ -44,6 +44,7 @@ pub(crate) struct Stats {
     ready: metrics::Gauge,
     paused: metrics::Gauge,
     lag: metrics::Gauge,
+    quarantine_messages: metrics::Gauge,
     last_message_age: metrics::Gauge,
     consumers: AtomicUsize,
     finished: AtomicU64,
@@ -71,6 +72,7 @@ struct Latest {
     error: Option<LastError>,
     /// The lag of the queue, or of each partition, where it is known.
     lags: BTreeMap<usize, Option<u64>>,
+    quarantine_messages: Option<u64>,
 }
 
 impl Stats {
@@ -133,6 +135,10 @@ impl Stats {
             ),
             paused: gauge("amqp_source_paused", "1 while it waits for a failing sink or registry"),
             lag: gauge("amqp_source_lag_messages", "Messages that are waiting or in flight"),
+            quarantine_messages: gauge(
+                "amqp_source_quarantine_messages",
+                "Messages in the quarantine",
+            ),
             last_message_age: gauge(
                 "amqp_source_last_message_age_seconds",
                 "Time since the last message was received",
@@ -163,14 +169,23 @@ impl Stats {
         lock(&self.latest).lags.insert(part, messages);
     }
 
+    pub(crate) fn set_quarantine_messages(&self, count: Option<u64>) {
+        lock(&self.latest).quarantine_messages = count;
+        self.refresh_gauges();
+    }
+
     pub(crate) fn set_phase(&self, phase: Phase) {
         let mut latest = lock(&self.latest);
         latest.phase = phase;
-        latest.lags.clear();
+        (latest.lags, latest.quarantine_messages) = Default::default();
     }
 
     pub(crate) fn note_backlog(&self, messages: u64) {
         self.backlog_at_start.get_or_init(|| messages.into());
+    }
+
+    pub(crate) fn set_backlog(&self, messages: u64) {
+        self.backlog_at_start.get_or_init(AtomicU64::default).store(messages, Relaxed);
     }
 
     /// Adds one consumer's backlog to the total, as for a partition of a super stream.
@@ -223,6 +238,7 @@ impl Stats {
         self.ready.set(u8::from(status.totals.is_ready));
         self.paused.set(u8::from(status.state == SourceState::Paused));
         self.lag.set(status.lag_messages.map_or(f64::NAN, |lag| lag as f64));
+        self.quarantine_messages.set(status.quarantine_messages.map_or(f64::NAN, |it| it as f64));
         self.last_message_age.set(status.last_message_age_seconds.unwrap_or(f64::NAN));
     }
 
@@ -242,6 +258,7 @@ impl Stats {
             state,
             last_error: latest.error.clone(),
             lag_messages: lag.filter(|_| !latest.lags.is_empty()),
+            quarantine_messages: latest.quarantine_messages,
             last_message_age_seconds: (latest.message_at)
                 .map(|at| at.elapsed().as_millis() as f64 / 1000.0),
             totals,

@@ -93,6 +93,8 @@ pub struct SourceStatus {
     pub last_error: Option<LastError>,
     /// The messages that are waiting or in flight, as of a few seconds ago, if the broker says.
     pub lag_messages: Option<u64>,
+    /// The messages in its quarantine, as of a few seconds ago, if they could be counted.
+    pub quarantine_messages: Option<u64>,
     /// The time since the last message was received, if there has been one.
     pub last_message_age_seconds: Option<f64>,
     /// Its numbers.

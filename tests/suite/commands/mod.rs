@@ -5,7 +5,7 @@ mod logs;
 mod publish;
 mod run;
 mod tail;
-mod terminal;
+pub mod terminal;
 mod top;
 
 use std::io::{self, Write};

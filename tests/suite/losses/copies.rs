@@ -184,7 +184,7 @@ fn a_file_of_version_1_opens_and_a_damaged_line_stays() {
     let (data_dir, stored) = (tempfile::tempdir().unwrap(), Stored::default());
     let path = data_dir.path().join("quarantine/in-format_1_quarantine-bc1f3bc795da528d.jsonl");
     fs::create_dir(path.parent().unwrap()).unwrap();
-    fs::write(&path, format!("\u{feff}{LINE}\r\n\r\n{{\"version\":2}}\n{{\"vers")).unwrap();
+    fs::write(&path, format!("\u{feff}{LINE}\r\n\r\n{{\"version\":3}}\n{{\"vers")).unwrap();
     let settings = json!({"connection_string": url_as("guest", "guest"), "queue": "format-1", "decoding": {"codec": "json"}});
     assert_eq!(replay(&source(settings).with_data_dir(data_dir.path()), stored.sink()), (1, 2));
 
@@ -195,7 +195,7 @@ fn a_file_of_version_1_opens_and_a_damaged_line_stays() {
         "logs db.error 2026-12-31T12:00:00Z"
     );
     assert_eq!(metadata.properties.get("correlation_id"), Some(&"c-7".into()));
-    assert_eq!(fs::read_to_string(path).unwrap(), "{\"version\":2}\n{\"vers\n");
+    assert_eq!(fs::read_to_string(path).unwrap(), "{\"version\":3}\n{\"vers\n");
 }
 
 #[test]

@@ -7,6 +7,9 @@ mod copies;
 mod private_queue;
 #[cfg(feature = "vrl")]
 mod programs;
+mod replays;
+#[cfg(feature = "vrl")]
+mod sequences;
 
 use std::collections::BTreeSet;
 
@@ -23,11 +26,11 @@ use crate::support::{
 };
 
 /// A sink that gives `failure` to any batch with an event that `is_bad`, and stores the others.
-fn picky(
+fn picky<F: Fn(&Event) -> bool + Send + 'static>(
     stored: &Stored,
     failure: fn(String) -> Failure,
-    is_bad: impl Fn(&Event) -> bool + Send + 'static,
-) -> impl Sink {
+    is_bad: F,
+) -> impl Sink + use<F> {
     let stored = stored.clone();
     sink::from_fn(move |batch| {
         let result = (!batch.iter().any(&is_bad)).then(|| stored.add(&batch));

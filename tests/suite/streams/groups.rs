@@ -12,7 +12,8 @@ fn member(stream: &Queue, offset: &str) -> Value {
 }
 
 fn start(source: Value, awaited: &str) -> Process {
-    let process = Process::run(source);
+    let unwritable = Path::new("/dev/null/data");
+    let process = launch(source, unwritable).start();
     process.wait_for_log(awaited);
     process
 }
@@ -35,7 +36,7 @@ fn a_standby_takes_over_after_the_last_confirmed_message_and_needs_no_disk() {
     third.stop();
     for (process, start) in [(first, 0), (second, 10), (third, 20)] {
         assert_eq!(process.numbers(), Vec::from_iter(start..start + 10));
-        assert!(!process.folder.path().join("data").exists());
+        assert!(!process.log().contains("WARN"));
     }
 }
 
@@ -68,6 +69,36 @@ fn a_running_member_reads_a_stream_made_anew_from_its_start() {
 }
 
 #[test]
+fn a_reader_that_gains_or_loses_a_group_carries_its_position_over() {
+    for offset in ["first", "next"] {
+        let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
+        let alone = Protocol::STREAM.source(&stream, from(offset));
+        follow(alone.clone(), data_dir.path()).stop();
+        for (first, source) in [(0, &alone), (10, &member(&stream, offset)), (20, &alone)] {
+            stream.publish_numbered(first..first + 10);
+            let mut process = follow(source.clone(), data_dir.path());
+            process.wait_for_numbers(first..first + 10);
+            process.stop();
+            assert_eq!(process.numbers(), Vec::from_iter(first..first + 10));
+        }
+    }
+}
+
+#[test]
+fn a_position_in_an_old_stream_is_not_carried_into_a_new_one() {
+    let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
+    for numbers in [0..5, 100..120] {
+        stream.delete();
+        stream.declare();
+        stream.publish_numbered(numbers.clone());
+        let offset = if numbers.start == 0 { "first" } else { "next" };
+        let mut process = follow(member(&stream, offset), data_dir.path());
+        process.wait_for_numbers(numbers);
+        process.stop();
+    }
+}
+
+#[test]
 fn a_groups_position_outlasts_retention() {
     let stream = Queue::small_stream();
     let mut process = start(member(&stream, "next"), ACTIVE);
@@ -92,14 +123,19 @@ impl SuperStream {
         let (name, client, partitions) =
             (unique_name(), Client::connect(), [(); 4].map(|()| Queue::stream()));
         client.declare_exchange(&name, "direct");
-        for (index, partition) in partitions.iter().enumerate() {
-            let order = table(&json!({"x-stream-partition-order": index}));
-            let (queue, exchange, key) =
-                (partition.name.as_str().into(), name.as_str().into(), index.to_string().into());
-            let bind = client.channel.queue_bind(queue, exchange, key, Default::default(), order);
-            crate::support::block_on(bind).unwrap();
+        let stream = Self { name, client, partitions };
+        for (index, partition) in stream.partitions.iter().enumerate() {
+            stream.bind(partition, &index.to_string(), index);
         }
-        Self { name, client, partitions }
+        stream
+    }
+
+    fn bind(&self, partition: &Queue, key: &str, order: usize) {
+        let order = table(&json!({"x-stream-partition-order": order}));
+        let (queue, exchange) = (partition.name.as_str().into(), self.name.as_str().into());
+        let bind =
+            self.client.channel.queue_bind(queue, exchange, key.into(), Default::default(), order);
+        crate::support::block_on(bind).unwrap();
     }
 
     /// Message `n` goes to partition `n % 4`.
@@ -148,6 +184,22 @@ fn one_process_reads_every_partition_in_order_and_resumes_each() {
         .start();
     assert!(range.wait().success());
     assert_eq!(sorted(range.numbers()), Vec::from_iter(4..12));
+}
+
+#[test]
+fn a_partition_is_read_once_however_it_is_bound_and_also_if_it_comes_later() {
+    let (stream, late, data_dir) = (SuperStream::new(), Queue::stream(), tempdir().unwrap());
+    stream.bind(&stream.partitions[0], "again", 4);
+    let source =
+        merged(stream.source(None), json!({"stream": {"super_stream": true, "offset": "next"}}));
+    let mut process = launch(source, data_dir.path()).start();
+    wait_for("every partition", || process.log().matches("consuming").count() == 4);
+    stream.publish(0..4);
+    late.publish_numbered(4..8);
+    stream.bind(&late, "late", 5);
+    process.wait_for_numbers(0..8);
+    process.stop();
+    assert_eq!(sorted(process.numbers()), Vec::from_iter(0..8));
 }
 
 #[test]

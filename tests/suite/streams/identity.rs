@@ -68,7 +68,7 @@ fn a_new_stream_is_recognised_by_a_source_that_has_only_waited(protocol: Protoco
 fn next_is_stored_as_a_number(protocol: Protocol) {
     for count in [0, 700] {
         let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
-        let source = protocol.source(&stream, json!({}));
+        let source = protocol.source(&stream, from("next"));
         stream.publish_numbered(0..count);
         follow(source.clone(), data_dir.path()).stop();
         let stored: Value =
@@ -150,7 +150,7 @@ fn a_released_position_file_resumes_where_it_was() {
 
 fn a_version_1_position_resumes_where_it_was(protocol: Protocol) {
     let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
-    let source = protocol.source(&stream, json!({}));
+    let source = protocol.source(&stream, from("next"));
     follow(source.clone(), data_dir.path()).stop();
     stream.publish_numbered(0..5);
     let time = next_second();

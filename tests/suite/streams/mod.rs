@@ -78,7 +78,7 @@ fn each_form_of_offset_sets_the_start(protocol: Protocol) {
     stream.publish_numbered(9..10);
     let data_dirs = [(); 5].map(|()| tempdir().unwrap());
     let cases =
-        [(from("first"), 0), (from(4), 4), (from("last"), 9), (from("next"), 10), (json!({}), 10)];
+        [(from("first"), 0), (from(4), 4), (from("last"), 9), (from("next"), 10), (json!({}), 0)];
     let start = |((settings, first), data_dir): (_, &tempfile::TempDir)| {
         (follow(protocol.source(&stream, settings), data_dir.path()), first)
     };
@@ -97,7 +97,7 @@ fn a_time_sets_the_start(protocol: Protocol) {
 }
 
 fn a_restart_resumes_after_the_last_confirmed_message(protocol: Protocol) {
-    for (settings, first) in [(from(4), 4), (json!({}), 0)] {
+    for (settings, first) in [(from(4), 4), (from("next"), 0)] {
         let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
         let source = protocol.source(&stream, settings);
         let process = follow(source.clone(), data_dir.path());
@@ -124,7 +124,7 @@ fn a_reconnect_resumes_after_the_last_confirmed_message(protocol: Protocol) {
 }
 
 fn a_gap_before_the_first_delivery_loses_nothing(protocol: Protocol) {
-    for settings in [json!({}), from("last"), from("2099-01-01")] {
+    for settings in [json!({}), from("next"), from("last"), from("2099-01-01")] {
         let (stream, proxy) = (Queue::stream(), protocol.proxy());
         let source = merged(settings, json!({"connection_string": proxy.url()}));
         let source = protocol.source(&stream, source);
@@ -143,7 +143,8 @@ fn a_gap_before_the_first_delivery_loses_nothing(protocol: Protocol) {
 
 fn a_stream_that_was_missing_is_read_from_its_start(protocol: Protocol) {
     let (stream, proxy, data_dir) = (Queue::stream(), protocol.proxy(), tempdir().unwrap());
-    let source = protocol.source(&stream, json!({"connection_string": proxy.url()}));
+    let source =
+        protocol.source(&stream, merged(from("next"), json!({"connection_string": proxy.url()})));
     // The first round has no stored position, and the second has one past the new stream's end.
     for count in [10, 3] {
         stream.delete();

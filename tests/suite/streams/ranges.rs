@@ -101,3 +101,22 @@ fn a_wrong_range_is_an_error_and_takes_nothing() {
     }
     assert!(!queue.client.take_all(&queue.name)[0].redelivered);
 }
+
+#[test]
+fn a_range_leaves_the_status_port_to_the_running_pipeline() {
+    let (stream, taken) = (Queue::stream(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    stream.publish_numbered(0..3);
+    let status = json!({"status": {"listen": taken.local_addr().unwrap()}});
+    let launch = Launch::run(merged(pipeline(stream.source(json!({}))), status));
+    let mut process = launch.args(["--from", "1"]).start();
+    assert!(process.wait().success());
+    assert_eq!(process.numbers(), [1, 2]);
+}
+
+#[test]
+fn a_range_through_a_bloom_filter_is_refused() {
+    let stream = Queue::stream();
+    let filtered = stream.source(json!({"consumer_arguments": {"x-stream-filter": "eu"}}));
+    let log = Launch::run(pipeline(filtered)).args(["--from", "0"]).start().failure();
+    assert!(log.contains("x-stream-filter") && log.contains("cannot be read through a filter"));
+}

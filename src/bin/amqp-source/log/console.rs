@@ -37,6 +37,8 @@ pub struct Console {
 pub enum Command {
     Log(Record),
     Status(String),
+    ClearStatus,
+    Ask(String),
     Hold,
     /// The last line, and who waits for it.
     Finish(String, Sender<()>),
@@ -108,6 +110,8 @@ impl Writer {
             match command {
                 Ok(Command::Log(record)) => self.log(record),
                 Ok(Command::Status(text)) => self.show_status(&text),
+                Ok(Command::ClearStatus) => self.clear_status(),
+                Ok(Command::Ask(question)) => write(&question),
                 Ok(Command::Hold) => self.held = Some(VecDeque::new()),
                 Ok(Command::Finish(last_line, _done)) => return self.finish(&last_line),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -149,10 +153,14 @@ impl Writer {
         write(&format!("\x1b7\x1b[{rows};1H\x1b[2K{text}\x1b8"));
     }
 
-    fn finish(mut self, last_line: &str) {
-        if self.status_row.is_some() {
+    fn clear_status(&mut self) {
+        if self.status_row.take().is_some() {
             write("\x1b7\x1b[r\x1b8\x1b[J");
         }
+    }
+
+    fn finish(mut self, last_line: &str) {
+        self.clear_status();
         self.held.take().into_iter().flatten().for_each(|record| self.log(record));
         self.log_counts(None);
         write(last_line);

@@ -100,6 +100,16 @@ pub fn show_status(text: String) {
     send(Command::Status(text));
 }
 
+/// Gives the last row back, as to a pager.
+pub fn clear_status() {
+    send(Command::ClearStatus);
+}
+
+/// Writes a question after the lines that are logged so far.
+pub fn ask(question: String) {
+    send(Command::Ask(question));
+}
+
 /// Keeps the log back until it is finished, for a command that fills the screen.
 pub fn hold() {
     send(Command::Hold);

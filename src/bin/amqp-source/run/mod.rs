@@ -1,5 +1,5 @@
-mod progress;
-mod range;
+pub mod progress;
+pub mod range;
 mod reload;
 mod status;
 
@@ -63,7 +63,8 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
             control: pipeline.control(),
             status_address: pipeline.status().map(|status| status.listen),
         };
-        if let Some(status) = pipeline.status() {
+        // A range is read beside the running pipeline, which has the port.
+        if let Some(status) = pipeline.status().filter(|_| range.is_none()) {
             status::start(status.listen, monitor.clone()).await?;
         }
         tokio::spawn(reloader.serve(signal(SignalKind::hangup())?));

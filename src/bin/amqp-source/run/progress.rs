@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::{log, text::compact};
 
-const REFRESH: Duration = Duration::from_millis(500);
+pub const REFRESH: Duration = Duration::from_millis(500);
 const BAR_COLUMNS: usize = 16;
 
 /// Keeps the status line up to date for ever.
@@ -69,7 +69,7 @@ fn line(now: &Snapshot, rate: f64, is_drain: bool) -> String {
 }
 
 /// Producers may add to the backlog meanwhile, so `done` can pass `total`.
-fn bar(done: u64, total: u64) -> String {
+pub fn bar(done: u64, total: u64) -> String {
     let share = (done as f64 / total as f64).min(1.0);
     let filled = "█".repeat((share * BAR_COLUMNS as f64) as usize);
     format!("{filled:░<BAR_COLUMNS$} {:>3}%", (share * 100.0) as u8)

@@ -27,7 +27,7 @@ impl RangeArgs {
     }
 }
 
-fn parse_bound(text: &str) -> Result<StreamOffset, &'static str> {
+pub fn parse_bound(text: &str) -> Result<StreamOffset, &'static str> {
     let by_age = || {
         let age = humantime::parse_duration(text).ok()?;
         let time = Timestamp::now().checked_sub(age).unwrap_or_default();

@@ -272,10 +272,6 @@ impl Link for Consumer {
         self.cancel(old_tag);
     }
 
-    fn default_start(&self) -> StreamOffset {
-        self.connection.broker.dialect.default_start
-    }
-
     fn unsubscribe(&mut self) {
         if !self.leaves_silently {
             self.cancel(self.tag());

@@ -27,7 +27,6 @@ use crate::{
 
 const STREAMS_SINCE: (u32, u32) = (3, 9);
 const REFUSALS_SINCE: (u32, u32) = (3, 10);
-const MANAGEMENT_NODE_SINCE: (u32, u32) = (4, 0);
 
 /// A queue's kind. [Release](Self::release) it once the real consumer has subscribed.
 pub(in crate::broker::link) struct Finding {
@@ -54,7 +53,7 @@ impl Finding {
                 by_bad_offset(endpoint, subscription, &mut placeholder).await
             }
             (None, None) if needs_stream => Ok(QueueKind::Stream),
-            (None, Some(version)) if version >= MANAGEMENT_NODE_SINCE => {
+            (None, _) if broker.has_management_node() => {
                 by_asking(endpoint, subscription).await.map(|(kind, limit)| {
                     declared_limit = limit;
                     kind

@@ -31,7 +31,6 @@ use crate::{
         Subscribed, pipe::bytes_left_in_buffers,
     },
     broker::{dialect::Rejection, transport::step},
-    config::StreamOffset,
 };
 
 /// A link with locks reads even when the consumer has no room, since it cannot renew a lock that
@@ -343,10 +342,6 @@ impl Link for Receiver {
 
     fn keeps_unsettled(&self) -> bool {
         !self.has_had_settled && !self.is_volatile
-    }
-
-    fn default_start(&self) -> StreamOffset {
-        self.connection.broker.dialect.default_start
     }
 
     /// Drains the link. Every broker answers that, while many ignore a request to echo a flow.

@@ -43,9 +43,8 @@ pub(super) struct Member {
     probe: Probe,
     /// Where to start if the group has no position.
     start: StreamOffset,
-    /// Whether to start at the first message and ignore `stream.offset`, since a stream with no
-    /// position must be a new one.
-    expects_new_stream: bool,
+    /// Whether `start` is the source's own finding, in place of `stream.offset`.
+    is_start_known: bool,
     role: Role,
     /// The correlation ids of the broker's requests to change the role.
     unanswered: Vec<u32>,
@@ -79,7 +78,7 @@ impl Member {
             offsets: StoredOffsets { group: group.into(), stream },
             probe: Probe::new(options.endpoint, options.subscription),
             start: options.start,
-            expects_new_stream: options
+            is_start_known: options
                 .subscription
                 .stream
                 .as_ref()
@@ -110,7 +109,7 @@ impl Member {
                 let start = self.offsets.clone().find_start(
                     self.probe.clone(),
                     self.start,
-                    self.expects_new_stream,
+                    self.is_start_known,
                 );
                 Role::Activating(start.boxed())
             }
@@ -216,18 +215,20 @@ impl StoredOffsets {
         self,
         probe: Probe,
         configured: StreamOffset,
-        expects_new_stream: bool,
+        is_start_known: bool,
     ) -> Result<StreamOffset, BrokerError> {
         let mut connection = Connection::open(probe.endpoint()).await?;
         let start = async {
             if let Some(next) = self.load_next(&mut connection).await? {
                 return Ok(StreamOffset::Number(next));
             }
-            if expects_new_stream {
-                tracing::warn!(
-                    "the stream is new, and has no position of the group, so it is read from its start"
-                );
-                connection.send(&self.store_next(0));
+            if let (true, StreamOffset::Number(next)) = (is_start_known, configured) {
+                if next == 0 {
+                    tracing::warn!(
+                        "the stream is new, and has no position of the group, so it is read from its start"
+                    );
+                }
+                connection.send(&self.store_next(next));
                 return Ok(configured);
             }
             let Some(Pinned { offset: next, .. }) = probe.pin(configured).await? else {

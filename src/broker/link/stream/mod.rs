@@ -54,7 +54,10 @@ pub(super) async fn partitions(
     let action = format!("looking for the super stream `{name}`");
     let answer =
         connection.request(&action, Frame::request(Command::Partitions).string(name)).await;
-    let partitions = connection.close_after(answer).await?.strings()?;
+    let mut partitions = connection.close_after(answer).await?.strings()?;
+    // The broker lists a partition once for each of its bindings.
+    partitions.sort_unstable();
+    partitions.dedup();
     if partitions.is_empty() {
         let cause = format_args!("{action}: it has no partitions");
         return Err(BrokerError::new(BrokerErrorKind::Missing, cause));

@@ -13,14 +13,20 @@ use lapin::{
     protocol::basic::{gen_properties, parse_properties},
     types::{AMQPValue, FieldTable, ShortString},
 };
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Blame, FORMAT_VERSION, Record};
-use crate::broker::link::{EnvelopeFormat, Original};
+use super::record::{FORMAT_VERSION, Record, check_version};
+use crate::{
+    broker::link::{EnvelopeFormat, Original},
+    engine::quarantine::{Blame, Owed},
+};
 
 const VERSION: &str = "x-quarantine-version";
 const CAUSE: &str = "x-quarantine-cause";
 const SINK: &str = "x-quarantine-sink";
+const READER: &str = "x-quarantine-reader";
+const OWED: &str = "x-quarantine-owed";
 const TIME: &str = "x-quarantine-time";
 const EXCHANGE: &str = "x-quarantine-exchange";
 const ROUTING_KEY: &str = "x-quarantine-routing-key";
@@ -39,12 +45,13 @@ const FRAME_MARGIN: usize = 512;
 
 /// The copy's properties, or `None` if they do not fit in a frame.
 pub(super) fn write(record: &Record, frame_max: usize) -> Option<BasicProperties> {
-    let Record { original, blame, quarantined_at } = record;
-    let text = |bytes: &[u8]| AMQPValue::LongString(bytes.into());
+    let Record { original, blame, quarantined_at, reader, owed } = record;
     let ours = [
         (VERSION, Some(AMQPValue::LongLongInt(FORMAT_VERSION as i64))),
         (CAUSE, Some(text(blame.cause.as_bytes()))),
         (SINK, blame.sink.as_ref().map(|sink| text(sink.as_bytes()))),
+        (READER, reader.as_ref().map(json_text)),
+        (OWED, owed.as_ref().map(json_text)),
         (TIME, Some(text(quarantined_at.to_string().as_bytes()))),
         (EXCHANGE, Some(text(&original.exchange))),
         (ROUTING_KEY, Some(text(&original.routing_key))),
@@ -60,17 +67,31 @@ pub(super) fn write(record: &Record, frame_max: usize) -> Option<BasicProperties
             headers.extend(value.map(|value| (name.into(), value)));
         }
         ROUTING_HEADERS.into_iter().for_each(|name| drop(headers.remove(name)));
-        let properties = properties.with_headers(headers.into()).with_delivery_mode(PERSISTENT);
-        // Properties that lapin cannot parse would end the connection of every replay.
-        let written = encode(&properties)?;
-        (written.len() + FRAME_MARGIN <= frame_max && parse_properties(&*written).is_ok())
-            .then_some(properties)
+        if_usable(properties.with_headers(headers.into()).with_delivery_mode(PERSISTENT), frame_max)
     })
 }
 
+/// A copy's properties with another debt, or `None` if they do not fit in a frame.
+pub(super) fn with_owed(
+    copy: &BasicProperties,
+    owed: &Owed,
+    frame_max: usize,
+) -> Option<BasicProperties> {
+    let mut headers = copy.headers().clone()?;
+    headers.insert(VERSION.into(), AMQPValue::LongLongInt(FORMAT_VERSION as i64));
+    headers.insert(OWED.into(), json_text(owed));
+    if_usable(copy.clone().with_headers(headers), frame_max)
+}
+
+/// Whether a source wrote these properties, and not another program.
+pub(super) fn is_copy(properties: &BasicProperties) -> bool {
+    properties.headers().as_ref().is_some_and(|headers| headers.contains_key(VERSION))
+}
+
 /// Reads a record. A message that another program published to the queue is taken as it is.
-pub(super) fn read(delivery: Delivery) -> Result<Record, String> {
-    let headers = delivery.properties.headers().clone().unwrap_or_default();
+pub(super) fn read(delivery: &Delivery, body: Bytes) -> Result<Record, String> {
+    let none = FieldTable::default();
+    let headers = delivery.properties.headers().as_ref().unwrap_or(&none);
     let bytes = |name: &str| match headers.inner().get(name) {
         Some(AMQPValue::LongString(text)) => Some(Bytes::copy_from_slice(text.as_bytes())),
         Some(AMQPValue::ByteArray(bytes)) => Some(Bytes::copy_from_slice(bytes.as_slice())),
@@ -79,17 +100,15 @@ pub(super) fn read(delivery: Delivery) -> Result<Record, String> {
     let text = |name| bytes(name).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let number =
         |name: &str| headers.inner().get(name)?.as_long_long_int().map(|number| number as u64);
-    let time = |name| text(name).and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);
+    let own_time =
+        delivery.properties.timestamp().and_then(|it| Timestamp::from_second(it as i64).ok());
+    let time = |name| text(name).and_then(|time| time.parse().ok()).or(own_time);
     let (format, envelope) = match number(VERSION) {
         None => (EnvelopeFormat::Amqp091, encode(&delivery.properties).unwrap_or_default().into()),
-        Some(FORMAT_VERSION) => serde_json::from_value(json!(text(FORMAT)))
-            .ok()
-            .zip(bytes(ENVELOPE))
-            .ok_or(format!("`{FORMAT}` or `{ENVELOPE}` is damaged"))?,
         Some(version) => {
-            return Err(format!(
-                "its version is {version}, and this release reads {FORMAT_VERSION}"
-            ));
+            check_version(version)?;
+            let format = serde_json::from_value(json!(text(FORMAT))).ok();
+            format.zip(bytes(ENVELOPE)).ok_or(format!("`{FORMAT}` or `{ENVELOPE}` is damaged"))?
         }
     };
     let own = |name: &ShortString| Bytes::copy_from_slice(name.as_str().as_bytes());
@@ -99,11 +118,37 @@ pub(super) fn read(delivery: Delivery) -> Result<Record, String> {
         exchange: bytes(EXCHANGE).unwrap_or_else(|| own(&delivery.exchange)),
         routing_key: bytes(ROUTING_KEY).unwrap_or_else(|| own(&delivery.routing_key)),
         offset: number(OFFSET).unwrap_or(delivery.delivery_tag),
-        timestamp: time(TIMESTAMP),
-        body: delivery.data.into(),
+        timestamp: time(TIMESTAMP).unwrap_or_else(Timestamp::now),
+        body,
     };
     let cause = text(CAUSE).unwrap_or("another program put it there".into());
-    Ok(Record { original, blame: Blame { cause, sink: text(SINK) }, quarantined_at: time(TIME) })
+    Ok(Record {
+        original,
+        blame: Blame { cause, sink: text(SINK) },
+        quarantined_at: time(TIME).unwrap_or(Timestamp::UNIX_EPOCH),
+        reader: from_json(READER, bytes(READER))?,
+        owed: from_json(OWED, bytes(OWED))?,
+    })
+}
+
+fn text(bytes: &[u8]) -> AMQPValue {
+    AMQPValue::LongString(bytes.into())
+}
+
+fn json_text(value: &impl Serialize) -> AMQPValue {
+    text(json!(value).to_string().as_bytes())
+}
+
+fn from_json<T: DeserializeOwned>(header: &str, json: Option<Bytes>) -> Result<Option<T>, String> {
+    let parsed = json.map(|json| serde_json::from_slice(&json)).transpose();
+    parsed.map_err(|error| format!("`{header}` is damaged: {error}"))
+}
+
+/// Properties that lapin cannot parse would end the connection of every replay.
+fn if_usable(properties: BasicProperties, frame_max: usize) -> Option<BasicProperties> {
+    let written = encode(&properties)?;
+    (written.len() + FRAME_MARGIN <= frame_max && parse_properties(&*written).is_ok())
+        .then_some(properties)
 }
 
 fn encode(properties: &BasicProperties) -> Option<Vec<u8>> {

@@ -1,14 +1,13 @@
 //! The quarantine's file, which has one line of JSON for each message. It is a stored format.
 //!
-//! Any number of processes may append to it under a lock. A replay reads it without that lock, and
-//! finally rewrites it without the lines that were delivered.
+//! Any number of processes may append to it under a lock. A command reads it without that lock, and
+//! finally rewrites it with its verdicts.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     fs::{self, File},
     io::{self, BufRead, BufReader, BufWriter, Read, Take, Write},
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use amqp_source_codecs::event::Timestamp;
@@ -16,29 +15,40 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, FORMAT_VERSION, Record};
+use super::{
+    contents::Verdict,
+    record::{FORMAT_VERSION, Reader, Record, check_version},
+};
 use crate::{
     BoxError,
     broker::link::{EnvelopeFormat, Original},
     data_dir::{DataDir, file_stem},
+    engine::quarantine::{Blame, Owed},
     sink::LineFile,
 };
 
 const FOLDER: &str = "quarantine";
 
+#[derive(Clone)]
 pub(super) struct QuarantineFile {
     data_dir: DataDir,
-    stem: String,
+    source: String,
+    virtual_host: String,
+    queue: String,
 }
 
 /// Reads the lines that the file had when it was opened.
 pub(super) struct FileReader {
-    file: Arc<QuarantineFile>,
+    file: QuarantineFile,
     lines: BufReader<Take<File>>,
     line_number: u64,
-    /// This lock keeps a second replay from rewriting the file, which would change the line
-    /// numbers.
-    _replay_lock: Option<File>,
+    /// Whether the file is another source's.
+    is_foreign: bool,
+    /// This lock keeps a second command from rewriting the file, which would change the line
+    /// numbers. Without it, nothing is changed.
+    rewrite_lock: Option<File>,
+    /// The lines that do not stay as they are, by their numbers.
+    changes: BTreeMap<u64, Verdict>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +57,8 @@ struct Line {
     time: Timestamp,
     cause: String,
     sink: Option<String>,
+    reader: Option<Reader>,
+    owed: Option<Owed>,
     offset: u64,
     timestamp: Timestamp,
     format: EnvelopeFormat,
@@ -58,11 +70,30 @@ struct Line {
 
 impl QuarantineFile {
     pub(super) fn new(data_dir: &DataDir, source: &str, virtual_host: &str, queue: &str) -> Self {
-        Self { data_dir: data_dir.clone(), stem: file_stem(source, virtual_host, queue) }
+        let (source, virtual_host, queue) = (source.into(), virtual_host.into(), queue.into());
+        Self { data_dir: data_dir.clone(), source, virtual_host, queue }
     }
 
     pub(super) fn name(&self) -> String {
-        self.path().map_or_else(|_| self.stem.clone(), |path| path.display().to_string())
+        self.path().map_or_else(|_| self.stem(), |path| path.display().to_string())
+    }
+
+    pub(super) fn count(&self) -> io::Result<u64> {
+        let Some(path) = self.existing_path() else { return Ok(0) };
+        let mut lines = BufReader::new(File::open(path)?).split(b'\n');
+        lines.try_fold(0, |count, line| Ok(count + u64::from(!line?.trim_ascii().is_empty())))
+    }
+
+    /// Opens this file, and those that other sources have for the same queue.
+    pub(super) fn open_all(
+        &self,
+        may_change: bool,
+        may_change_others: bool,
+    ) -> io::Result<Vec<FileReader>> {
+        let own = FileReader::open(self.clone(), false, may_change);
+        let others =
+            self.others().map(|file| FileReader::open(file, true, may_change && may_change_others));
+        others.chain([own]).filter_map(Result::transpose).collect()
     }
 
     /// Returns once the records are on the disk.
@@ -82,8 +113,32 @@ impl QuarantineFile {
         append().map_err(|error| self.cannot("write", &error))
     }
 
+    /// A file's name does not give back its source's, so that is taken from its lines.
+    fn others(&self) -> impl Iterator<Item = Self> {
+        let entries = self.data_dir.folder(FOLDER).and_then(fs::read_dir).into_iter().flatten();
+        entries.filter_map(|entry| {
+            let path = entry.ok()?.path();
+            if path.extension()? != "jsonl" || path == self.path().ok()? {
+                return None;
+            }
+            let mut lines =
+                BufReader::new(File::open(&path).ok()?).split(b'\n').map_while(Result::ok);
+            let source = lines.find_map(|line| parse(&line).ok()?.reader)?.source;
+            Some(Self { source, ..self.clone() })
+                .filter(|other| other.path().is_ok_and(|it| it == path))
+        })
+    }
+
+    fn stem(&self) -> String {
+        file_stem(&self.source, &self.virtual_host, &self.queue)
+    }
+
     fn path(&self) -> io::Result<PathBuf> {
-        Ok(self.data_dir.folder(FOLDER)?.join(format!("{}.jsonl", self.stem)))
+        Ok(self.data_dir.folder(FOLDER)?.join(format!("{}.jsonl", self.stem())))
+    }
+
+    fn existing_path(&self) -> Option<PathBuf> {
+        self.path().ok().filter(|path| !matches!(path.try_exists(), Ok(false)))
     }
 
     fn cannot(&self, action: &str, error: &io::Error) -> io::Error {
@@ -96,26 +151,30 @@ impl QuarantineFile {
 
 impl FileReader {
     /// Returns `None` if there is no file.
-    pub(super) fn open(file: Arc<QuarantineFile>, is_replay: bool) -> io::Result<Option<Self>> {
-        let Some(path) = file.path().ok().filter(|path| !matches!(path.try_exists(), Ok(false)))
-        else {
-            return Ok(None);
-        };
+    fn open(file: QuarantineFile, is_foreign: bool, may_change: bool) -> io::Result<Option<Self>> {
+        let Some(path) = file.existing_path() else { return Ok(None) };
         let open = || {
-            let replay_lock =
-                is_replay.then(|| File::create(path.with_extension("replay"))).transpose()?;
-            if replay_lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
-                return Err(io::Error::other("another replay is reading it"));
+            let rewrite_lock =
+                may_change.then(|| File::create(path.with_extension("replay"))).transpose()?;
+            if rewrite_lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
+                return Err(io::Error::other("another replay or purge is reading it"));
             }
             let opened = File::open(&path)?;
             // No write is in progress while the lock is held, so the length does not fall inside a
             // line.
-            let _lock = is_replay.then(|| lock_for_writing(&path)).transpose()?;
+            let _lock = may_change.then(|| lock_for_writing(&path)).transpose()?;
             let length = opened.metadata()?.len();
-            Ok((BufReader::new(opened.take(length)), replay_lock))
+            Ok((BufReader::new(opened.take(length)), rewrite_lock))
         };
-        let (lines, _replay_lock) = open().map_err(|error| file.cannot("read", &error))?;
-        Ok(Some(Self { file, lines, line_number: 0, _replay_lock }))
+        let (lines, rewrite_lock) = open().map_err(|error| file.cannot("read", &error))?;
+        Ok(Some(Self {
+            file,
+            lines,
+            line_number: 0,
+            is_foreign,
+            rewrite_lock,
+            changes: BTreeMap::new(),
+        }))
     }
 
     /// The number and the record of the next line that is not blank.
@@ -133,19 +192,46 @@ impl FileReader {
             }
             self.line_number += 1;
         }
-        let record = parse(&line).map_err(|error| format!("line {}: {error}", self.line_number));
+        let mut record =
+            parse(&line).map_err(|error| format!("line {}: {error}", self.line_number));
+        // A line of version 1 names no reader, but its file's name does.
+        if let Ok(Record { reader: reader @ None, .. }) = &mut record
+            && self.is_foreign
+        {
+            *reader = Some(Reader::named(&self.file.source));
+        }
         Ok(Some((self.line_number, record)))
     }
 
-    /// Replaces the file with one that lacks these lines. After a crash they are replayed again.
-    pub(super) fn remove(self, line_numbers: &BTreeSet<u64>) -> io::Result<()> {
+    pub(super) fn name(&self) -> String {
+        self.file.name()
+    }
+
+    pub(super) fn decide(&mut self, line_number: u64, verdict: Verdict) {
+        if self.rewrite_lock.is_some() && !matches!(verdict, Verdict::Keep) {
+            self.changes.insert(line_number, verdict);
+        }
+    }
+
+    /// Replaces the file with one that has the changes. After a crash it is still as it was.
+    pub(super) fn close(self) -> io::Result<()> {
         let rewrite = || {
             let path = self.file.path()?;
             let (_lock, temporary) = (lock_for_writing(&path)?, path.with_extension("tmp"));
             let (mut kept, mut is_empty) = (BufWriter::new(File::create(&temporary)?), true);
             for (number, line) in (1..).zip(BufReader::new(File::open(&path)?).split(b'\n')) {
-                let line = line?;
-                if !line_numbers.contains(&number) && !line.trim_ascii().is_empty() {
+                let line = match (self.changes.get(&number), line?) {
+                    (Some(Verdict::Remove), _) => continue,
+                    (Some(Verdict::Update(owed)), line) => {
+                        let record = parse(&line).map_err(io::Error::other)?;
+                        serde_json::to_vec(&Line::of(&Record {
+                            owed: Some(owed.clone()),
+                            ..record
+                        }))?
+                    }
+                    (_, line) => line,
+                };
+                if !line.trim_ascii().is_empty() {
                     kept.write_all(&line).and_then(|()| kept.write_all(b"\n"))?;
                     is_empty = false;
                 }
@@ -160,7 +246,7 @@ impl FileReader {
                 .filter(|_| cfg!(unix))
                 .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
         };
-        if line_numbers.is_empty() {
+        if self.changes.is_empty() {
             Ok(())
         } else {
             rewrite().map_err(|error| self.file.cannot("write", &error))
@@ -169,12 +255,14 @@ impl FileReader {
 }
 
 impl Line {
-    fn of(Record { original, blame, quarantined_at }: &Record) -> Self {
+    fn of(Record { original, blame, quarantined_at, reader, owed }: &Record) -> Self {
         Self {
             version: FORMAT_VERSION,
             time: *quarantined_at,
             cause: blame.cause.clone(),
             sink: blame.sink.clone(),
+            reader: reader.clone(),
+            owed: owed.clone(),
             offset: original.offset,
             timestamp: original.timestamp,
             format: original.format,
@@ -194,11 +282,7 @@ fn parse(line: &[u8]) -> Result<Record, BoxError> {
     // An editor may have added a byte-order mark.
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let Versioned { version } = serde_json::from_slice(line)?;
-    if version != FORMAT_VERSION {
-        return Err(
-            format!("its version is {version}, and this release reads {FORMAT_VERSION}").into()
-        );
-    }
+    check_version(version)?;
     let line: Line = serde_json::from_slice(line)?;
     let decode = |text: &str| BASE64_STANDARD.decode(text).map(Bytes::from);
     let original = Original {
@@ -214,10 +298,12 @@ fn parse(line: &[u8]) -> Result<Record, BoxError> {
         original,
         blame: Blame { cause: line.cause, sink: line.sink },
         quarantined_at: line.time,
+        reader: line.reader,
+        owed: line.owed,
     })
 }
 
-/// The lock is a separate file, since a replay replaces the quarantine's file.
+/// The lock is a separate file, since a rewrite replaces the quarantine's file.
 fn lock_for_writing(path: &Path) -> io::Result<File> {
     let lock = File::create(path.with_extension("lock"))?;
     lock.lock().map(|()| lock)

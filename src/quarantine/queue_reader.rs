@@ -1,0 +1,355 @@
+//! Makes one pass through the quarantine's queue, and spends none of its messages' deliveries.
+//!
+//! A policy may give the queue a delivery limit, and each message that is returned to it uses that
+//! up. So a message that stays is published to the back of the queue, and then acknowledged. After
+//! a whole pass the queue is in its old order. Only a classic queue, which has no such limit, has
+//! its messages returned.
+//!
+//! Each batch has a consumer of its own, whose prefetch is exactly that batch. So no message arrives
+//! that the pass will not read. The latest consumer stays subscribed, which keeps other commands out.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    mem,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use lapin::{
+    BasicProperties, Channel, Consumer,
+    options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions},
+    protocol::constants::REPLY_SUCCESS,
+};
+use tokio::time::sleep;
+
+use super::{
+    contents::Verdict,
+    headers,
+    queue_writer::{QuarantineQueue, QueueWriter},
+    record::Record,
+};
+use crate::broker::{BrokerError, BrokerErrorKind, Client, link};
+
+/// Batches start at one message, and grow by this factor up to these limits.
+const GROWTH: usize = 8;
+const MAX_BATCH: usize = 2000;
+const MAX_BATCH_BYTES: usize = 16 << 20;
+
+pub(super) struct QueueReader {
+    client: Client,
+    channel: Channel,
+    queue: String,
+    writer: QueueWriter,
+    is_classic: bool,
+    /// Why the broker did not take the latest copies.
+    refusal: Option<BrokerError>,
+    /// Whether messages are held for long, so that a crash is likely to return them.
+    holds_long: bool,
+    /// How many messages are still to be fetched. Those that arrive during the pass do not count.
+    unfetched: u64,
+    batch_size: usize,
+    consumer: Option<Consumer>,
+    /// The tags of the latest consumer start here. Acknowledging one would bring another message.
+    first_tag_of_batch: u64,
+    unread: VecDeque<(u64, Result<Record, String>)>,
+    /// The messages that were read or wait to be, and have no verdict.
+    undecided: BTreeMap<u64, Copy>,
+    to_publish: Vec<(u64, Copy)>,
+    to_acknowledge: BTreeSet<u64>,
+    unacknowledged: BTreeSet<u64>,
+}
+
+/// A message as it is to be published again.
+struct Copy {
+    /// `None` if they do not fit in a frame.
+    properties: Option<BasicProperties>,
+    body: Bytes,
+}
+
+impl QueueReader {
+    /// Waits until no other consumer reads the queue. Returns `None` if there is no such queue.
+    pub(super) async fn open(
+        queue: &QuarantineQueue,
+        holds_long: bool,
+    ) -> Result<Option<Self>, BrokerError> {
+        loop {
+            let Some(mut reader) = Self::connect(queue, holds_long).await? else { return Ok(None) };
+            if reader.take_turn().await? {
+                return Ok(Some(reader));
+            }
+            // Two commands began at the same moment.
+            reader.client.close().await;
+            sleep(Duration::from_millis(fastrand::u64(..500))).await;
+        }
+    }
+
+    /// The next message's tag and record. It must be given a [verdict](Self::decide).
+    pub(super) async fn next(
+        &mut self,
+    ) -> Result<Option<(u64, Result<Record, String>)>, BrokerError> {
+        while self.unread.is_empty() {
+            self.publish().await;
+            let ready = self.count().await?.message_count().into();
+            if !self.subscribe(self.unfetched.min(ready)).await? {
+                break;
+            }
+            self.acknowledge().await?;
+            self.receive().await?;
+        }
+        Ok(self.unread.pop_front())
+    }
+
+    /// How many messages the pass has yet to give.
+    pub(super) fn remaining(&self) -> u64 {
+        self.unfetched + self.unread.len() as u64
+    }
+
+    pub(super) fn decide(&mut self, tag: u64, verdict: Verdict) {
+        let Some(copy) = self.undecided.remove(&tag) else { return };
+        match verdict {
+            Verdict::Remove => drop(self.to_acknowledge.insert(tag)),
+            Verdict::Keep if self.is_classic => {}
+            Verdict::Keep => self.to_publish.push((tag, copy)),
+            Verdict::Update(owed) => {
+                let frame_max = self.client.frame_max() as usize;
+                let updated = copy
+                    .properties
+                    .as_ref()
+                    .and_then(|it| headers::with_owed(it, &owed, frame_max));
+                self.to_publish
+                    .push((tag, Copy { properties: updated.or(copy.properties), ..copy }));
+            }
+        }
+    }
+
+    /// Returns once the broker has acted on every verdict. A message that has none stays.
+    pub(super) async fn close(mut self) -> Result<(), BrokerError> {
+        for tag in Vec::from_iter(self.undecided.keys().copied()) {
+            self.decide(tag, Verdict::Keep);
+        }
+        self.publish().await;
+        self.writer.close().await;
+        if self.is_classic {
+            self.first_tag_of_batch = u64::MAX;
+            self.acknowledge().await?;
+        } else {
+            if let Some(error) = self.refusal.take() {
+                tracing::warn!(
+                    "some messages are returned to the quarantine, which counts against any delivery limit: {error}"
+                );
+            }
+            // A quorum queue drops settlements that still wait when the channel closes. It answers the
+            // cancellation only after the earlier ones, and so few follow that none has to wait.
+            self.settle_all(self.first_tag_of_batch).await?;
+            self.replace_consumer(None).await?;
+            self.settle_all(u64::MAX).await?;
+        }
+        self.client.request("closing", self.channel.close(REPLY_SUCCESS, "".into())).await?;
+        self.client.close().await;
+        Ok(())
+    }
+
+    async fn connect(
+        queue: &QuarantineQueue,
+        holds_long: bool,
+    ) -> Result<Option<Self>, BrokerError> {
+        let Some(mut admin) = queue.admin().await? else { return Ok(None) };
+        match admin.find_queue(&queue.name).await {
+            Ok(_) => {}
+            Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
+            Err(error) => {
+                if error.is_permanent() {
+                    tracing::warn!("only the quarantine's file is read: {error}");
+                }
+                admin.close().await;
+                return Ok(None);
+            }
+        }
+        let (client, channel) = admin.into_parts();
+        Ok(Some(Self {
+            is_classic: link::is_classic(&queue.endpoints, client.broker(), &queue.name).await,
+            refusal: None,
+            client,
+            channel,
+            queue: queue.name.clone(),
+            writer: QueueWriter::new(queue.clone()),
+            holds_long,
+            unfetched: 0,
+            batch_size: 1,
+            consumer: None,
+            first_tag_of_batch: 1,
+            unread: VecDeque::new(),
+            undecided: BTreeMap::new(),
+            to_publish: Vec::new(),
+            to_acknowledge: BTreeSet::new(),
+            unacknowledged: BTreeSet::new(),
+        }))
+    }
+
+    /// Fetches the first batch once the queue has no consumer. Returns whether it still has no other.
+    async fn take_turn(&mut self) -> Result<bool, BrokerError> {
+        let mut found = self.count().await?;
+        if found.consumer_count() > 0 {
+            tracing::warn!(queue = self.queue, "waiting for another command or consumer to leave");
+        }
+        while found.consumer_count() > 0 {
+            sleep(Duration::from_millis(fastrand::u64(100..300))).await;
+            found = self.count().await?;
+        }
+        self.unfetched = found.message_count().into();
+        if self.subscribe(self.unfetched).await? {
+            if self.count().await?.consumer_count() > 1 {
+                return Ok(false);
+            }
+            self.receive().await?;
+        }
+        Ok(true)
+    }
+
+    async fn count(&self) -> Result<lapin::Queue, BrokerError> {
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        let declare =
+            self.channel.queue_declare(self.queue.as_str().into(), passive, Default::default());
+        self.client.request(&self.action(), declare).await
+    }
+
+    /// Asks for the next batch, unless none of the pass's messages are `left`.
+    async fn subscribe(&mut self, left: u64) -> Result<bool, BrokerError> {
+        self.unfetched = left;
+        if left == 0 {
+            return Ok(false);
+        }
+        self.batch_size = left.min(self.batch_size as u64) as usize;
+        let qos = self.channel.basic_qos(self.batch_size as u16, Default::default());
+        self.client.request(&self.action(), qos).await?;
+        let (queue, (tag, options, arguments)) = (self.queue.as_str().into(), Default::default());
+        let consume = self.channel.basic_consume(queue, tag, options, arguments);
+        let consumer = self.client.request(&self.action(), consume).await?;
+        self.replace_consumer(Some(consumer)).await?;
+        self.first_tag_of_batch = self.unacknowledged.last().map_or(1, |last| last + 1);
+        Ok(true)
+    }
+
+    async fn replace_consumer(&mut self, new: Option<Consumer>) -> Result<(), BrokerError> {
+        let Some(old) = mem::replace(&mut self.consumer, new) else { return Ok(()) };
+        self.client
+            .request(&self.action(), self.channel.basic_cancel(old.tag(), Default::default()))
+            .await
+    }
+
+    async fn receive(&mut self) -> Result<(), BrokerError> {
+        let (action, frame_max, mut largest) = (self.action(), self.client.frame_max() as usize, 1);
+        let Some(consumer) = &mut self.consumer else { return Ok(()) };
+        let mut returned = Vec::new();
+        for _ in 0..self.batch_size {
+            let delivery =
+                self.client.request(&action, async { consumer.next().await.transpose() });
+            let mut delivery =
+                delivery.await?.ok_or_else(|| BrokerError::unavailable("the queue has gone"))?;
+            let (tag, body) = (delivery.delivery_tag, Bytes::from(mem::take(&mut delivery.data)));
+            let record = headers::read(&delivery, body.clone());
+            let properties = match &record {
+                Ok(record) if !headers::is_copy(&delivery.properties) => {
+                    headers::write(record, frame_max)
+                }
+                _ => Some(delivery.properties),
+            };
+            largest = largest.max(body.len());
+            self.unacknowledged.insert(tag);
+            self.undecided.insert(tag, Copy { properties, body });
+            self.unread.push_back((tag, record));
+            returned.extend(
+                (delivery.redelivered && !self.is_classic && self.holds_long).then_some(tag),
+            );
+        }
+        self.unfetched -= self.batch_size as u64;
+        self.batch_size =
+            (self.batch_size * GROWTH).min(MAX_BATCH_BYTES / largest).clamp(1, MAX_BATCH);
+        self.renew(&returned).await;
+        Ok(())
+    }
+
+    /// Publishes the messages that a crash has returned, and reads them at the end of the pass.
+    /// Otherwise each further crash would bring them closer to the delivery limit.
+    async fn renew(&mut self, tags: &[u64]) {
+        let copies = Vec::from_iter(tags.iter().filter_map(|tag| self.undecided.remove_entry(tag)));
+        let refused = self.publish_now(copies).await;
+        self.unfetched += (tags.len() - refused.len()) as u64;
+        self.undecided.extend(refused);
+        self.unread.retain(|(tag, _)| self.undecided.contains_key(tag));
+    }
+
+    /// A full queue gains room as it is read, so some refused copies are kept for the next try.
+    async fn publish(&mut self) {
+        let (copies, mut bytes) = (mem::take(&mut self.to_publish), 0);
+        self.to_publish = self.publish_now(copies).await;
+        self.to_publish.retain(|(_, copy)| {
+            bytes += copy.body.len();
+            bytes <= MAX_BATCH_BYTES
+        });
+        self.to_publish.truncate(MAX_BATCH);
+    }
+
+    /// Returns the copies that the broker did not take.
+    async fn publish_now(&mut self, copies: Vec<(u64, Copy)>) -> Vec<(u64, Copy)> {
+        // During an alarm, each batch would cost a timeout.
+        let is_blocked =
+            self.refusal.as_ref().is_some_and(|it| it.kind() == BrokerErrorKind::Unavailable);
+        if copies.is_empty() || is_blocked {
+            return copies;
+        }
+        let mut is_queued = vec![false; copies.len()];
+        let copy = |index: usize, _| {
+            let Copy { properties, body } = &copies[index].1;
+            Some((properties.clone()?, body.clone()))
+        };
+        self.refusal = self.writer.publish(copy, true, &mut is_queued).await.err();
+        let (queued, refused): (Vec<_>, _) = copies.into_iter().zip(is_queued).partition(|it| it.1);
+        self.to_acknowledge.extend(queued.into_iter().map(|((tag, _), _)| tag));
+        refused.into_iter().map(|(copy, _)| copy).collect()
+    }
+
+    /// Those at the front share one acknowledgement.
+    async fn acknowledge(&mut self) -> Result<(), BrokerError> {
+        let due =
+            Vec::from_iter(self.to_acknowledge.extract_if(..self.first_tag_of_batch, |_| true));
+        let at_front =
+            due.iter().zip(&self.unacknowledged).take_while(|(tag, front)| tag == front).count();
+        for (index, &tag) in due.iter().enumerate() {
+            self.unacknowledged.remove(&tag);
+            if index + 1 >= at_front {
+                let ack =
+                    self.channel.basic_ack(tag, BasicAckOptions { multiple: index < at_front });
+                self.client.request("acknowledging a copy", ack).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Acknowledges or returns every message before the tag `end`, with one frame for each run.
+    async fn settle_all(&mut self, end: u64) -> Result<(), BrokerError> {
+        let tags = Vec::from_iter(self.unacknowledged.extract_if(..end, |_| true));
+        let is_done = |tag: &u64| self.to_acknowledge.contains(tag);
+        for &last in
+            tags.chunk_by(|one, next| is_done(one) == is_done(next)).filter_map(<[_]>::last)
+        {
+            let settle = async {
+                match is_done(&last) {
+                    true => self.channel.basic_ack(last, BasicAckOptions { multiple: true }).await,
+                    false => {
+                        self.channel
+                            .basic_nack(last, BasicNackOptions { multiple: true, requeue: true })
+                            .await
+                    }
+                }
+            };
+            self.client.request("settling the copies", settle).await?;
+        }
+        Ok(())
+    }
+
+    fn action(&self) -> String {
+        format!("reading the queue `{}`", self.queue)
+    }
+}
