@@ -155,9 +155,10 @@ impl Dispatcher {
             mem::replace(self, Self::new(self.wiring.clone(), self.quarantine.clone(), recorder));
         (self.next_rank, self.last_begun) = (old.next_rank, old.last_begun);
         (self.is_finishing, self.refusal) = (old.is_finishing, old.refusal);
-        for mut old in old.lanes {
-            for lane in self.lanes.iter_mut().filter(|lane| lane.sink.name == old.sink.name) {
-                old.schedule.take_all().into_iter().for_each(|parcel| lane.push(parcel, now));
+        for old in old.lanes {
+            if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.sink.name == old.sink.name) {
+                lane.schedule = old.schedule;
+                lane.schedule.take_all().into_iter().for_each(|parcel| lane.push(parcel, now));
             }
         }
         true
@@ -184,8 +185,7 @@ impl Dispatcher {
     /// Leaves to the broker what waits for a sink that fails, and has accepted nothing for `time`.
     pub(super) fn drop_failing(&mut self, time: Duration, now: Instant) {
         for Lane { schedule, accepted_at, .. } in &mut self.lanes {
-            let is_failing = schedule.is_paused() || schedule.has_aside();
-            if is_failing && accepted_at.is_none_or(|at| at + time <= now) {
+            if schedule.is_paused() && accepted_at.is_none_or(|at| at + time <= now) {
                 schedule.take_all();
             }
         }
@@ -277,18 +277,14 @@ impl Dispatcher {
     fn handle_stored(&mut self, index: usize, parcel: &Parcel, ledger: &mut Ledger, now: Instant) {
         let lane = &mut self.lanes[index];
         let (sink, events) = (&*lane.sink.name, parcel.events.len());
-        (lane.pause, lane.accepted_at) = (None, Some(now));
+        lane.accepted_at = Some(now);
         lane.stats.events.add(events);
         self.wiring.stats.time_to_confirm.record(now - parcel.made_at);
         self.last_begun = self.last_begun.max(parcel.origins[events - 1].tag);
         self.quarantine.stored(parcel.refused_by.as_deref().unwrap_or(sink), &parcel.origins);
         tracing::debug!(sink, events, "confirmed");
-        if lane.schedule.accepted(parcel, now) {
-            tracing::warn!(
-                sink,
-                "the sink accepts other events, so those that it fails are set aside"
-            );
-        }
+        lane.schedule.accepted(parcel);
+        lane.pause.take_if(|_| !lane.schedule.is_paused());
         if lane.sink.acknowledges {
             parcel.deliveries().for_each(|(tag, events)| ledger.release(tag, events, now));
         }
@@ -325,6 +321,7 @@ impl Dispatcher {
         } else {
             lane.pause = None;
         }
+        let had_aside = was_aside || lane.schedule.has_aside();
         let outcome = lane.schedule.failed(parcel, kind, now);
         self.is_stuck |= matches!(outcome, Outcome::InDoubt(_))
             || was_aside && kind == FailureKind::Doubtful && lane.has_only_aside();
@@ -332,6 +329,9 @@ impl Dispatcher {
             Outcome::Paused(wait) | Outcome::InDoubt(wait) => {
                 lane.pause.get_or_insert_with(|| Pause::new(stats, Some(&lane.stats)));
                 tracing::warn!(sink, "paused, and trying again in {wait:.1?}: {reason}");
+            }
+            Outcome::Narrowing if !had_aside && lane.schedule.has_aside() => {
+                tracing::warn!(sink, events, "set aside, since the sink accepts others: {reason}");
             }
             Outcome::Narrowing => tracing::debug!(sink, events, "failed: {reason}"),
             Outcome::Refused(parcel) => return Some(parcel),

@@ -14,7 +14,7 @@ use super::{
     stats::{Pause, SinkStats},
 };
 use crate::sink::{
-    History, Parcel, Receipt, ReturnPath, Verdict,
+    Parcel, Receipt, ReturnPath, Verdict,
     worker::{Command, SinkHandle},
 };
 
@@ -48,7 +48,7 @@ impl Lane {
         Self {
             sink,
             stats,
-            schedule: Schedule::new(),
+            schedule: Schedule::default(),
             marker: None,
             pause: None,
             accepted_at: None,
@@ -61,9 +61,7 @@ impl Lane {
         }
     }
 
-    /// Queues events that this sink has not tried yet.
     pub(super) fn push(&mut self, parcel: Parcel, now: Instant) {
-        let parcel = Parcel { history: History::default(), ..parcel };
         match self.sink.max_batch_events {
             max if parcel.events.len() <= max => self.schedule.push(parcel, now),
             max => parcel.parts_of_at_most(max).for_each(|part| self.schedule.push(part, now)),

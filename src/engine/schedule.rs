@@ -3,9 +3,10 @@
 //!
 //! - **Unavailable:** wait, and try again in order.
 //! - **Refused:** halve the parcel, until single events are refused.
-//! - **Doubtful:** try again in order. If the parcel goes on failing, send single events ahead of
-//!   it. Once the sink accepts one, set the parcel aside and halve it at each further failure. An
-//!   event that has failed often enough there is refused.
+//! - **Doubtful:** try again in order. If the parcel goes on failing, let other signals pass it, and
+//!   send single events of its own ahead. If it fails once a later event is accepted, set it aside,
+//!   and halve it at each further failure. An event that has failed often enough there is refused,
+//!   as far as the events accepted meanwhile show that the sink works.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -18,35 +19,35 @@ use tokio::time::Instant;
 
 use crate::{
     backoff::Backoff,
-    sink::{FailureKind, History, Parcel, Turn},
+    sink::{Doubt, FailureKind, History, Parcel, Turn},
 };
 
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
 const MAX_REQUESTED_WAIT: Duration = Duration::from_secs(60 * 60);
 
-/// A doubtful parcel keeps its place for this long, so that a hiccup does not disturb the order.
+/// Nothing passes a doubtful parcel for this long, so that a hiccup does not disturb the order.
+/// While others are set aside, there is no order to keep.
 const PATIENCE: Duration = Duration::from_secs(2);
-
-/// After an event was refused for failing, there is no patience for this long. Otherwise each batch
-/// with such an event would hold up the queue.
-const IMPATIENCE: Duration = Duration::from_secs(60);
 
 /// How many events may go ahead after each failure: the newest, and then some at random, since the
 /// newest may be bad too.
 const EVENTS_AHEAD: u32 = 4;
 
-/// An event that is set aside is refused after this many failures, the last few of them alone. A
-/// sink that fails half its calls at random does that to one such event in 4,096.
+/// An event that is set aside is refused after this many failures, the last few of them alone.
 const FAILURES_TO_REFUSE: u32 = 12;
 const FAILURES_ALONE: u32 = 3;
 
 /// The wait between the tries of a single event, so that a short outage cannot explain them all.
 const WAIT_ALONE: Duration = Duration::from_millis(500);
 
+/// Each accepted event allows this many refusals of events that had failed before it. So a stray
+/// success in an outage cannot condemn a whole backlog.
+const REFUSALS_PER_ACCEPTED: i64 = 8;
+
 /// How many parcels that are set aside the sink may have at once.
 const MAX_TRIES_ASIDE: usize = 8;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Schedule {
     /// Sorted by rank.
     in_order: VecDeque<Parcel>,
@@ -57,19 +58,33 @@ pub(super) struct Schedule {
     tries_aside: Vec<u64>,
     /// The parcels in order and those set aside take turns, so that neither starves.
     is_turn_of_aside: bool,
-    /// How many events the sink is retrying in order. Nothing else is offered until it answers.
+    /// How many events the sink is retrying in order. The others wait until it answers.
     retrying: usize,
     /// The signal of a parcel that goes on failing, and how many events may still go ahead of it.
     sending_ahead: Option<(Signal, u32)>,
+    /// Whether the latest failure in order was doubtful.
+    has_doubt: bool,
+    /// The most failures alone that an event has had and then been accepted, while others were set
+    /// aside. A sink that fails at random must fail an event several times as often.
+    failures_forgiven: u32,
+    signals: [Track; Signal::ALL.len()],
+}
+
+/// How the sink fares with one signal, which may have a destination of its own.
+#[derive(Debug)]
+struct Track {
     paused_until: Option<Instant>,
     backoff: Backoff,
-    impatient_until: Option<Instant>,
+    /// The rank of the latest parcel that it has accepted.
+    latest_accepted: u64,
+    /// The refusals that its accepted events allow, less those that were made.
+    credit: i64,
 }
 
 /// What follows from a failure.
 #[derive(Debug)]
 pub(super) enum Outcome {
-    /// The sink gets nothing in order for this long.
+    /// The events wait for this long.
     Paused(Duration),
     /// As `Paused`, and later events are needed to tell an outage from a bad event.
     InDoubt(Duration),
@@ -80,51 +95,27 @@ pub(super) enum Outcome {
 }
 
 impl Schedule {
-    pub(super) fn new() -> Self {
-        Self {
-            in_order: VecDeque::new(),
-            aside: BTreeMap::new(),
-            serial: 0,
-            tries_aside: Vec::new(),
-            is_turn_of_aside: false,
-            retrying: 0,
-            sending_ahead: None,
-            paused_until: None,
-            backoff: Backoff::new(MAX_BACKOFF),
-            impatient_until: None,
-        }
-    }
-
     /// Adds a parcel that is new, or that the sink has not stored.
-    pub(super) fn push(&mut self, mut parcel: Parcel, due: Instant) {
-        if parcel.is_aside() {
-            self.serial += 1;
-            self.aside.insert((due, self.serial), parcel);
-        } else {
-            parcel.history.turn = Turn::InOrder;
-            let place = self.in_order.partition_point(|earlier| earlier.rank < parcel.rank);
-            self.in_order.insert(place, parcel);
+    pub(super) fn push(&mut self, parcel: Parcel, due: Instant) {
+        match parcel.history.turn {
+            Turn::InOrder => {
+                let place = self.in_order.partition_point(|earlier| earlier.rank < parcel.rank);
+                self.in_order.insert(place, parcel);
+            }
+            // It was a copy, and the event is still in its place.
+            Turn::Ahead => {}
+            Turn::Aside { .. } => {
+                self.serial += 1;
+                self.aside.insert((due, self.serial), parcel);
+            }
         }
     }
 
     /// The parcel to offer now, if there is one. It has only events of the deliveries up to
     /// `last_tag`.
     pub(super) fn pop(&mut self, last_tag: u64, now: Instant) -> Option<Parcel> {
-        self.paused_until.take_if(|until| *until <= now);
-        if self.retrying > 0 {
-            return None;
-        }
-        let mut parcel = match self.take_ahead(last_tag) {
-            None if self.paused_until.is_some() => return None,
-            None => self.take_next(last_tag, now)?,
-            Some(ahead) => ahead,
-        };
-        let (length, allowed) =
-            (parcel.events.len(), parcel.origins.iter().position(|it| it.tag > last_tag));
-        if let Some(allowed) = allowed {
-            self.push(parcel.part(allowed..length), now);
-            parcel = parcel.part(0..allowed);
-        }
+        self.signals.iter_mut().for_each(|it| _ = it.paused_until.take_if(|until| *until <= now));
+        let parcel = self.copy_ahead(last_tag).or_else(|| self.take_next(last_tag, now))?;
         if parcel.is_aside() {
             self.tries_aside.push(parcel.rank);
         } else if parcel.history.attempts > 0 {
@@ -143,20 +134,23 @@ impl Schedule {
         }
     }
 
-    /// The sink has stored `parcel`. Returns whether others are set aside as a result.
-    pub(super) fn accepted(&mut self, parcel: &Parcel, now: Instant) -> bool {
-        self.backoff.reset();
-        if parcel.history.turn != Turn::Ahead {
-            return false;
+    /// The sink has stored `parcel`.
+    pub(super) fn accepted(&mut self, parcel: &Parcel) {
+        for signal in parcel.signals_as_sent() {
+            let track = &mut self.signals[signal as usize];
+            track.backoff.reset();
+            track.latest_accepted = track.latest_accepted.max(parcel.rank);
+            track.credit += REFUSALS_PER_ACCEPTED * parcel.events.len() as i64;
         }
-        (self.sending_ahead, self.paused_until) = (None, None);
-        for mut parcel in mem::take(&mut self.in_order) {
-            if parcel.history.doubted_since.is_some() {
-                parcel.history.turn = Turn::Aside { failures: 0, alone: 0 };
+        match parcel.history.turn {
+            Turn::InOrder => {}
+            Turn::Ahead => {
+                self.remove_original(parcel);
+                self.sending_ahead = None;
+                self.signals[parcel.events[0].signal() as usize].paused_until = None;
             }
-            self.push(parcel, now);
+            Turn::Aside { alone, .. } => self.failures_forgiven = self.failures_forgiven.max(alone),
         }
-        true
     }
 
     pub(super) fn failed(
@@ -165,49 +159,27 @@ impl Schedule {
         kind: FailureKind,
         now: Instant,
     ) -> Outcome {
-        let is_alone = parcel.events.len() == 1;
-        let History { attempts, doubted_since, turn } = &mut parcel.history;
-        *attempts += 1;
-        match (kind, turn) {
-            (FailureKind::Unavailable(wait), _) => {
-                (*doubted_since, self.sending_ahead) = (None, None);
-                self.push(parcel, now);
-                Outcome::Paused(self.pause(wait.min(MAX_REQUESTED_WAIT), now))
+        parcel.history.attempts += 1;
+        match kind {
+            FailureKind::Unavailable(wait) => {
+                (self.has_doubt, self.sending_ahead) = (false, None);
+                Outcome::Paused(self.pause(parcel, &Signal::ALL, wait.min(MAX_REQUESTED_WAIT), now))
             }
-            (FailureKind::Refused, _) if !is_alone => self.halve(&parcel, now),
-            (FailureKind::Refused | FailureKind::AllRefused, _) => Outcome::Refused(parcel),
-            (FailureKind::Doubtful, Turn::Aside { failures, alone }) => {
-                doubted_since.get_or_insert(now);
-                (*failures, *alone) = (*failures + 1, *alone + u32::from(is_alone));
-                if !is_alone {
-                    return self.halve(&parcel, now);
+            FailureKind::Refused if parcel.events.len() > 1 => self.halve(&parcel, now),
+            FailureKind::Refused | FailureKind::AllRefused => {
+                if parcel.history.turn == Turn::Ahead {
+                    self.remove_original(&parcel);
                 }
-                if *failures < FAILURES_TO_REFUSE || *alone < FAILURES_ALONE {
-                    self.push(parcel, now + WAIT_ALONE);
-                    return Outcome::Narrowing;
-                }
-                self.impatient_until = Some(now + IMPATIENCE);
                 Outcome::Refused(parcel)
             }
-            (FailureKind::Doubtful, Turn::Ahead) => {
-                doubted_since.get_or_insert(now);
-                self.push(parcel, now);
-                Outcome::Narrowing
-            }
-            (FailureKind::Doubtful, Turn::InOrder) => {
-                let goes_on = *doubted_since.get_or_insert(now) + PATIENCE <= now
-                    || self.impatient_until.is_some_and(|until| now < until);
-                self.sending_ahead = goes_on.then(|| (parcel.events[0].signal(), EVENTS_AHEAD));
-                self.push(parcel, now);
-                let wait = self.pause(Duration::ZERO, now);
-                if goes_on { Outcome::InDoubt(wait) } else { Outcome::Paused(wait) }
-            }
+            FailureKind::Doubtful => self.doubt(parcel, now),
         }
     }
 
     /// Takes out every parcel that waits to be offered.
     pub(super) fn take_all(&mut self) -> Vec<Parcel> {
-        (self.paused_until, self.sending_ahead) = (None, None);
+        self.sending_ahead = None;
+        self.signals.iter_mut().for_each(|track| track.paused_until = None);
         mem::take(&mut self.in_order).into_iter().chain(self.take_aside()).collect()
     }
 
@@ -217,10 +189,7 @@ impl Schedule {
 
     /// Whether some event of the deliveries up to `last_tag` waits to be offered.
     pub(super) fn has_waiting(&self, last_tag: u64) -> bool {
-        self.in_order
-            .iter()
-            .chain(self.aside.values())
-            .any(|parcel| parcel.origins[0].tag <= last_tag)
+        self.in_order.iter().chain(self.aside.values()).any(|it| it.origins[0].tag <= last_tag)
     }
 
     pub(super) fn has_in_order(&self) -> bool {
@@ -232,78 +201,133 @@ impl Schedule {
     }
 
     pub(super) fn is_paused(&self) -> bool {
-        self.paused_until.is_some()
+        self.signals.iter().any(|track| track.paused_until.is_some())
     }
 
     /// Whether the next parcel in order has had a doubtful failure.
     pub(super) fn is_in_doubt(&self) -> bool {
-        self.in_order.front().is_some_and(|first| first.history.doubted_since.is_some())
+        self.has_doubt && self.in_order.front().is_some_and(|first| first.history.doubt.is_some())
     }
 
     pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
-        let next_aside = self.aside.first_key_value().map(|((due, _), _)| *due);
-        self.paused_until.or(next_aside).filter(|at| *at > now)
+        let next_aside = self.aside.range((now, u64::MAX)..).next().map(|((due, _), _)| *due);
+        let pauses = self.signals.iter().filter_map(|track| track.paused_until);
+        pauses.chain(next_aside).filter(|at| *at > now).min()
     }
 
-    fn take_next(&mut self, last_tag: u64, now: Instant) -> Option<Parcel> {
-        let is_allowed = |parcel: &Parcel| parcel.origins[0].tag <= last_tag;
-        let next = self.in_order.iter().position(is_allowed);
-        // A retry goes first, so that an outage does not count against what is set aside.
-        let may_wait =
-            |next: usize| self.is_turn_of_aside && self.in_order[next].history.attempts == 0;
-        let mut due = self.aside.iter().take_while(|((due, _), _)| *due <= now);
-        let aside = due.find(|(_, parcel)| is_allowed(parcel)).map(|(key, _)| *key);
-        let aside =
-            aside.filter(|_| self.tries_aside.len() < MAX_TRIES_ASIDE && next.is_none_or(may_wait));
-        let parcel = match aside {
-            Some(key) => self.aside.remove(&key),
-            None => self.in_order.remove(next?),
-        };
-        self.is_turn_of_aside = aside.is_none();
-        parcel
-    }
-
-    /// Cuts out the next event to send ahead of a failing parcel, if one is due.
-    fn take_ahead(&mut self, last_tag: u64) -> Option<Parcel> {
-        let (signal, left) = self.sending_ahead.take()?;
-        let mut places = self.places_of(signal, last_tag);
-        if places.is_empty() || left == 1 {
-            // This looks like an outage, in which everything waits in order. Any good event that
-            // was set aside can then go ahead too.
-            let aside = self.take_aside().map(|parcel| Parcel {
-                history: History { turn: Turn::InOrder, ..parcel.history },
-                ..parcel
-            });
-            self.in_order.extend(aside);
-            self.in_order.make_contiguous().sort_by_key(|parcel| parcel.rank);
-            places = self.places_of(signal, last_tag);
-        }
-        let (index, event) =
-            if left == EVENTS_AHEAD { places.pop() } else { fastrand::choice(places) }?;
-        self.sending_ahead = (left > 1).then_some((signal, left - 1));
-        let parcel = self.in_order.remove(index)?;
-        for rest in [event + 1..parcel.events.len(), 0..event] {
-            if !rest.is_empty() {
-                self.in_order.insert(index, parcel.part(rest));
+    fn doubt(&mut self, mut parcel: Parcel, now: Instant) -> Outcome {
+        let (signal, sent_as, is_alone) =
+            (parcel.events[0].signal(), parcel.signal_as_sent(), parcel.events.len() == 1);
+        let History { doubt, turn, .. } = &mut parcel.history;
+        let credits = self.signals.each_ref().map(|track| track.credit);
+        let doubt = *doubt.get_or_insert(Doubt { since: now, credits });
+        let has_credit = credits[sent_as as usize] > doubt.credits[sent_as as usize];
+        let is_overtaken = self.signals[sent_as as usize].latest_accepted > parcel.rank;
+        match turn {
+            Turn::Ahead => Outcome::Narrowing,
+            Turn::InOrder if is_overtaken || has_credit => {
+                self.failures_forgiven *= u32::from(self.has_aside());
+                *turn = Turn::Aside { failures: 0, alone: 0 };
+                self.push(parcel, now);
+                Outcome::Narrowing
+            }
+            Turn::InOrder if now < doubt.since + PATIENCE && !self.has_aside() => {
+                self.has_doubt = true;
+                Outcome::Paused(self.pause(parcel, &Signal::ALL, Duration::ZERO, now))
+            }
+            Turn::InOrder => {
+                (self.has_doubt, self.sending_ahead) = (true, Some((signal, EVENTS_AHEAD)));
+                Outcome::InDoubt(self.pause(parcel, &[signal], Duration::ZERO, now))
+            }
+            Turn::Aside { .. } if is_alone && !has_credit => {
+                Outcome::InDoubt(self.pause(parcel, &[signal], Duration::ZERO, now))
+            }
+            Turn::Aside { failures, alone } => {
+                (*failures, *alone) = (*failures + 1, *alone + u32::from(is_alone));
+                if !is_alone {
+                    return self.halve(&parcel, now);
+                }
+                if *failures < FAILURES_TO_REFUSE
+                    || *alone < FAILURES_ALONE * (1 + self.failures_forgiven)
+                {
+                    self.push(parcel, now + WAIT_ALONE);
+                    return Outcome::Narrowing;
+                }
+                self.signals[sent_as as usize].credit -= 1;
+                Outcome::Refused(parcel)
             }
         }
-        // It counts as a later attempt, so that the sink sends it by itself.
-        let attempts = parcel.history.attempts.max(1);
-        let history = History { attempts, turn: Turn::Ahead, ..parcel.history };
-        Some(Parcel { history, ..parcel.part(event..event + 1) })
     }
 
-    /// The parcel and index of each event that could go ahead, from the oldest to the newest.
-    fn places_of(&self, signal: Signal, last_tag: u64) -> Vec<(usize, usize)> {
-        // A single event that has just failed would show nothing new.
-        let has_failed_alone = self.in_order.front().is_some_and(|first| first.events.len() == 1);
-        let parcels = self.in_order.iter().enumerate().skip(has_failed_alone.into());
-        let places = parcels.flat_map(|(index, Parcel { events, origins, .. })| {
-            let fits =
-                move |at: &usize| events[*at].signal() == signal && origins[*at].tag <= last_tag;
-            (0..events.len()).filter(fits).map(move |event| (index, event))
-        });
-        places.collect()
+    /// Takes the next parcel that is due. Its events that must still wait are left.
+    fn take_next(&mut self, last_tag: u64, now: Instant) -> Option<Parcel> {
+        let is_open = self.signals.each_ref().map(|track| track.paused_until.is_none());
+        let is_allowed = |parcel: &Parcel, at: usize| {
+            parcel.origins[at].tag <= last_tag && is_open[parcel.events[at].signal() as usize]
+        };
+        let has_allowed = |parcel: &Parcel| {
+            parcel.origins[0].tag <= last_tag
+                && parcel.signals().any(|signal| is_open[signal as usize])
+                && (0..parcel.events.len()).any(|at| is_allowed(parcel, at))
+        };
+        let next =
+            (self.retrying == 0).then(|| self.in_order.iter().position(has_allowed)).flatten();
+        let is_turn =
+            self.tries_aside.len() < MAX_TRIES_ASIDE && (next.is_none() || self.is_turn_of_aside);
+        let mut due = self.aside.iter().take_while(|((due, _), _)| is_turn && *due <= now);
+        let aside = due.find(|(_, parcel)| has_allowed(parcel)).map(|(key, _)| *key);
+        let parcel = match aside {
+            Some(key) => self.aside.remove(&key)?,
+            None => self.in_order.remove(next?)?,
+        };
+        self.is_turn_of_aside = aside.is_none();
+        let indices = 0..parcel.events.len();
+        if last_tag == u64::MAX && !self.is_paused()
+            || indices.clone().all(|at| is_allowed(&parcel, at))
+        {
+            return Some(parcel);
+        }
+        let (allowed, rest): (Vec<_>, Vec<_>) = indices.partition(|at| is_allowed(&parcel, *at));
+        self.push(parcel.select(&rest), now);
+        Some(parcel.select(&allowed))
+    }
+
+    /// The next event to send ahead of a failing parcel, if one is due. It also stays in its place,
+    /// so that its failure disturbs nothing.
+    fn copy_ahead(&mut self, last_tag: u64) -> Option<Parcel> {
+        let (signal, left) = self.sending_ahead.take_if(|_| self.retrying == 0)?;
+        let events = self
+            .in_order
+            .iter()
+            .flat_map(|parcel| (0..parcel.events.len()).map(move |at| (parcel, at)));
+        let fits = |&(parcel, at): &(&Parcel, usize)| {
+            parcel.events[at].signal() == signal && parcel.origins[at].tag <= last_tag
+        };
+        // The first event is at the front, and so would be ahead of nothing.
+        let mut later = events.filter(fits).skip(1);
+        let last = later.clone().count().checked_sub(1)?;
+        let (parcel, at) =
+            later.nth(if left == EVENTS_AHEAD { last } else { fastrand::usize(..=last) })?;
+        // It counts as a later attempt, so that the sink sends it by itself.
+        let history = History { attempts: 1, turn: Turn::Ahead, ..parcel.history };
+        let ahead = Parcel { history, ..parcel.select(&[at]) };
+        self.sending_ahead = (left > 1 && last > 0).then_some((signal, left - 1));
+        Some(ahead)
+    }
+
+    fn remove_original(&mut self, ahead: &Parcel) {
+        let find = |parcel: &Parcel| parcel.origins.iter().position(|it| *it == ahead.origins[0]);
+        let places =
+            self.in_order.iter().enumerate().filter(|(_, it)| it.refused_by == ahead.refused_by);
+        let Some((index, at)) = places.rev().find_map(|(index, it)| Some((index, find(it)?)))
+        else {
+            return;
+        };
+        let rest = Vec::from_iter((0..self.in_order[index].events.len()).filter(|it| *it != at));
+        match rest[..] {
+            [] => drop(self.in_order.remove(index)),
+            _ => self.in_order[index] = self.in_order[index].select(&rest),
+        }
     }
 
     fn halve(&mut self, parcel: &Parcel, now: Instant) -> Outcome {
@@ -313,9 +337,34 @@ impl Schedule {
         Outcome::Narrowing
     }
 
-    /// Failures during one pause count as one.
-    fn pause(&mut self, at_least: Duration, now: Instant) -> Duration {
-        let until = self.paused_until.unwrap_or_else(|| now + self.backoff.next());
-        *self.paused_until.insert(until.max(now + at_least)) - now
+    /// Has `parcel` and the other events of these signals wait. Failures during one pause count as
+    /// one.
+    fn pause(
+        &mut self,
+        parcel: Parcel,
+        signals: &[Signal],
+        at_least: Duration,
+        now: Instant,
+    ) -> Duration {
+        let own = &mut self.signals[parcel.events[0].signal() as usize];
+        let until =
+            own.paused_until.unwrap_or_else(|| now + own.backoff.next()).max(now + at_least);
+        for &signal in signals {
+            let paused_until = &mut self.signals[signal as usize].paused_until;
+            *paused_until = Some(until).max(*paused_until);
+        }
+        self.push(parcel, now);
+        until - now
+    }
+}
+
+impl Default for Track {
+    fn default() -> Self {
+        Self {
+            paused_until: None,
+            backoff: Backoff::new(MAX_BACKOFF),
+            latest_accepted: 0,
+            credit: 0,
+        }
     }
 }

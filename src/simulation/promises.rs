@@ -89,7 +89,10 @@ impl Run {
         let may_be_silent = is_silent || scenario.poison == Some(Poison::Hang);
         ensure(!self.has_failed || may_be_silent, "a sink that answers was reported as failed")?;
 
-        if !scenario.has_doubtful_faults() {
+        let has_one_fault = scenario.outages.len() == 1
+            && scenario.flakiness.is_none()
+            && scenario.poison.is_none();
+        if !scenario.has_doubtful_faults() || has_one_fault {
             ensure(self.wrongly_blamed().is_empty(), "unavailability was blamed on a message")?;
         }
         if !scenario.has_doubtful_faults() && !scenario.has_doubtful_poison() {
@@ -139,11 +142,12 @@ fn random_errors_seldom_blame_a_good_event() {
     const MESSAGES: usize = 1000;
     let seeds = || seeds().step_by(50);
     for (fault, chance, most_in_a_million) in [
-        (Fault::Error, 0.5, 0),
         (Fault::Error, 0.75, 0),
+        (Fault::Refusal, 0.5, 1000),
         (Fault::HiddenError, 0.25, 0),
         (Fault::HiddenError, 0.5, 1000),
-        (Fault::HiddenError, 0.75, 40_000),
+        (Fault::HiddenError, 0.75, 10_000),
+        (Fault::HiddenError, 0.9, 10_000),
     ] {
         let scenario = Scenario { flakiness: Some((chance, fault)), ..steady(MESSAGES) };
         let blamed: usize =
@@ -155,11 +159,13 @@ fn random_errors_seldom_blame_a_good_event() {
 }
 
 #[test]
-fn a_batch_that_hangs_holds_up_the_others_for_two_timeouts() {
+fn an_event_that_hangs_holds_up_metrics_for_three_timeouts_and_logs_for_none() {
     let hanging = Scenario { poison: Some(Poison::Hang), poisoned: vec![0], ..steady(3000) };
-    let run = run(Scenario { metrics_in_ten: 10, ..hanging }, 0);
-    assert!(run.longest_delay() < Duration::from_secs(62), "{:?}", run.longest_delay());
-    assert_eq!(run.stored.len(), 2999);
+    for (metrics_in_ten, seconds) in [(10, 92), (0, 1)] {
+        let run = run(Scenario { metrics_in_ten, ..hanging.clone() }, 0);
+        assert!(run.longest_delay() < Duration::from_secs(seconds), "{:?}", run.longest_delay());
+        assert_eq!(run.stored.len(), 2999);
+    }
 }
 
 #[test]
@@ -181,4 +187,46 @@ fn an_outage_of_any_length_and_its_reloads_spend_one_delivery() {
     let run = run(Scenario { outages, actions, ..steady(20) }, 0);
     assert!(run.queue.lock().messages[..20].iter().all(|message| message.deliveries == 2));
     assert_eq!(run.check(), Ok(()));
+}
+
+#[test]
+fn a_bad_event_holds_up_no_other_signal() {
+    // Only the first message is a metric.
+    let scenario = Scenario {
+        metrics_in_ten: 1,
+        poison: Some(Poison::Error),
+        poisoned: vec![0],
+        ..steady(10)
+    };
+    assert!(run(scenario, 0).longest_delay() < Duration::from_secs(5));
+}
+
+#[test]
+fn a_stray_success_in_an_outage_condemns_few_events() {
+    let outages = vec![(Duration::ZERO..Duration::from_secs(70), Fault::HiddenError)];
+    let scenario = Scenario { outages, lucky: Some(31), interval: Duration::ZERO, ..steady(200) };
+    let run = run(scenario, 0);
+    assert!(run.stored[0].1.as_secs() < 70);
+    assert!(run.wrongly_blamed().len() <= 8, "{:?}", run.wrongly_blamed());
+}
+
+#[test]
+fn a_doubtful_outage_takes_at_most_one_point_out_of_its_order() {
+    for seed in 0..20 {
+        let outages =
+            vec![(Duration::ZERO..Duration::from_millis(4000 + 777 * seed), Fault::HiddenError)];
+        let scenario =
+            Scenario { outages, metrics_in_ten: 10, latency: Duration::from_secs(1), ..steady(60) };
+        let stored = Vec::from_iter(run(scenario, seed).stored.into_iter().map(|(event, _)| event));
+        assert!(stored.windows(2).filter(|pair| pair[0] > pair[1]).count() <= 1, "{stored:?}");
+    }
+}
+
+#[test]
+fn a_bad_event_is_found_among_random_unavailability() {
+    for seed in 0..10 {
+        let bad = Scenario { poison: Some(Poison::Error), poisoned: vec![5], ..steady(500) };
+        let run = run(Scenario { flakiness: Some((0.3, Fault::Unavailable)), ..bad }, seed);
+        assert!(run.longest_delay() < Duration::from_secs(40), "{:?}", run.longest_delay());
+    }
 }

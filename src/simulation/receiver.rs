@@ -32,13 +32,13 @@ impl Receiver {
     }
 
     /// Takes the time of a request, and fails it for a reason other than its events.
-    async fn receive(&self, is_empty: bool) -> Result<(), Failure> {
+    async fn receive(&self, is_harmless: bool) -> Result<(), Failure> {
         sleep(self.scenario.latency).await;
         let Scenario { outages, flakiness, .. } = &*self.scenario;
         let outages = outages.iter().filter(|(span, _)| span.contains(&self.started_at.elapsed()));
         let by_chance = flakiness.filter(|(chance, _)| fastrand::f64() < *chance);
         let mut faults = outages.map(|(_, fault)| *fault).chain(by_chance.map(|(_, fault)| fault));
-        match faults.find(|fault| *fault != Fault::HiddenError || !is_empty) {
+        match faults.find(|fault| *fault != Fault::HiddenError || !is_harmless) {
             None => Ok(()),
             Some(Fault::Unavailable) => Err(Failure::Unavailable("503".into(), None)),
             Some(Fault::Refusal) => Err(Failure::Refuse("400".into())),
@@ -71,7 +71,7 @@ impl Receiver {
 impl Exporter for Receiver {
     async fn export(&self, request: &mut ExportRequest) -> Result<(), Failure> {
         let events = Vec::from_iter(request.events().map(number));
-        self.receive(false).await?;
+        self.receive(events == self.scenario.lucky.as_slice()).await?;
         self.check_limit(events.len()).inspect_err(|_| request.note_too_much())?;
         let poison_of = |event: &usize| self.scenario.poison_of(*event);
         match events.iter().find_map(poison_of) {

@@ -63,6 +63,8 @@ pub(super) struct Scenario {
     pub poison: Option<Poison>,
     /// The numbers of the poisonous events, in order.
     pub poisoned: Vec<usize>,
+    /// An event that is stored whenever it comes alone.
+    pub lucky: Option<usize>,
     pub actions: Vec<(Duration, Action)>,
 }
 
@@ -96,7 +98,8 @@ impl Scenario {
             scenario.outages.push((start..start + length, pick(rng, faults)));
         }
         if rng.u8(..4) == 0 {
-            let fault = pick(rng, [Fault::Unavailable, Fault::Error, Fault::HiddenError]);
+            let fault =
+                pick(rng, [Fault::Unavailable, Fault::Error, Fault::HiddenError, Fault::Refusal]);
             scenario.flakiness = Some((pick(rng, [0.02, 0.2, 0.5]), fault));
         }
         if rng.u8(..4) == 0 {
@@ -137,7 +140,10 @@ impl Scenario {
     /// Whether good events can fail in a way that a bad event would also explain.
     pub(super) fn has_doubtful_faults(&self) -> bool {
         self.flakiness.is_some_and(|(_, fault)| fault != Fault::Unavailable)
-            || self.outages.iter().any(|(_, fault)| *fault == Fault::HiddenError)
+            || self
+                .outages
+                .iter()
+                .any(|(_, fault)| matches!(fault, Fault::HiddenError | Fault::Refusal))
     }
 
     pub(super) fn has_doubtful_poison(&self) -> bool {

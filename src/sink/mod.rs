@@ -45,7 +45,8 @@ pub use file::{File, Reopener};
 #[cfg(feature = "otlp")]
 pub use otlp::Otlp;
 pub(crate) use parcel::{
-    EventId, FailureKind, History, Observer, Origin, Parcel, Reply, ReturnPath, Turn, Verdict,
+    Doubt, EventId, FailureKind, History, Observer, Origin, Parcel, Reply, ReturnPath, Turn,
+    Verdict,
 };
 pub use receipt::Receipt;
 pub use stdout::Stdout;

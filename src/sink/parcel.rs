@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use amqp_source_codecs::event::Event;
+use amqp_source_codecs::event::{Event, Signal};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
@@ -25,10 +25,12 @@ pub(crate) struct Parcel {
     pub rank: u64,
     pub made_at: Instant,
     pub history: History,
+    /// For each signal, whether it has such an event.
+    pub has_signal: [bool; Signal::ALL.len()],
 }
 
 /// The delivery that an event came from, and which of its events it is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Origin {
     pub tag: u64,
     pub id: EventId,
@@ -50,9 +52,18 @@ pub(crate) struct EventId {
 pub(crate) struct History {
     /// How often the events were tried without being stored.
     pub attempts: u32,
-    /// When their present run of doubtful failures began.
-    pub doubted_since: Option<Instant>,
+    /// The signal under which the sink sent them, if it says.
+    pub sent_as: Option<Signal>,
+    pub doubt: Option<Doubt>,
     pub turn: Turn,
+}
+
+/// How things stood at a parcel's first doubtful failure.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Doubt {
+    pub since: Instant,
+    /// For each signal, the refusals that the schedule had credit for.
+    pub credits: [i64; Signal::ALL.len()],
 }
 
 /// When a parcel is offered.
@@ -147,14 +158,23 @@ impl ReturnPath {
 
 impl Parcel {
     pub(crate) fn new(events: Vec<Event>, origins: Vec<Origin>, rank: u64, now: Instant) -> Self {
-        Self {
-            events: events.into(),
-            origins,
-            refused_by: None,
-            rank,
-            made_at: now,
-            history: History::default(),
-        }
+        let mut has_signal = [false; Signal::ALL.len()];
+        events.iter().for_each(|event| has_signal[event.signal() as usize] = true);
+        let (refused_by, history) = Default::default();
+        Self { events: events.into(), origins, refused_by, rank, made_at: now, history, has_signal }
+    }
+
+    pub(crate) fn signals(&self) -> impl Iterator<Item = Signal> {
+        Signal::ALL.into_iter().filter(|signal| self.has_signal[*signal as usize])
+    }
+
+    pub(crate) fn signal_as_sent(&self) -> Signal {
+        self.history.sent_as.unwrap_or_else(|| self.events[0].signal())
+    }
+
+    pub(crate) fn signals_as_sent(&self) -> impl Iterator<Item = Signal> {
+        let sent_as = self.history.sent_as;
+        sent_as.into_iter().chain(self.signals().filter(move |_| sent_as.is_none()))
     }
 
     pub(crate) fn is_aside(&self) -> bool {
@@ -172,14 +192,10 @@ impl Parcel {
 
     /// The events at these ascending indices, of which there is at least one.
     pub(crate) fn select(&self, indices: &[usize]) -> Self {
-        let events: Vec<_> = indices.iter().map(|&index| self.events[index].clone()).collect();
-        Self {
-            events: events.into(),
-            origins: indices.iter().map(|&index| self.origins[index]).collect(),
-            refused_by: self.refused_by.clone(),
-            rank: self.rank + indices[0] as u64,
-            ..*self
-        }
+        let events = indices.iter().map(|&index| self.events[index].clone()).collect();
+        let origins = indices.iter().map(|&index| self.origins[index]).collect();
+        let part = Self::new(events, origins, self.rank + indices[0] as u64, self.made_at);
+        Self { refused_by: self.refused_by.clone(), history: self.history, ..part }
     }
 
     /// The events in `range`, which is not empty.

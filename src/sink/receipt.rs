@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use amqp_source_codecs::event::Event;
+use amqp_source_codecs::event::{Event, Signal};
 
 use super::{Batch, FailureKind, Observer, Parcel, Reply, ReturnPath, StreamPlace, Verdict};
 
@@ -113,6 +113,10 @@ impl Receipt {
 
     pub(super) fn is_aside(&self) -> bool {
         self.parcel.as_ref().is_some_and(Parcel::is_aside)
+    }
+
+    pub(super) fn note_sent_as(&mut self, signal: Signal) {
+        self.parcel.iter_mut().for_each(|parcel| parcel.history.sent_as = Some(signal));
     }
 
     pub(super) fn refuse_all(self, reason: impl fmt::Display) {

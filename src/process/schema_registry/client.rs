@@ -48,8 +48,6 @@ pub(super) enum Failure {
     Unavailable(String),
     /// Either the registry is failing, or only this ID is.
     Doubtful(String),
-    /// As `Doubtful`, and the login may be at fault.
-    Denied(String),
 }
 
 #[derive(Deserialize)]
@@ -263,7 +261,6 @@ impl Client {
         };
         let kind = match answer.status.as_u16() {
             429 | 503 => Failure::Unavailable,
-            401 | 403 => Failure::Denied,
             _ => Failure::Doubtful,
         };
         kind(format!("{} answered {}{said}{remedy}", self.name(), answer.status))
@@ -275,8 +272,7 @@ impl Failure {
         let (Self::Unknown(cause)
         | Self::Unusable(cause)
         | Self::Unavailable(cause)
-        | Self::Doubtful(cause)
-        | Self::Denied(cause)) = self;
+        | Self::Doubtful(cause)) = self;
         cause
     }
 }

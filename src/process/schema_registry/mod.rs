@@ -30,7 +30,7 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
 /// An ID is at fault once it has failed this often and for this long, while another was served.
 const FAILURES_TO_BLAME: u32 = 3;
-const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// The pause before each request while unknown IDs flood in.
 const FLOOD_PAUSE: Duration = Duration::from_millis(50);
@@ -128,18 +128,20 @@ impl Registry {
         tracing::info!(schema_id = id, "the schema registry answers again");
     }
 
-    /// Whether the registry answers for another ID, so that `failure` may be the fault of `id`.
+    /// Whether the registry serves another schema, so that `failure` may be the fault of `id`.
     async fn serves_another(&self, id: u64, failure: &Failure) -> bool {
-        let known = self.cache().latest_id();
-        let client = self.client.lock().await;
-        match (failure, known) {
-            (Failure::Doubtful(_) | Failure::Denied(_), Some(known)) => {
-                client.has(known).await.is_ok_and(|is_served| is_served)
-            }
-            // With no ID known, even "no such schema" shows that the registry can look one up.
-            (Failure::Doubtful(_), None) => client.has(id.saturating_add(1)).await.is_ok(),
-            _ => false,
+        if let Failure::Unavailable(_) = failure {
+            return false;
         }
+        // IDs are assigned in ascending order, so these are the likeliest to exist.
+        let guesses = vec![id.saturating_sub(1), 1, id.saturating_add(1)];
+        let others = self.cache().latest_id().map_or(guesses, |known| vec![known]);
+        for other in others.into_iter().filter(|other| *other != id) {
+            if self.client.lock().await.has(other).await.is_ok_and(|is_served| is_served) {
+                return true;
+            }
+        }
+        false
     }
 
     async fn try_look_up(self: &Arc<Self>, id: u64) -> Result<(), Failure> {

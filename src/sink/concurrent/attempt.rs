@@ -1,7 +1,7 @@
 //! Sends one request, and checks a failure against a request with no events.
 
 use std::{
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -12,55 +12,80 @@ use super::{ExportRequest, Exporter};
 use crate::sink::Failure;
 
 /// Narrowing down bad events makes many failures in a row, which share a check for this long.
-const CHECK_LASTS: Duration = Duration::from_millis(100);
+const PASS_LASTS: Duration = Duration::from_millis(100);
+
+/// A receiver that refuses a request with no events may refuse at random, be set up wrongly, or
+/// only object to the emptiness. So for this long, its refusals are doubtful.
+const REFUSAL_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(super) struct CheckedExporter<E> {
     pub exporter: E,
-    /// For each signal, when a request with no events last passed.
-    passed_at: Mutex<[Option<Instant>; Signal::ALL.len()]>,
+    checks: [Mutex<Checks>; Signal::ALL.len()],
+}
+
+/// When a request with no events last passed, and when one was last refused.
+#[derive(Debug, Default)]
+struct Checks {
+    passed_at: Option<Instant>,
+    refused_at: Option<Instant>,
 }
 
 impl<E: Exporter> CheckedExporter<E> {
     pub(super) fn new(exporter: E) -> Self {
-        Self { exporter, passed_at: Mutex::default() }
+        Self { exporter, checks: Default::default() }
     }
 
     pub(super) async fn export(&self, request: &mut ExportRequest) -> Result<(), Failure> {
         let result = self.exporter.export(request).await;
-        let (reason, is_final) = match &result {
-            Err(Failure::Refuse(reason)) => (reason, request.events().nth(1).is_none()),
+        let (reason, is_refusal) = match &result {
+            Err(Failure::Refuse(reason)) => (reason, true),
             Err(Failure::Retry(reason)) => (reason, false),
             _ => return result,
         };
-        let wait = match self.check(request.signal, is_final).await {
-            // An outage may have ended just before the check.
-            Ok(()) if is_final => return self.exporter.export(request).await,
-            Ok(()) => return result,
-            Err(fatal @ Failure::Fatal(_)) => return Err(fatal),
-            // Some receivers object to the emptiness itself, which says nothing about them.
-            Err(Failure::Refuse(other)) if other != *reason => {
+        let is_final = is_refusal && request.events().nth(1).is_none();
+        let checked = self.check(request.signal, is_final).await;
+        let both = || format!("{reason}; a request with no events fails too");
+        let wait = match (checked, is_refusal) {
+            (Err(fatal @ Failure::Fatal(_)), _) => return Err(fatal),
+            (Err(Failure::Retry(_)), false) => None,
+            (Err(Failure::Unavailable(_, wait)), true) => wait,
+            // The two failed in different ways, or both were refused, which shows nothing.
+            (Err(_), _) => return Err(Failure::Retry(both())),
+            _ if is_within(self.checks(request.signal).refused_at, REFUSAL_LASTS) => {
                 return Err(Failure::Retry(reason.clone()));
             }
-            Err(Failure::Unavailable(_, wait)) => wait,
-            Err(_) => None,
+            // An outage may have ended just before the check.
+            _ if is_final => return self.exporter.export(request).await,
+            _ => return result,
         };
         request.was_too_much = false;
-        Err(Failure::Unavailable(format!("{reason}; a request with no events fails too"), wait))
+        Err(Failure::Unavailable(both(), wait))
     }
 
     /// `is_final` means that the failure would blame an event at once, so it gets a check of its own.
     async fn check(&self, signal: Signal, is_final: bool) -> Result<(), Failure> {
-        let passed_at = || self.passed_at.lock().unwrap_or_else(PoisonError::into_inner);
-        if !is_final && passed_at()[signal as usize].is_some_and(|at| at.elapsed() < CHECK_LASTS) {
+        if !is_final && is_within(self.checks(signal).passed_at, PASS_LASTS) {
             return Ok(());
         }
         // A load balancer may take turns among good and bad nodes. With a fixed number of empty
         // requests, they could always reach the good ones, and the events the bad one.
         for _ in 0..fastrand::usize(2..=3) {
-            self.exporter.export_empty(signal).await?;
+            let result = self.exporter.export_empty(signal).await;
+            if let Err(Failure::Refuse(_)) = result {
+                self.checks(signal).refused_at = Some(Instant::now());
+            }
+            result?;
         }
-        passed_at()[signal as usize] = Some(Instant::now());
+        self.checks(signal).passed_at = Some(Instant::now());
         Ok(())
     }
+
+    fn checks(&self, signal: Signal) -> MutexGuard<'_, Checks> {
+        self.checks[signal as usize].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn is_within(time: Option<Instant>, age: Duration) -> bool {
+    time.is_some_and(|time| time.elapsed() < age)
 }

@@ -24,8 +24,8 @@ pub trait Exporter: Send + Sync + 'static {
     async fn export(&self, request: &mut ExportRequest) -> Result<(), Failure>;
 
     /// Sends a request with no events, if the destination has such a thing. It is called after a
-    /// [`Refuse`](Failure::Refuse) or a [`Retry`](Failure::Retry). If it fails too, the events were
-    /// not at fault, and the destination counts as unavailable.
+    /// [`Refuse`](Failure::Refuse) or a [`Retry`](Failure::Retry). If it fails too, that answer
+    /// does not count against the events.
     async fn export_empty(&self, _signal: Signal) -> Result<(), Failure> {
         Ok(())
     }

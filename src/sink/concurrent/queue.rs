@@ -51,7 +51,8 @@ impl RequestQueue {
         self.in_order.bytes < MAX_WAITING_BYTES
     }
 
-    pub(super) fn push(&mut self, signal: Signal, receipt: Receipt) {
+    pub(super) fn push(&mut self, signal: Signal, mut receipt: Receipt) {
+        receipt.note_sent_as(signal);
         // A retried batch is sent alone, since the source is finding out whether it is at fault.
         let (bytes, is_open) = (footprint(receipt.events()), receipt.attempt() == 1);
         let max_bytes = MAX_JOINED_BYTES.min(self.limit.bytes());

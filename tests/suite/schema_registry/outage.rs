@@ -147,3 +147,17 @@ fn validate_tries_the_registry() {
     is_up.store(true, Relaxed);
     assert!(validate().wait().success());
 }
+
+#[test]
+fn a_registry_that_serves_no_schema_condemns_no_message() {
+    let unknown = json!({"error_code": 40403});
+    let server =
+        Server::start(move |path| (if path.ends_with("/1") { 500 } else { 404 }, unknown.clone()));
+    let queue = Queue::classic();
+    queue.publish([order(1)]);
+    let host =
+        Host::run(source(queue.source(settings("avro", &server.url))), Stored::default().sink());
+    sleep(Duration::from_secs(28));
+    host.stop();
+    queue.assert_left(1);
+}

@@ -126,6 +126,21 @@ fn drain(receiver: Receiver) {
 }
 
 #[test]
+fn a_receiver_that_objects_to_empty_requests_still_has_its_bad_event_found() {
+    for status in [400, 500] {
+        let receiver = Receiver::start(move |_, request| match request.logs() {
+            logs if logs.is_empty() => answer(status, &[], "Bad Request"),
+            logs if logs.contains(&"00007".into()) => answer(400, &[], "Bad Request"),
+            _ => accept(),
+        });
+        let queue = Queue::classic();
+        publish_logs(&queue, 100, 0);
+        let _process = launch_alone(queue.source(json!({})), &receiver, json!({})).start();
+        assert_eq!((quarantined(&queue, 1).len(), receiver.wait_for_logs(99).len()), (1, 99));
+    }
+}
+
+#[test]
 fn a_stop_repeats_nothing_though_the_receiver_is_slow() {
     let receiver = Receiver::start(|_, _| after(Duration::from_secs(6), accept()));
     let queue = Queue::classic();
