@@ -160,20 +160,26 @@ impl Schedule {
         now: Instant,
     ) -> Outcome {
         parcel.history.attempts += 1;
-        match kind {
+        let (signal, was_ahead) = (parcel.events[0].signal(), parcel.history.turn == Turn::Ahead);
+        let outcome = match kind {
             FailureKind::Unavailable(wait) => {
                 (self.has_doubt, self.sending_ahead) = (false, None);
                 Outcome::Paused(self.pause(parcel, &Signal::ALL, wait.min(MAX_REQUESTED_WAIT), now))
             }
             FailureKind::Refused if parcel.events.len() > 1 => self.halve(&parcel, now),
             FailureKind::Refused | FailureKind::AllRefused => {
-                if parcel.history.turn == Turn::Ahead {
+                if was_ahead {
                     self.remove_original(&parcel);
                 }
                 Outcome::Refused(parcel)
             }
             FailureKind::Doubtful => self.doubt(parcel, now),
+        };
+        // Narrowing down is progress, which a rate limit must not slow ever further.
+        if !was_ahead && matches!(outcome, Outcome::Narrowing | Outcome::Refused(_)) {
+            self.signals[signal as usize].backoff.reset();
         }
+        outcome
     }
 
     /// Takes out every parcel that waits to be offered.
