@@ -89,16 +89,11 @@ struct Committed(Option<Checkpoint>);
 
 #[async_trait]
 impl PositionStore for Committed {
-    async fn load(&self, _: &StreamKey) -> Result<Option<Position>, BoxError> {
-        Ok(self.0.as_ref().map(|checkpoint| checkpoint.position))
-    }
-
-    /// With the whole checkpoint, the source can tell if the stream was made anew.
     async fn load_checkpoint(&self, _: &StreamKey) -> Result<Option<Checkpoint>, BoxError> {
         Ok(self.0.clone())
     }
 
-    async fn save(&self, _: &StreamKey, _: Position) -> Result<(), BoxError> {
+    async fn save_checkpoint(&self, _: &StreamKey, _: Checkpoint) -> Result<(), BoxError> {
         Ok(())
     }
 }

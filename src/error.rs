@@ -16,6 +16,7 @@ pub enum Error {
         /// The broker's URL, with no login.
         broker: String,
         /// The cause.
+        #[source]
         error: BrokerError,
     },
     /// A sink returned an error or panicked.
@@ -24,6 +25,7 @@ pub enum Error {
         /// The sink.
         name: String,
         /// The cause.
+        #[source]
         error: BoxError,
     },
     /// A decoder's [check](crate::Source::check_decoders) failed.
@@ -32,6 +34,7 @@ pub enum Error {
         /// The source.
         name: String,
         /// The cause.
+        #[source]
         error: BoxError,
     },
     /// A sink refused an event for good, and `on_refused` is `stop`.
@@ -55,6 +58,7 @@ pub enum Error {
         /// The source.
         name: String,
         /// The cause.
+        #[source]
         error: BoxError,
     },
     /// A stream position could not be read, locked or stored.
@@ -63,6 +67,7 @@ pub enum Error {
         /// The source.
         name: String,
         /// The cause.
+        #[source]
         error: BoxError,
     },
 }

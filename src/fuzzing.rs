@@ -7,7 +7,7 @@ use amqp_source_codecs::{
 use bytes::Bytes;
 
 use crate::{
-    broker::link::{Delivery, amqp10, amqp091, stream},
+    broker::link::{Delivery, amqp10, amqp091, stream, values},
     message::Body,
 };
 
@@ -27,7 +27,7 @@ pub fn amqp10_message(message: Bytes) -> Vec<Event> {
         is_stream: true,
     };
     // The same bytes may also be a body that RabbitMQ hands over AMQP 0-9-1.
-    if let Body::Wrapped(wrapped, unwrap) = amqp10::encoded_body(message.clone()) {
+    if let Body::Wrapped(wrapped, unwrap) = values::body::encoded_body(message.clone()) {
         assert!(unwrap(&wrapped).len() < message.len());
     }
     delivery_events(reader.read(1, &message, Default::default()))

@@ -46,6 +46,7 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `tls` | `amqps://` and `https://` |
+//! | `aws-lc-rs` | rustls's crypto provider, for a host that has installed none. A `ring` or FIPS host leaves it out. |
 //! | `key-formats` | encrypted keys and PKCS#12 files |
 //! | `compression` | all of `brotli`, `bzip2`, `lz4`, `snappy`, `xz` and `zstd`; gzip, zlib and deflate are always there |
 //! | `avro`, `protobuf`, `schema-registry` | those codecs, and their schemas from a registry |
@@ -53,6 +54,11 @@
 //! | `vrl` | the codec and the transforms |
 //! | `amqp10` | AMQP 1.0 and RabbitMQ's stream protocol |
 //! | `cli` | the binary |
+//!
+//! # Other crates in the API
+//! The API has types or traits of `lapin`, `bytes`, `bytesize`, `jiff`, `tokio-util`, `async-trait`,
+//! `futures-core`, `serde`, `serde_json` and `schemars`, and with their features `prost` and
+//! `apache-avro`. An incompatible release of one of these is a breaking change here too.
 
 pub mod config;
 #[cfg(fuzzing)]

@@ -11,8 +11,8 @@ use amqp_source_framing::Framer;
 use futures_util::future::join_all;
 
 use crate::{
-    BoxError, Checked, Credentials, Error, QuarantineReader,
-    broker::{Connector, CredentialSupplier, link, topology::Topology},
+    BoxError, Checked, Credentials, Error, Monitor, QuarantineReader,
+    broker::{Connector, CredentialSupplier, HostChannel, link, topology::Topology},
     config::{ConfigError, SourceConfig, StreamRange},
     data_dir::DataDir,
     engine::{Policy, SourceParts, position::PositionStore, routing::Route},
@@ -25,6 +25,7 @@ use crate::{
 pub struct Source {
     config: SourceConfig,
     pub(crate) parts: SourceParts,
+    monitor: Monitor,
 }
 
 impl Source {
@@ -62,7 +63,7 @@ impl Source {
             processor,
             positions: None,
         };
-        Ok(Self { config, parts })
+        Ok(Self { config, parts, monitor: Monitor::default() })
     }
 
     /// Decodes with `decoder` in place of the configuration's `decoding`. A `formats` rule that has
@@ -89,7 +90,8 @@ impl Source {
     ///
     /// That includes brief connections, as for a declaration or the quarantine, so `supply` should
     /// cache what is costly to get. If it fails, or takes longer than the URL's timeout, the error
-    /// is logged and the source tries again, as it does when a broker is down.
+    /// is logged and the source tries again, as it does when a broker is down. So it does if the broker
+    /// refuses the login.
     ///
     /// ```
     /// # use amqp_source::{BoxError, Credentials, Source};
@@ -175,8 +177,14 @@ impl Source {
     /// - Each message is copied and acknowledged singly, which costs more CPU.
     #[must_use]
     pub fn with_channel(mut self, channel: lapin::Channel) -> Self {
-        self.parts.connector.subscription.host_channel = Some(link::HostChannel::new(channel));
+        self.parts.connector.subscription.host_channel = Some(HostChannel::new(channel));
         self
+    }
+
+    /// A view of the numbers of [`run`](Self::run). In a pipeline, use
+    /// [`Pipeline::monitor`](crate::Pipeline::monitor).
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
     }
 
     /// The source's name.
@@ -206,12 +214,7 @@ impl Source {
     }
 
     /// Logs in at every URL, and looks for the queue and exchanges that the source does not
-    /// declare. It consumes and changes nothing.
-    pub async fn check(&self) -> Result<(), Error> {
-        self.inspect().await.map(drop)
-    }
-
-    /// Does what [`check`](Self::check) does, and says how much of it the broker allowed.
+    /// declare. It consumes and changes nothing, and says how much the broker let it check.
     pub async fn inspect(&self) -> Result<Checked, Error> {
         let Connector { endpoints, subscription } = &self.parts.connector;
         let mut least = Checked::Everything;

@@ -3,11 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[doc(hidden)]
-pub use crate::json;
 #[cfg(feature = "otlp")]
 pub use crate::otlp::encode as otlp;
-use crate::{event::Event, native, text};
+use crate::{event::Event, json, native, text};
 
 /// How events are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -20,12 +20,13 @@ pub mod native;
 pub mod otlp;
 #[cfg(feature = "protobuf")]
 pub mod protobuf;
-pub mod schema_registry;
 pub mod syslog;
 pub mod text;
 pub mod transform;
 #[cfg(feature = "vrl")]
 pub mod vrl;
+
+pub use event::layout::{Layout, LayoutConflict, MetadataField};
 
 mod decoder;
 mod protobuf_wire;

@@ -5,11 +5,10 @@ mod support;
 use std::sync::Arc;
 
 use amqp_source_codecs::{
+    Layout, MetadataField,
     decoding::{BytesDecoder, DecodeError, Decoder, Events, JsonDecoder, MAX_EVENTS},
     encoding::{Encoder, Encoding},
-    event::{
-        Event, Layout, Log, Metadata, MetadataField, Metric, Object, RawText, Timestamp, Value,
-    },
+    event::{Event, Log, Metadata, Metric, Object, RawText, Timestamp, Value},
 };
 use bytes::Bytes;
 use serde_json::json;

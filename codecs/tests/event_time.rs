@@ -5,8 +5,9 @@
 mod support;
 
 use amqp_source_codecs::{
+    Layout,
     decoding::{DecodeError, Decoder, Events, JsonDecoder},
-    event::{Layout, Log, Metadata, Timestamp, TimestampField, Value as EventValue, from_epoch},
+    event::{Log, Metadata, Timestamp, TimestampField, Value as EventValue, from_epoch},
 };
 use bytes::Bytes;
 use serde_json::{Value, json};

@@ -7,9 +7,10 @@ mod support;
 use std::sync::Arc;
 
 use amqp_source_codecs::{
+    Layout, MetadataField,
     decoding::{Events, JsonDecoder, MAX_LOG_VALUES},
     encoding::{Encoder, Encoding},
-    event::{Event, FieldPath, Layout, Metadata, MetadataField, Value},
+    event::{Event, FieldPath, Metadata, Value},
 };
 use fastrand::Rng;
 

@@ -8,8 +8,8 @@ mod support;
 use std::{path::Path, sync::Arc};
 
 use amqp_source_codecs::{
+    decoding::schema_registry::{RegistryCodec, SchemaText, WriterSchema},
     decoding::{DecodeError, Decoder, Decoding, Events},
-    schema_registry::{RegistryCodec, SchemaText, WriterSchema},
 };
 use bytes::Bytes;
 use serde_json::{Value, json};

@@ -8,6 +8,7 @@ mod support;
 use std::{path::Path, sync::Arc};
 
 use amqp_source_codecs::{
+    Layout, MetadataField,
     decoding::{Events, JsonDecoder, MAX_LOG_VALUES},
     event::*,
     transform::Transform,

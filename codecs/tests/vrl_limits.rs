@@ -77,6 +77,11 @@ fn a_call_whose_result_is_out_of_proportion_is_refused() {
     ] {
         assert_refused(&format!(".a = {call}"), body, MEMORY);
     }
+    for product in
+        [r#""*" * to_int(.message)"#, r#""*" * (((2 * to_int("x")) ?? 1) * to_int(.message))"#]
+    {
+        assert_refused(&format!(r#".a = ({product}) ?? """#), "99999999999", MEMORY);
+    }
     let maps = [&[0x9f][..], &[0xa1, 0x60, 0].repeat(500_000), &[0xff]].concat();
     assert_refused(". = parse_cbor!(.message)", maps, MEMORY);
 }
@@ -115,6 +120,7 @@ fn a_loop_is_stopped_before_it_takes_too_much_memory() {
         (format!(r#"{each} {{ .s, _e = .message + .message; .message = .s }}"#), MEMORY),
         (format!("a = []; {each} {{ a = [a] }}"), "nested more than 200 deep"),
         (r#"m = string!(.message) * 500; .a = map_values(split!(.message, "")) -> |_v| { m + "!" }"#.into(), MEMORY),
+        (r#"m = string!(.message) * 500; .a = map_values(split!(.message, "")) -> |_v| { m + "!" + to_string(.b) } ?? 1"#.into(), MEMORY),
     ] {
         assert_refused(&source, "x".repeat(1000), cause);
     }
@@ -127,12 +133,12 @@ fn a_loop_is_stopped_when_its_time_is_up() {
     assert_refused(source, "", "the program ran past its limit of 5s for a message");
 }
 
-/// Programs whose loops and products can fail, return or break, where the probes must keep out.
+/// Programs whose loops and products can fail, return or break, which the checks must not change.
 const AWKWARD: [&str; 6] = [
     ". = (.a * 2 * .b) ?? 5",
     ". = (to_int(.a) * 3) ?? 5",
     r#". = map_values(array!(parse_json!("[1]"))) -> |v| { upcase(v) } ?? "no""#,
-    ". = map_values([1, 2]) -> |v| { if v == 1 { return 7 } else { v * 2 } }",
+    "filter([1, 2]) -> |_i, v| { if v == 1 { return false } else { true } }",
     "n = 0; for_each([1, 2, 3]) -> |_i, v| { if v == 3 { break }; n = n + v }; n",
     r#"unnest!({"a": [1, 2], "b": del(.message)}.a)"#,
 ];

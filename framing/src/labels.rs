@@ -144,3 +144,11 @@ fn without_prefix<'a>(text: &'a str, prefix: &str) -> &'a str {
         _ => text,
     }
 }
+
+/// Decompresses `body` to at most `limit` bytes, if its `content_encoding` names a compression. Any
+/// other label leaves it as it is. [`Labels`] also reads the other places that may name one.
+#[inline]
+pub fn inflate(body: Bytes, content_encoding: &[u8], limit: usize) -> Result<Bytes, InflateError> {
+    let content_encoding = &String::from_utf8_lossy(content_encoding);
+    Labels { content_encoding, ..Labels::default() }.inflate(body, limit)
+}

@@ -12,6 +12,7 @@ pub const DEFAULT_MAX_FRAME_BYTES: usize = 64 << 20;
 /// What becomes of a frame that is longer than `max_length`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum OversizedAction {
     /// It is undecodable input, so none of it is lost.
     #[default]

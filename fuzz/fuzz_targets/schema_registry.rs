@@ -6,8 +6,8 @@ use std::{
 };
 
 use amqp_source_codecs::{
+    decoding::schema_registry::{RegistryCodec, SchemaRegistryOptions, SchemaText, WriterSchema},
     decoding::{DecodeError, Decoder, Decoding, Events},
-    schema_registry::{RegistryCodec, SchemaRegistryOptions, SchemaText, WriterSchema},
 };
 use bytes::Bytes;
 

@@ -7,9 +7,8 @@ use lapin::{
 };
 
 use super::{
-    BrokerError, BrokerErrorKind, Cause, Client, Endpoint,
+    Broker, BrokerError, BrokerErrorKind, Cause, Client, Endpoint,
     arguments::field_table,
-    link,
     topology::{Topology, node::NodeBinding},
 };
 use crate::config::{Binding, ExchangeConfig, ExchangeType, QueueConfig};
@@ -53,7 +52,7 @@ impl Admin {
     pub(crate) async fn at_any(endpoints: &[Endpoint]) -> Result<Option<Self>, BrokerError> {
         let mut result = Ok(None);
         for endpoint in endpoints {
-            result = match link::has_topology(endpoint).await {
+            result = match has_topology(endpoint).await {
                 Ok(true) => Self::open(endpoint).await.map(Some),
                 answer => answer.map(|_| None),
             };
@@ -275,5 +274,26 @@ fn is_missing<T>(found: Result<T, BrokerError>) -> Result<bool, BrokerError> {
     match found {
         Err(error) if error.kind() == BrokerErrorKind::Missing => Ok(true),
         found => found.map(|_| false),
+    }
+}
+
+/// Whether the broker says that this is a classic queue, which has no delivery limit.
+#[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "it cannot ask"))]
+pub(crate) async fn is_classic(endpoints: &[Endpoint], broker: Broker, queue: &str) -> bool {
+    #[cfg(feature = "amqp10")]
+    for endpoint in endpoints.iter().filter(|_| broker.has_management_node()) {
+        if let Ok(Some((kind, _))) = super::wire::amqp10::describe_queue(endpoint, queue).await {
+            return kind == super::QueueKind::Classic;
+        }
+    }
+    false
+}
+
+/// AMQP 1.0 has no topology, but RabbitMQ also speaks 0-9-1 on the same port.
+pub(super) async fn has_topology(endpoint: &Endpoint) -> Result<bool, BrokerError> {
+    match endpoint.protocol {
+        #[cfg(feature = "amqp10")]
+        crate::config::Protocol::Amqp10 => super::wire::amqp10::is_rabbitmq(endpoint).await,
+        _ => Ok(true),
     }
 }

@@ -36,7 +36,7 @@ impl CredentialSupplier {
 
     /// Calls the host's function. A failure is treated as an outage, so the source tries again.
     pub(super) async fn get(&self) -> Result<Credentials, BrokerError> {
-        self.0().await.map_err(BrokerError::unavailable)
+        self.0().await.map_err(BrokerError::caused_by)
     }
 }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{BrokerError, CredentialSupplier, Credentials, PasswordFile, transport::step};
+use super::{BrokerError, Cause, CredentialSupplier, Credentials, PasswordFile, transport::step};
 use crate::{
     config::{BrokerUrl, Protocol},
     tls::TlsClient,
@@ -22,6 +22,11 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
+    /// Whether `error` shows a wrong setting. A login from the host's function may be right next time.
+    pub(crate) fn is_misconfigured(&self, error: &BrokerError) -> bool {
+        error.is_permanent() && !(self.supplier.is_some() && error.cause() == Some(Cause::Login))
+    }
+
     /// Asks the host's function or reads the password's file, if there is one.
     pub(crate) async fn login(&self) -> Result<Credentials, BrokerError> {
         if let Some(supplier) = &self.supplier {

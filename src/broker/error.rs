@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use lapin::ErrorKind;
 
-use crate::tls;
+use crate::{BoxError, tls};
 
 /// The texts with which RabbitMQ and LavinMQ (first) and Qpid Broker-J (second) refuse a consumer
 /// because another one is exclusive. The reply code alone would mean a missing permission.
@@ -22,6 +22,7 @@ pub struct BrokerError {
     #[cfg_attr(not(feature = "amqp10"), allow(dead_code, reason = "only AMQP 1.0 redirects"))]
     redirect: Option<Box<Redirect>>,
     message: String,
+    source: Option<BoxError>,
 }
 
 /// Where an AMQP 1.0 broker sends a client.
@@ -55,6 +56,8 @@ pub enum BrokerErrorKind {
 /// The causes that a caller acts on, where the kind does not say enough.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
+    /// It came while logging in.
+    Login,
     /// The broker lacks the queue, as opposed to an exchange or a cluster's node.
     MissingQueue,
     /// The queue is another connection's exclusive one.
@@ -79,7 +82,17 @@ pub(crate) enum Cause {
 
 impl BrokerError {
     pub(crate) fn new(kind: BrokerErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, cause: None, redirect: None, message: message.to_string() }
+        Self { kind, cause: None, redirect: None, message: message.to_string(), source: None }
+    }
+
+    /// An outage with this cause.
+    pub(super) fn caused_by(source: BoxError) -> Self {
+        Self { message: source.to_string(), source: Some(source), ..Self::unavailable("") }
+    }
+
+    /// Marks a refusal that came in answer to a login.
+    pub(super) fn at_login(self) -> Self {
+        Self { cause: self.cause.or(Some(Cause::Login)), ..self }
     }
 
     /// The reply with which an AMQP 0-9-1 broker closed a channel or the connection.
@@ -250,7 +263,7 @@ impl From<io::Error> for BrokerError {
     fn from(error: io::Error) -> Self {
         match tls::refusal(&error) {
             Some(refusal) => Self::refused(format_args!("TLS failed: {refusal}")),
-            None => Self::unavailable(error),
+            None => Self::caused_by(error.into()),
         }
     }
 }

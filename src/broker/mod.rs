@@ -7,13 +7,18 @@ mod credentials;
 pub(crate) mod dialect;
 mod endpoint;
 mod error;
+mod host_channel;
 pub(crate) mod link;
 mod paced;
 mod password;
+pub(crate) mod private_queue;
 mod publisher;
+mod queue;
+mod queue_counter;
 mod subscription;
 pub(crate) mod topology;
 mod transport;
+mod wire;
 
 use std::{path::Path, sync::Arc};
 
@@ -24,9 +29,12 @@ pub(crate) use dialect::Broker;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use error::Cause;
 pub use error::{BrokerError, BrokerErrorKind};
+pub(crate) use host_channel::HostChannel;
 pub use link::Checked;
 use password::{PasswordFile, PasswordWatch};
 pub use publisher::{Properties, PublishError, Publisher};
+use queue::QueueKind;
+pub(crate) use queue_counter::{QueueCounter, QueueCounters};
 pub(crate) use subscription::Subscription;
 use topology::Topology;
 

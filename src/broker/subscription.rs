@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use amqp_source_codecs::event::Layout;
+use amqp_source_codecs::Layout;
 
-use super::{Endpoint, link::HostChannel, topology::Topology};
+use super::{Endpoint, HostChannel, topology::Topology};
 use crate::{
     config::{Arguments, StreamConfig, StreamRange},
     data_dir::DataDir,

@@ -18,6 +18,7 @@ pub struct Filter {
 
 /// The filters that Apache has registered for AMQP 1.0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum FilterType {
     /// Messages with this routing key.
     #[serde(

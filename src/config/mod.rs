@@ -23,7 +23,7 @@ pub use address::{Address, AddressError};
 pub use amqp_source_codecs::{
     client_options::{Secret, TlsConfig},
     decoding::Decoding,
-    schema_registry::SchemaRegistryOptions,
+    decoding::schema_registry::SchemaRegistryOptions,
 };
 pub use amqp_source_framing::Framing;
 pub use asyncapi::AsyncApiConfig;

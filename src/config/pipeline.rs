@@ -52,6 +52,7 @@ impl SinkHeader {
 /// The `status` section.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct StatusConfig {
     /// The address and port for `/metrics`, `/status`, `/healthz` and `/readyz`, such as `127.0.0.1:9598`.
     #[serde(deserialize_with = "socket_address")]

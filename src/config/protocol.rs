@@ -6,6 +6,7 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(inline, with = "String", extend("type" = ["string", "number"], "enum" = ["0-9-1", "1.0", 1.0, "stream"]))]
+#[non_exhaustive]
 pub enum Protocol {
     /// AMQP 0-9-1, of RabbitMQ and LavinMQ.
     #[default]

@@ -1,6 +1,9 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
-use amqp_source_codecs::event::{FieldPath, Layout, MetadataField, TimestampField};
+use amqp_source_codecs::{
+    Layout, MetadataField,
+    event::{FieldPath, TimestampField},
+};
 use amqp_source_framing::DEFAULT_MAX_INFLATED_BYTES;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -110,6 +113,7 @@ pub struct SourceType;
 /// What becomes of input that cannot be decoded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum OnUndecodable {
     /// `quarantine` for a source with a VRL program, as its codec or in a transform, since the input
     /// may hold what the program would have removed. For any other source, `emit`.
@@ -128,6 +132,7 @@ pub enum OnUndecodable {
 /// What becomes of an event that a sink refuses for good.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum OnRefused {
     /// The message goes to the quarantine, once its other events are confirmed.
     #[default]

@@ -133,6 +133,7 @@ impl SourceConfig {
 /// A place in a stream to start reading at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema)]
 #[schemars(inline, with = "String", extend("type" = ["string", "integer"]))]
+#[non_exhaustive]
 pub enum StreamOffset {
     /// The oldest message that the stream has kept.
     #[default]

@@ -38,6 +38,7 @@ pub struct ExchangeConfig {
 /// How an exchange routes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ExchangeType {
     /// To the queues bound with the message's key.
     Direct,
@@ -81,6 +82,7 @@ pub struct Binding {
 /// How many of a binding's headers a message must have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum HeaderMatch {
     /// Every one.
     #[default]

@@ -64,6 +64,7 @@ pub struct BrokerUrl {
 
 /// A SASL mechanism.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum AuthMechanism {
     /// A user and password.
     Plain,

@@ -22,7 +22,7 @@ use crate::{
     broker::{
         Endpoint, Subscription,
         link::{LinkOptions, Opened, QueueKind},
-        topology::private_queue,
+        private_queue,
     },
     config::StreamOffset,
 };
@@ -157,7 +157,10 @@ impl Consumer {
             for (endpoint, error) in failures {
                 let ends_range = self.subscription.range.is_some() && error.is_missing_queue();
                 let has_worked = self.has_consumed || wiring.has_run_before;
-                if ends_range || error.is_final() || error.is_permanent() && !has_worked {
+                if ends_range
+                    || error.is_final()
+                    || endpoint.is_misconfigured(&error) && !has_worked
+                {
                     return Err(Error::broker(&wiring.source.name, endpoint, error));
                 }
                 if error.is_missing_queue() {
@@ -174,7 +177,7 @@ impl Consumer {
         if subscription.topology.is_private
             && (self.has_consumed || subscription.topology.is_adopted)
         {
-            private_queue::renew(endpoint, &subscription.topology).await?;
+            private_queue::report_if_gone(endpoint, &subscription.topology.queue).await?;
         }
         let mut options = LinkOptions::new(
             endpoint,

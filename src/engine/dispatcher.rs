@@ -62,8 +62,11 @@ impl Dispatcher {
         let downstream = reloads.borrow_and_update().clone();
         let recorder = recorder.filter(|_| wiring.source.positions.is_some());
         let lanes = downstream.sinks.iter().enumerate().map(|(index, (sink, stats))| {
-            let mut lane =
-                Lane::new(sink.clone(), stats.clone(), ReturnPath::new(sender.clone(), index));
+            let mut lane = Lane::new(
+                sink.clone(),
+                stats.clone(),
+                ReturnPath::new(sender.clone(), &wiring.source.name, index),
+            );
             lane.marker =
                 recorder.filter(|_| sink.acknowledges).and_then(|it| it.marker(&sink.name));
             lane
@@ -91,6 +94,13 @@ impl Dispatcher {
     /// Called before the events of these messages are dispatched.
     pub(super) fn announce(&self, messages: &[Message]) {
         self.quarantine.decoded(messages, &self.downstream);
+    }
+
+    /// Called for the events that the transform at `step` has dropped, or failed on.
+    pub(super) fn announce_stopped(&self, step: usize, events: &[Origin]) {
+        for sink in self.downstream.sinks_behind(step) {
+            self.quarantine.stopped(sink, events);
+        }
     }
 
     /// Queues each event for the sinks that take it. `step` is the transform that made the events,
@@ -359,7 +369,7 @@ impl Dispatcher {
         let takers = Vec::from_iter((0..self.lanes.len()).filter(takes_refused));
         let blame = Arc::new(Blame::new(&reason, Some(sink)));
         let (mut passed_on, mut origins) = (Vec::new(), Vec::new());
-        for (event, &origin @ Origin { tag, .. }) in parcel.events.iter().zip(&parcel.origins) {
+        for (event, &origin @ Origin { tag, .. }) in parcel.events.iter().zip(&*parcel.origins) {
             // If a sink that takes `.refused` also refuses the event, no other sink gets it.
             if !takers.is_empty() && event.refusal().is_none() {
                 let mut event = event.clone();

@@ -1,15 +1,15 @@
-//! Asks the broker how far a source is behind, on a connection of its own.
+//! Asks the broker how far a source is behind.
 //!
 //! A failure only makes the lag unknown. The consumer reports a broker that is out of reach.
 
-use std::{slice, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 
 use super::Wiring;
 use crate::{
     BrokerError,
-    broker::{Endpoint, Subscription, admin::Admin, link, topology::stream_probe::Probe},
+    broker::{Endpoint, Subscription, link},
     config::StreamOffset,
 };
 
@@ -32,18 +32,23 @@ impl LagWatch {
     /// here.
     pub(super) async fn follow_queue(self) {
         self.wait(self.wiring.monitor.lag_is_wanted()).await;
-        while !self.wiring.stop.is_cancelled() {
-            match self.poll_queue().await {
-                Ok(()) => return,
-                Err(error) => self.report(Err(error)),
-            }
-            self.wait(sleep(RECONNECT_INTERVAL)).await;
+        let Wiring { stats, stop, monitor, .. } = &*self.wiring;
+        let counter = monitor.queue_counters.at(&self.endpoint);
+        while !stop.is_cancelled()
+            && let Some(ready) = counter.count(&self.subscription.topology.queue).await.transpose()
+        {
+            // With the connection lost, the broker has taken back what is still in flight here.
+            let in_flight = if stats.has_consumer() { stats.in_flight() } else { 0 };
+            let interval = if ready.is_ok() { QUEUE_INTERVAL } else { RECONNECT_INTERVAL };
+            self.report(ready.map(|ready| Some(ready + in_flight)));
+            self.wait(sleep(interval)).await;
         }
+        counter.release().await;
     }
 
     /// Measures a stream's lag: the distance from `next_offset` to the end of the stream.
     pub(super) async fn follow_stream(self, next_offset: impl Fn() -> Option<u64>) {
-        let probe = Probe::new(&self.endpoint, &self.subscription);
+        let probe = link::probe(&self.endpoint, &self.subscription);
         // With a filter, the position stays at the last matching message, so the distance to the
         // end is not the lag.
         if probe.is_filtered() {
@@ -70,24 +75,6 @@ impl LagWatch {
             self.report(lag.await);
             self.wait(sleep(STREAM_INTERVAL)).await;
         }
-    }
-
-    /// Returns `Ok` when the source stops, or if the broker has no AMQP 0-9-1 and so cannot be
-    /// asked.
-    async fn poll_queue(&self) -> Result<(), BrokerError> {
-        let Some(mut admin) = Admin::at_any(slice::from_ref(&self.endpoint)).await? else {
-            return Ok(());
-        };
-        let (stats, stop) = (&self.wiring.stats, &self.wiring.stop);
-        while !stop.is_cancelled() {
-            let ready = admin.find_queue(&self.subscription.topology.queue).await?;
-            // With the connection lost, the broker has taken back what is still in flight here.
-            let in_flight = if stats.has_consumer() { stats.in_flight() } else { 0 };
-            self.report(Ok(Some(ready + in_flight)));
-            self.wait(sleep(QUEUE_INTERVAL)).await;
-        }
-        admin.close().await;
-        Ok(())
     }
 
     /// Waits for `event`, or for the source to stop.

@@ -46,7 +46,7 @@ pub(super) struct Ledger {
 struct Entry {
     tag: u64,
     offset: u64,
-    /// The message, for as long as it may have to go to the quarantine.
+    /// The message, from its decoding for as long as it may have to go to the quarantine.
     delivery: Option<Delivery>,
     /// How many things still depend on the delivery, such as its unconfirmed events. At zero it is
     /// decided.
@@ -92,13 +92,13 @@ impl Ledger {
     }
 
     /// Records a delivery. It starts with one dependant, which stands for the work of decoding it.
-    pub(super) fn open(&mut self, delivery: Delivery) {
+    pub(super) fn open(&mut self, delivery: &Delivery) {
         let (tag, offset) = (delivery.tag, delivery.metadata.offset);
         debug_assert!(self.entries.back().is_none_or(|last| last.tag < tag));
         self.entries.push_back(Entry {
             tag,
             offset,
-            delivery: Some(delivery),
+            delivery: None,
             dependants: 1,
             fate: Fate::Accept,
             bytes: 0,
@@ -113,7 +113,8 @@ impl Ledger {
     pub(super) fn open_near_limit(&mut self, delivery: Delivery, blame: Blame, now: Instant) {
         let (tag, size) = (delivery.tag, delivery.size);
         self.near_limit += 1;
-        self.open(delivery);
+        self.open(&delivery);
+        self.hold(delivery);
         self.add_bytes(tag, size);
         self.set_fate(tag, Fate::Quarantine(blame.into()));
         self.release(tag, 1, now);
@@ -123,9 +124,15 @@ impl Ledger {
         self.near_limit > 0
     }
 
-    /// The message of a delivery that is not decided yet.
-    pub(super) fn delivery(&self, tag: u64) -> Option<&Delivery> {
-        self.entries[self.index_of(tag)].delivery.as_ref()
+    /// Keeps the message until its delivery is decided.
+    pub(super) fn hold(&mut self, delivery: Delivery) {
+        let entry = self.entry(delivery.tag);
+        entry.delivery = Some(delivery);
+    }
+
+    /// Gives back a message that is to be decoded again.
+    pub(super) fn take_back(&mut self, tag: u64) -> Option<Delivery> {
+        self.entry(tag).delivery.take()
     }
 
     /// Counts memory that is kept until the delivery is decided.
@@ -142,23 +149,18 @@ impl Ledger {
     }
 
     /// Notes that `sink` will not store this event, in case the delivery goes to the quarantine.
-    pub(super) fn owe(&mut self, Origin { tag, id }: Origin, sink: &str, downstream: &Downstream) {
+    pub(super) fn owe(
+        &mut self,
+        Origin { tag, id, .. }: Origin,
+        sink: &str,
+        downstream: &Downstream,
+    ) {
         let Entry { events: Some(events), owed, .. } = self.entry(tag) else { return };
         let owed = owed.get_or_insert_with(|| {
             let sinks = downstream.sink_names().map(|sink| (sink.into(), Default::default()));
             Box::new(Owed { events: *events, sinks: sinks.collect() })
         });
         owed.sinks.entry(sink.into()).or_default().insert(id);
-    }
-
-    /// Copies the message out of the read buffer, since it will be kept for long.
-    pub(super) fn unshare(&mut self, tag: u64) {
-        self.entry(tag).delivery.iter_mut().for_each(Delivery::unshare);
-    }
-
-    /// Frees the message of a delivery that will never be decided.
-    pub(super) fn abandon(&mut self, tag: u64) {
-        self.entry(tag).delivery = None;
     }
 
     pub(super) fn retain(&mut self, tag: u64, dependants: usize) {

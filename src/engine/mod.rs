@@ -2,7 +2,9 @@
 
 mod budget;
 mod consumer;
+mod copier;
 mod dispatcher;
+mod downstream;
 mod intake;
 mod lag;
 mod lane;
@@ -20,7 +22,9 @@ mod wiring;
 use std::{future::pending, panic::resume_unwind, pin::pin, sync::Arc};
 
 use consumer::Consumer;
+pub(crate) use downstream::Downstream;
 use futures_util::StreamExt;
+pub(crate) use position::Recorder;
 use quarantine::Quarantine;
 pub(crate) use session::Ending;
 use session::Session;
@@ -31,11 +35,11 @@ use tokio::{
 };
 use tracing::{Instrument, Span};
 use window::Window;
-pub(crate) use wiring::{Downstream, Policy, SourceParts, Wiring};
+pub(crate) use wiring::{Policy, SourceParts, Wiring};
 
 use crate::{
     Error,
-    broker::{Subscription, link::Opened, topology::private_queue},
+    broker::{Subscription, link::Opened, private_queue},
 };
 
 /// Runs a source's consumers as tasks, and stops them all when one fails.
@@ -94,11 +98,12 @@ pub(crate) async fn run_link(
     wiring: Arc<Wiring>,
     mut opened: Opened,
     quarantine: Arc<dyn Quarantine>,
+    position: Option<&Recorder>,
 ) -> Result<Ending, Error> {
     let mut window = Window::new(&wiring.source, wiring.budget(), Instant::now());
     window.start(opened.kind, opened.resizing, Instant::now());
     opened.link.set_prefetch(window.initial(opened.kind.starts_small(opened.resizing)));
-    Session::new(wiring, opened, quarantine, &mut window, None).run().await
+    Session::new(wiring, opened, quarantine, &mut window, position).run().await
 }
 
 /// Keeps a private queue from expiring, and drains it when the source stops. This never returns.
@@ -106,7 +111,7 @@ async fn tend_private_queue<T>(wiring: &Wiring) -> T {
     let (connector, has_consumer) = (&wiring.source.connector, || wiring.stats.has_consumer());
     wiring.stop.run_until_cancelled(private_queue::keep_alive(connector, has_consumer)).await;
     if has_consumer() {
-        wiring.stop_consuming.run_until_cancelled(private_queue::work_off(connector)).await;
+        wiring.stop_consuming.run_until_cancelled(private_queue::drain(connector)).await;
     }
     wiring.stop_consuming.cancel();
     pending().await

@@ -34,7 +34,7 @@ pub(super) async fn subscriptions(wiring: &Wiring) -> Result<Vec<Subscription>, 
                     return Ok(names.iter().map(|name| subscription.for_partition(name)).collect());
                 }
                 Err(error)
-                    if error.is_permanent() && !wiring.has_run_before
+                    if endpoint.is_misconfigured(&error) && !wiring.has_run_before
                         || subscription.range.is_some()
                             && error.kind() == BrokerErrorKind::Missing =>
                 {

@@ -12,17 +12,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    Downstream,
     budget::Budget,
     ledger::Fate,
-    position::PositionStore,
-    routing::{Route, Router},
-    stats::{Monitor, SinkStats, Stats},
+    routing::Route,
+    stats::{Monitor, Stats},
 };
 use crate::{
-    broker::{Connector, link::DeliveryLimit, topology::private_record::PrivateRecord},
+    broker::{Connector, link::DeliveryLimit, private_queue::PrivateRecord},
+    checkpoint::PositionStore,
     config::{OnRefused, OnUndecodable, SourceConfig},
     process::Processor,
-    sink::worker::SinkHandle,
 };
 
 /// A source, joined to its sinks for one run.
@@ -49,16 +49,6 @@ pub(crate) struct Wiring {
     first_rejection: Once,
 }
 
-/// What a source's messages go through.
-pub(crate) struct Downstream {
-    pub processor: Processor,
-    pub router: Router,
-    /// The sinks that take any of the source's outputs, in the router's order.
-    pub sinks: Vec<(SinkHandle, Arc<SinkStats>)>,
-    /// Whether there is a program, which may remove secrets that must not reach a sink or the log.
-    pub has_program: bool,
-}
-
 /// What a source's configuration compiles into.
 #[derive(Clone)]
 pub(crate) struct SourceParts {
@@ -81,12 +71,6 @@ pub(crate) struct Policy {
     pub on_refused: OnRefused,
     /// The queue's own limit, if the configuration shows it.
     pub delivery_limit: Option<u64>,
-}
-
-impl Downstream {
-    pub(crate) fn sink_names(&self) -> impl Iterator<Item = &str> {
-        self.sinks.iter().map(|(sink, _)| &*sink.name)
-    }
 }
 
 impl Wiring {

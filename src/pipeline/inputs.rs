@@ -24,6 +24,7 @@ pub(super) struct Outlets {
 
 pub(super) fn resolve(pipeline: &Pipeline) -> Result<Vec<Outlets>, ConfigError> {
     let Pipeline { sources, transforms, sinks, .. } = pipeline;
+    require_some("sinks", sinks.len())?;
     check_names("sources", sources.iter().map(Source::name))?;
     check_names("sinks", sinks.iter().map(|sink| sink.name.as_str()))?;
     let transform_names = transforms.iter().map(|transform| &transform.name);
@@ -37,8 +38,12 @@ pub(super) fn resolve(pipeline: &Pipeline) -> Result<Vec<Outlets>, ConfigError> 
         .iter()
         .map(|source| Output::of_source(source.name(), &source.parts.routes))
         .collect();
-    let names: Vec<_> =
-        outputs.iter().flatten().map(|(name, _)| name).chain(transform_names).collect();
+    // With no source yet, any input may name a later one.
+    let takers = sinks.iter().map(|it| &it.inputs).chain(transforms.iter().map(|it| &it.inputs));
+    let later = takers.flatten().filter(|_| sources.is_empty());
+    let names = Vec::from_iter(
+        outputs.iter().flatten().map(|(name, _)| name).chain(transform_names).chain(later),
+    );
     for sink in sinks {
         check_inputs(&sink.inputs, &names)
             .map_err(|error| error.inside(&sink.name).under("sinks"))?;
@@ -158,13 +163,16 @@ fn in_order(transforms: &[TransformEntry]) -> Result<Vec<&TransformEntry>, Confi
     Ok(ordered)
 }
 
+pub(super) fn require_some(key: &str, count: usize) -> Result<(), ConfigError> {
+    if count == 0 { Err(ConfigError::new(key, "there are none; add at least one")) } else { Ok(()) }
+}
+
 fn check_names<'a>(key: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), ConfigError> {
     let mut seen = HashSet::new();
     match names.find(|name| !seen.insert(*name)) {
         Some(name) => Err(ConfigError::new("", "this name is given twice; rename one")
             .inside(name)
             .under(key)),
-        None if seen.is_empty() => Err(ConfigError::new(key, "there are none; add at least one")),
         None => Ok(()),
     }
 }

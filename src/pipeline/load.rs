@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Pipeline, SinkEntry, TransformEntry};
+use super::{Pipeline, SinkEntry, TransformEntry, inputs::require_some};
 use crate::{
     Registry, Source,
     config::{
@@ -54,6 +54,7 @@ fn build(root: &Node, registry: &Registry, folder: &Path) -> Result<Pipeline, Co
         let sink = sink(name, node, config.acknowledgements, registry, folder);
         pipeline.sinks.push(sink.map_err(|error| error.inside(name).under("sinks"))?);
     }
+    require_some("sources", pipeline.sources.len())?;
     pipeline.validate()?;
     Ok(pipeline)
 }

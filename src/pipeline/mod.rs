@@ -53,7 +53,7 @@ struct SinkEntry {
 }
 
 impl Pipeline {
-    /// An empty pipeline.
+    /// An empty pipeline. It may run with no source, and get them through its [`Control`].
     pub fn new() -> Self {
         Self::default()
     }
@@ -182,7 +182,8 @@ impl Pipeline {
         T: Send + 'static,
         W: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        run::run(self, work, shutdown).await
+        // Unboxed, this future's type would bring a host close to the compiler's recursion limit.
+        Box::pin(run::run(self, work, shutdown)).await
     }
 
     /// Runs each source's quarantine through the sinks, and returns when that is done or `shutdown`
@@ -227,7 +228,7 @@ impl Source {
     }
 
     pub(crate) fn into_pipeline(self, sink: impl Sink) -> Pipeline {
-        let input = self.name().to_owned();
-        Pipeline::new().with_source(self).with_sink("sink", [input], sink)
+        let (input, monitor) = (self.name().to_owned(), self.monitor());
+        Pipeline { monitor, ..Pipeline::new() }.with_source(self).with_sink("sink", [input], sink)
     }
 }

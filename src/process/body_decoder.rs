@@ -1,8 +1,9 @@
 use std::{panic::resume_unwind, sync::Arc, thread, time::Duration};
 
 use amqp_source_codecs::{
+    Layout,
     decoding::Wait,
-    event::{Event, Layout, Metadata, Timestamp},
+    event::{Event, Metadata, Timestamp},
 };
 use bytes::Bytes;
 

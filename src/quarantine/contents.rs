@@ -186,7 +186,7 @@ impl Contents {
             if let Some(line) = self.lines.pop_front() {
                 return Ok(Some(line));
             }
-            let open = QueueReader::open(&self.location.queue, self.purpose == Purpose::Replay);
+            let open = QueueReader::open(&self.location, self.purpose);
             let opened = self.pass.stop.run_until_cancelled(open).await;
             self.queue = opened.ok_or("stopped before its queue was read")??;
             self.stage = Stage::Queue;

@@ -1,19 +1,20 @@
 //! Works out what a replayed message still owes its sinks. It has no I/O.
 //!
-//! A sink gets only what it lacks. What was owed stays owed until it is stored, so an event that a
+//! A sink gets only what it lacks, and lacks an event until it has stored it. So an event that a
 //! filter drops keeps its copy in the quarantine.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::contents::Verdict;
-use crate::{engine::quarantine::Owed, sink::EventId};
+use crate::{
+    engine::quarantine::Owed,
+    sink::{EventId, Origin},
+};
 
 pub(super) struct Debt {
     before: Owed,
-    /// For each sink, the events that it was given, and whether it has stored each.
-    given: BTreeMap<String, BTreeMap<EventId, bool>>,
-    /// The events that came as far as any sink, whether or not it lacked them.
-    arrived: BTreeSet<EventId>,
+    /// For each sink, the owed events that set out for it, and whether it has stored each.
+    under_way: BTreeMap<String, BTreeMap<Origin, bool>>,
 }
 
 impl Debt {
@@ -23,69 +24,56 @@ impl Debt {
         events: u32,
         sinks: impl Iterator<Item = &'a str>,
     ) -> Self {
-        let given = BTreeMap::from_iter(sinks.map(|sink| (sink.to_owned(), BTreeMap::new())));
+        let under_way = BTreeMap::from_iter(sinks.map(|sink| (sink.to_owned(), BTreeMap::new())));
         let everything = || {
             let all = BTreeSet::from_iter((0..events).map(EventId::all_of));
-            Owed { events, sinks: given.keys().map(|sink| (sink.clone(), all.clone())).collect() }
+            let sinks = under_way.keys().map(|sink| (sink.clone(), all.clone())).collect();
+            Owed { events, sinks }
         };
-        let still_holds = |owed: &Owed| owed.events == events && owed.sinks.keys().eq(given.keys());
-        Self {
-            before: recorded.filter(still_holds).unwrap_or_else(everything),
-            given,
-            arrived: BTreeSet::new(),
-        }
+        let holds = |owed: &Owed| owed.events == events && owed.sinks.keys().eq(under_way.keys());
+        Self { before: recorded.filter(holds).unwrap_or_else(everything), under_way }
     }
 
-    /// Whether `sink` is to get this event. If the transforms now make another number of parts, it
-    /// gets them all.
-    pub(super) fn give(&mut self, sink: &str, id: EventId) -> bool {
-        self.arrived.insert(id);
-        let Some((lacking, given)) = self.before.sinks.get(sink).zip(self.given.get_mut(sink))
+    /// Notes that an event is on its way to `sink`, and returns whether the sink lacks it. If the
+    /// transforms now split an event that it lacks in another way, it lacks every piece.
+    pub(super) fn set_out(&mut self, sink: &str, event: Origin) -> bool {
+        let (Some(lacking), Some(under_way)) =
+            (self.before.sinks.get(sink), self.under_way.get_mut(sink))
         else {
             return true;
         };
-        let has_changed =
-            || lacking.range(id.siblings()).next().is_some_and(|it| it.parts != id.parts);
-        let is_owed = lacking.contains(&id) || has_changed();
-        given.extend(is_owed.then_some((id, false)));
+        let is_split_anew = |lacked: &EventId| lacked.pieces != event.id.pieces;
+        let is_owed = lacking.contains(&event.id)
+            || lacking.range(event.id.siblings()).next().is_some_and(is_split_anew);
+        under_way.extend(is_owed.then_some((event, false)));
         is_owed
     }
 
-    pub(super) fn stored(&mut self, sink: &str, id: EventId) {
-        if let Some(given) = self.given.get_mut(sink) {
-            given.insert(id, true);
+    pub(super) fn stored(&mut self, sink: &str, event: Origin) {
+        if let Some(under_way) = self.under_way.get_mut(sink) {
+            under_way.insert(event, true);
         }
     }
 
+    /// The pieces that set out for a sink take the place of those that it lacked of the same event.
     pub(super) fn verdict(&self) -> Verdict {
+        let index = |event: &Origin| event.id.index;
+        let routed =
+            BTreeSet::from_iter(self.under_way.values().flat_map(|it| it.keys().map(index)));
         let mut owed = self.before.clone();
-        for (lacking, given) in owed.sinks.values_mut().zip(self.given.values()) {
-            lacking.retain(|id| !self.is_replaced(*id, given));
-            lacking.extend(given.iter().filter(|(_, is_stored)| !**is_stored).map(|(id, _)| id));
+        for (lacking, under_way) in owed.sinks.values_mut().zip(self.under_way.values()) {
+            let own = BTreeSet::from_iter(under_way.keys().map(index));
+            // An event that had never been routed was owed to every sink, but is meant only for some.
+            lacking.retain(|id| !if id.pieces == 0 { &routed } else { &own }.contains(&id.index));
+            let unstored = under_way.iter().filter(|(_, is_stored)| !**is_stored);
+            lacking.extend(unstored.map(|(event, _)| event.id));
         }
         if owed.sinks.values().all(BTreeSet::is_empty) {
             Verdict::Remove
-        } else if self.given.values().flat_map(BTreeMap::values).any(|is_stored| *is_stored) {
+        } else if self.under_way.values().flat_map(BTreeMap::values).any(|is_stored| *is_stored) {
             Verdict::Update(owed)
         } else {
             Verdict::Keep
         }
-    }
-
-    /// Whether the events that a sink was `given` take the place of one that it lacked.
-    fn is_replaced(&self, lacked: EventId, given: &BTreeMap<EventId, bool>) -> bool {
-        let has_changed =
-            given.range(lacked.siblings()).next().is_some_and(|(it, _)| it.parts != lacked.parts);
-        // An event that had not come as far as the sinks is owed only to those that now take it.
-        let is_unrouted = lacked == EventId::all_of(lacked.index);
-        given.contains_key(&lacked)
-            || (has_changed || is_unrouted) && self.has_arrived_whole(lacked)
-    }
-
-    /// Part 0 is the event as it was decoded, which no sink needs to take.
-    fn has_arrived_whole(&self, id: EventId) -> bool {
-        let last = self.arrived.range(id.siblings()).next_back();
-        let made = self.arrived.range(id.siblings()).filter(|it| it.part > 0);
-        last.is_some_and(|last| made.count() + 1 == last.parts as usize)
     }
 }

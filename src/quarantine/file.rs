@@ -113,7 +113,7 @@ impl QuarantineFile {
         append().map_err(|error| self.cannot("write", &error))
     }
 
-    /// A file's name does not give back its source's, so that is taken from its lines.
+    /// A file's name gives back its source's only if that is plain, so its lines are asked too.
     fn others(&self) -> impl Iterator<Item = Self> {
         let entries = self.data_dir.folder(FOLDER).and_then(fs::read_dir).into_iter().flatten();
         entries.filter_map(|entry| {
@@ -121,11 +121,12 @@ impl QuarantineFile {
             if path.extension()? != "jsonl" || path == self.path().ok()? {
                 return None;
             }
-            let mut lines =
-                BufReader::new(File::open(&path).ok()?).split(b'\n').map_while(Result::ok);
-            let source = lines.find_map(|line| parse(&line).ok()?.reader)?.source;
-            Some(Self { source, ..self.clone() })
-                .filter(|other| other.path().is_ok_and(|it| it == path))
+            let plain = path.file_name()?.to_str()?.split('-').next()?;
+            let lines = BufReader::new(File::open(&path).ok()?).split(b'\n').map_while(Result::ok);
+            let recorded = lines.filter_map(|line| Some(parse(&line).ok()?.reader?.source)).take(1);
+            let sources = [plain.into(), plain.replace('_', "-")].into_iter().chain(recorded);
+            (sources.map(|source| Self { source, ..self.clone() }))
+                .find(|other| other.path().is_ok_and(|it| it == path))
         })
     }
 

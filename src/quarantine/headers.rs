@@ -34,13 +34,14 @@ const OFFSET: &str = "x-quarantine-offset";
 const TIMESTAMP: &str = "x-quarantine-timestamp";
 const FORMAT: &str = "x-quarantine-format";
 const ENVELOPE: &str = "x-quarantine-envelope";
+const PASS: &str = "x-quarantine-pass";
 
 /// RabbitMQ would use these headers to route the copy to other queues too.
 const ROUTING_HEADERS: [&str; 2] = ["CC", "BCC"];
 
 const PERSISTENT: u8 = 2;
 
-/// Room for the frame around the properties, and for the headers that the broker adds to a copy.
+/// Room for the frame around the properties, and for the headers that the broker or a pass adds.
 const FRAME_MARGIN: usize = 512;
 
 /// The copy's properties, or `None` if they do not fit in a frame.
@@ -83,12 +84,25 @@ pub(super) fn with_owed(
     if_usable(copy.clone().with_headers(headers), frame_max)
 }
 
+/// Marks a copy that a pass publishes again, and keeps it from overtaking others.
+pub(super) fn with_pass(copy: BasicProperties, pass: i64) -> BasicProperties {
+    let mut headers = copy.headers().clone().unwrap_or_default();
+    headers.insert(PASS.into(), AMQPValue::LongLongInt(pass));
+    copy.with_headers(headers).with_priority(0)
+}
+
+/// The pass that published this copy, if one did.
+pub(super) fn pass(copy: &BasicProperties) -> Option<i64> {
+    copy.headers().as_ref()?.inner().get(PASS)?.as_long_long_int()
+}
+
 /// Whether a source wrote these properties, and not another program.
 pub(super) fn is_copy(properties: &BasicProperties) -> bool {
     properties.headers().as_ref().is_some_and(|headers| headers.contains_key(VERSION))
 }
 
-/// Reads a record. A message that another program published to the queue is taken as it is.
+/// Reads a record. A message that another program published to the queue is taken as it is,
+/// and counts as quarantined when it is first read.
 pub(super) fn read(delivery: &Delivery, body: Bytes) -> Result<Record, String> {
     let none = FieldTable::default();
     let headers = delivery.properties.headers().as_ref().unwrap_or(&none);
@@ -102,7 +116,7 @@ pub(super) fn read(delivery: &Delivery, body: Bytes) -> Result<Record, String> {
         |name: &str| headers.inner().get(name)?.as_long_long_int().map(|number| number as u64);
     let own_time =
         delivery.properties.timestamp().and_then(|it| Timestamp::from_second(it as i64).ok());
-    let time = |name| text(name).and_then(|time| time.parse().ok()).or(own_time);
+    let time = |name| text(name).and_then(|time| time.parse().ok());
     let (format, envelope) = match number(VERSION) {
         None => (EnvelopeFormat::Amqp091, encode(&delivery.properties).unwrap_or_default().into()),
         Some(version) => {
@@ -118,14 +132,14 @@ pub(super) fn read(delivery: &Delivery, body: Bytes) -> Result<Record, String> {
         exchange: bytes(EXCHANGE).unwrap_or_else(|| own(&delivery.exchange)),
         routing_key: bytes(ROUTING_KEY).unwrap_or_else(|| own(&delivery.routing_key)),
         offset: number(OFFSET).unwrap_or(delivery.delivery_tag),
-        timestamp: time(TIMESTAMP).unwrap_or_else(Timestamp::now),
+        timestamp: time(TIMESTAMP).or(own_time).unwrap_or_else(Timestamp::now),
         body,
     };
     let cause = text(CAUSE).unwrap_or("another program put it there".into());
     Ok(Record {
         original,
         blame: Blame { cause, sink: text(SINK) },
-        quarantined_at: time(TIME).unwrap_or(Timestamp::UNIX_EPOCH),
+        quarantined_at: time(TIME).unwrap_or_else(Timestamp::now),
         reader: from_json(READER, bytes(READER))?,
         owed: from_json(OWED, bytes(OWED))?,
     })
@@ -169,8 +183,8 @@ fn theirs(original: &Original) -> BasicProperties {
 type Getter = fn(&BasicProperties) -> &Option<ShortString>;
 type Setter = fn(BasicProperties, ShortString) -> BasicProperties;
 
-/// `expiration` is left out because the copy would expire, and `user_id` because the broker refuses
-/// one that is not the publisher's.
+/// `expiration` is left out because the copy would expire, `priority` because it would overtake
+/// others, and `user_id` because the broker refuses one that is not the publisher's.
 const TEXT_PROPERTIES: [(&str, Getter, Setter); 7] = [
     ("content_type", BasicProperties::content_type, BasicProperties::with_content_type),
     ("content_encoding", BasicProperties::content_encoding, BasicProperties::with_content_encoding),
@@ -187,7 +201,6 @@ fn harmless(theirs: &BasicProperties) -> BasicProperties {
     for (_, get, set) in TEXT_PROPERTIES {
         copy = get(theirs).iter().cloned().fold(copy, set);
     }
-    copy = theirs.priority().iter().copied().fold(copy, BasicProperties::with_priority);
     theirs.timestamp().iter().copied().fold(copy, BasicProperties::with_timestamp)
 }
 
@@ -203,9 +216,7 @@ fn from_metadata(Metadata { headers, properties, .. }: &Metadata) -> BasicProper
     if let Some(Value::Timestamp(time)) = properties.get("timestamp") {
         copy = copy.with_timestamp(time.as_second() as u64);
     }
-    let priority =
-        properties.get("priority").and_then(|priority| priority.as_u64()?.try_into().ok());
-    priority.into_iter().fold(copy, BasicProperties::with_priority)
+    copy
 }
 
 fn short(text: &str) -> Option<ShortString> {

@@ -9,6 +9,7 @@ mod queue_reader;
 mod queue_writer;
 mod record;
 mod replay;
+mod republisher;
 mod selection;
 mod store;
 

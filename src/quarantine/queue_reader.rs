@@ -2,8 +2,8 @@
 //!
 //! A policy may give the queue a delivery limit, and each message that is returned to it uses that
 //! up. So a message that stays is published to the back of the queue, and then acknowledged. After
-//! a whole pass the queue is in its old order. Only a classic queue, which has no such limit, has
-//! its messages returned.
+//! a whole pass the queue is in its old order. If the queue does not take a message back, it goes to
+//! the file. Only a classic queue, which has no such limit, has its messages returned.
 //!
 //! Each batch has a consumer of its own, whose prefetch is exactly that batch. So no message arrives
 //! that the pass will not read. The latest consumer stays subscribed, which keeps other commands out.
@@ -17,35 +17,38 @@ use std::{
 use bytes::Bytes;
 use futures_util::StreamExt;
 use lapin::{
-    BasicProperties, Channel, Consumer,
+    Channel, Consumer,
     options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions},
     protocol::constants::REPLY_SUCCESS,
 };
 use tokio::time::sleep;
 
 use super::{
-    contents::Verdict,
+    contents::{Purpose, Verdict},
     headers,
-    queue_writer::{QuarantineQueue, QueueWriter},
     record::Record,
+    republisher::{Copy, Republisher},
+    store::Location,
 };
-use crate::broker::{BrokerError, BrokerErrorKind, Client, link};
+use crate::broker::{BrokerError, BrokerErrorKind, Client, admin};
 
 /// Batches start at one message, and grow by this factor up to these limits.
 const GROWTH: usize = 8;
-const MAX_BATCH: usize = 2000;
-const MAX_BATCH_BYTES: usize = 16 << 20;
+pub(super) const MAX_BATCH: usize = 500;
+pub(super) const MAX_BATCH_BYTES: usize = 16 << 20;
+
+/// Copies with a priority, as version 1 wrote them, make the broker mix the pass's own copies in among
+/// the others. This many of those in a row show that no others are left.
+const MAX_OWN_IN_A_ROW: usize = 8;
 
 pub(super) struct QueueReader {
     client: Client,
     channel: Channel,
     queue: String,
-    writer: QueueWriter,
+    republisher: Republisher,
     is_classic: bool,
-    /// Why the broker did not take the latest copies.
-    refusal: Option<BrokerError>,
-    /// Whether messages are held for long, so that a crash is likely to return them.
-    holds_long: bool,
+    purpose: Purpose,
+    own_in_a_row: usize,
     /// How many messages are still to be fetched. Those that arrive during the pass do not count.
     unfetched: u64,
     batch_size: usize,
@@ -55,26 +58,18 @@ pub(super) struct QueueReader {
     unread: VecDeque<(u64, Result<Record, String>)>,
     /// The messages that were read or wait to be, and have no verdict.
     undecided: BTreeMap<u64, Copy>,
-    to_publish: Vec<(u64, Copy)>,
     to_acknowledge: BTreeSet<u64>,
     unacknowledged: BTreeSet<u64>,
-}
-
-/// A message as it is to be published again.
-struct Copy {
-    /// `None` if they do not fit in a frame.
-    properties: Option<BasicProperties>,
-    body: Bytes,
 }
 
 impl QueueReader {
     /// Waits until no other consumer reads the queue. Returns `None` if there is no such queue.
     pub(super) async fn open(
-        queue: &QuarantineQueue,
-        holds_long: bool,
+        location: &Location,
+        purpose: Purpose,
     ) -> Result<Option<Self>, BrokerError> {
         loop {
-            let Some(mut reader) = Self::connect(queue, holds_long).await? else { return Ok(None) };
+            let Some(mut reader) = Self::connect(location, purpose).await? else { return Ok(None) };
             if reader.take_turn().await? {
                 return Ok(Some(reader));
             }
@@ -89,7 +84,7 @@ impl QueueReader {
         &mut self,
     ) -> Result<Option<(u64, Result<Record, String>)>, BrokerError> {
         while self.unread.is_empty() {
-            self.publish().await;
+            self.to_acknowledge.extend(self.republisher.flush(false).await);
             let ready = self.count().await?.message_count().into();
             if !self.subscribe(self.unfetched.min(ready)).await? {
                 break;
@@ -109,16 +104,10 @@ impl QueueReader {
         let Some(copy) = self.undecided.remove(&tag) else { return };
         match verdict {
             Verdict::Remove => drop(self.to_acknowledge.insert(tag)),
-            Verdict::Keep if self.is_classic => {}
-            Verdict::Keep => self.to_publish.push((tag, copy)),
+            Verdict::Keep if self.is_classic && !copy.is_changed => {}
+            Verdict::Keep => self.republisher.push(tag, copy),
             Verdict::Update(owed) => {
-                let frame_max = self.client.frame_max() as usize;
-                let updated = copy
-                    .properties
-                    .as_ref()
-                    .and_then(|it| headers::with_owed(it, &owed, frame_max));
-                self.to_publish
-                    .push((tag, Copy { properties: updated.or(copy.properties), ..copy }));
+                self.republisher.push(tag, copy.with_owed(owed, self.client.frame_max() as usize));
             }
         }
     }
@@ -128,17 +117,12 @@ impl QueueReader {
         for tag in Vec::from_iter(self.undecided.keys().copied()) {
             self.decide(tag, Verdict::Keep);
         }
-        self.publish().await;
-        self.writer.close().await;
+        self.to_acknowledge.extend(self.republisher.flush(true).await);
+        self.republisher.close().await;
         if self.is_classic {
             self.first_tag_of_batch = u64::MAX;
             self.acknowledge().await?;
         } else {
-            if let Some(error) = self.refusal.take() {
-                tracing::warn!(
-                    "some messages are returned to the quarantine, which counts against any delivery limit: {error}"
-                );
-            }
             // A quorum queue drops settlements that still wait when the channel closes. It answers the
             // cancellation only after the earlier ones, and so few follow that none has to wait.
             self.settle_all(self.first_tag_of_batch).await?;
@@ -150,10 +134,8 @@ impl QueueReader {
         Ok(())
     }
 
-    async fn connect(
-        queue: &QuarantineQueue,
-        holds_long: bool,
-    ) -> Result<Option<Self>, BrokerError> {
+    async fn connect(location: &Location, purpose: Purpose) -> Result<Option<Self>, BrokerError> {
+        let queue = &location.queue;
         let Some(mut admin) = queue.admin().await? else { return Ok(None) };
         match admin.find_queue(&queue.name).await {
             Ok(_) => {}
@@ -167,21 +149,21 @@ impl QueueReader {
             }
         }
         let (client, channel) = admin.into_parts();
+        let is_classic = admin::is_classic(&queue.endpoints, client.broker(), &queue.name).await;
         Ok(Some(Self {
-            is_classic: link::is_classic(&queue.endpoints, client.broker(), &queue.name).await,
-            refusal: None,
+            is_classic,
             client,
             channel,
             queue: queue.name.clone(),
-            writer: QueueWriter::new(queue.clone()),
-            holds_long,
+            republisher: Republisher::new(location, !is_classic),
+            purpose,
+            own_in_a_row: 0,
             unfetched: 0,
             batch_size: 1,
             consumer: None,
             first_tag_of_batch: 1,
             unread: VecDeque::new(),
             undecided: BTreeMap::new(),
-            to_publish: Vec::new(),
             to_acknowledge: BTreeSet::new(),
             unacknowledged: BTreeSet::new(),
         }))
@@ -198,6 +180,9 @@ impl QueueReader {
             found = self.count().await?;
         }
         self.unfetched = found.message_count().into();
+        if self.unfetched > 0 && self.purpose == Purpose::Look && !self.is_classic {
+            self.republisher.check().await?;
+        }
         if self.subscribe(self.unfetched).await? {
             if self.count().await?.consumer_count() > 1 {
                 return Ok(false);
@@ -248,66 +233,41 @@ impl QueueReader {
             let mut delivery =
                 delivery.await?.ok_or_else(|| BrokerError::unavailable("the queue has gone"))?;
             let (tag, body) = (delivery.delivery_tag, Bytes::from(mem::take(&mut delivery.data)));
-            let record = headers::read(&delivery, body.clone());
-            let properties = match &record {
-                Ok(record) if !headers::is_copy(&delivery.properties) => {
-                    headers::write(record, frame_max)
-                }
-                _ => Some(delivery.properties),
-            };
             largest = largest.max(body.len());
             self.unacknowledged.insert(tag);
-            self.undecided.insert(tag, Copy { properties, body });
+            let (is_own, was_returned) = (self.republisher.made(&delivery), delivery.redelivered);
+            let record = headers::read(&delivery, body.clone());
+            let copy = Copy::new(delivery.properties, body, record.as_ref().ok(), frame_max);
+            if is_own {
+                self.own_in_a_row += 1;
+                self.republisher.push(tag, copy);
+                continue;
+            }
+            (self.unfetched, self.own_in_a_row) = (self.unfetched - 1, 0);
+            self.undecided.insert(tag, copy);
             self.unread.push_back((tag, record));
-            returned.extend(
-                (delivery.redelivered && !self.is_classic && self.holds_long).then_some(tag),
-            );
+            returned.extend(was_returned.then_some(tag));
         }
-        self.unfetched -= self.batch_size as u64;
+        if self.own_in_a_row >= MAX_OWN_IN_A_ROW {
+            self.unfetched = 0;
+        }
         self.batch_size =
             (self.batch_size * GROWTH).min(MAX_BATCH_BYTES / largest).clamp(1, MAX_BATCH);
-        self.renew(&returned).await;
+        if self.purpose == Purpose::Replay && !self.is_classic {
+            self.renew(&returned).await;
+        }
         Ok(())
     }
 
-    /// Publishes the messages that a crash has returned, and reads them at the end of the pass.
-    /// Otherwise each further crash would bring them closer to the delivery limit.
+    /// Publishes the messages that a crash has returned, and reads them at the end of the pass. A
+    /// replay holds them for long, so each further crash would bring them closer to the limit.
     async fn renew(&mut self, tags: &[u64]) {
         let copies = Vec::from_iter(tags.iter().filter_map(|tag| self.undecided.remove_entry(tag)));
-        let refused = self.publish_now(copies).await;
-        self.unfetched += (tags.len() - refused.len()) as u64;
+        let (published, refused) = self.republisher.publish(copies, None).await;
+        self.unfetched += published.len() as u64;
+        self.to_acknowledge.extend(published);
         self.undecided.extend(refused);
         self.unread.retain(|(tag, _)| self.undecided.contains_key(tag));
-    }
-
-    /// A full queue gains room as it is read, so some refused copies are kept for the next try.
-    async fn publish(&mut self) {
-        let (copies, mut bytes) = (mem::take(&mut self.to_publish), 0);
-        self.to_publish = self.publish_now(copies).await;
-        self.to_publish.retain(|(_, copy)| {
-            bytes += copy.body.len();
-            bytes <= MAX_BATCH_BYTES
-        });
-        self.to_publish.truncate(MAX_BATCH);
-    }
-
-    /// Returns the copies that the broker did not take.
-    async fn publish_now(&mut self, copies: Vec<(u64, Copy)>) -> Vec<(u64, Copy)> {
-        // During an alarm, each batch would cost a timeout.
-        let is_blocked =
-            self.refusal.as_ref().is_some_and(|it| it.kind() == BrokerErrorKind::Unavailable);
-        if copies.is_empty() || is_blocked {
-            return copies;
-        }
-        let mut is_queued = vec![false; copies.len()];
-        let copy = |index: usize, _| {
-            let Copy { properties, body } = &copies[index].1;
-            Some((properties.clone()?, body.clone()))
-        };
-        self.refusal = self.writer.publish(copy, true, &mut is_queued).await.err();
-        let (queued, refused): (Vec<_>, _) = copies.into_iter().zip(is_queued).partition(|it| it.1);
-        self.to_acknowledge.extend(queued.into_iter().map(|((tag, _), _)| tag));
-        refused.into_iter().map(|(copy, _)| copy).collect()
     }
 
     /// Those at the front share one acknowledgement.

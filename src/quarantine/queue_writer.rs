@@ -33,18 +33,6 @@ impl QuarantineQueue {
             Admin::at_any(&self.endpoints).await
         }
     }
-
-    /// How many messages are ready, or `None` if this user finds no such queue.
-    pub(super) async fn count(&self) -> Result<Option<u64>, BrokerError> {
-        let Some(mut admin) = self.admin().await? else { return Ok(None) };
-        match admin.find_queue(&self.name).await {
-            Err(error) if error.kind() == BrokerErrorKind::Unavailable => Err(error),
-            found => {
-                admin.close().await;
-                Ok(found.ok())
-            }
-        }
-    }
 }
 
 impl QueueWriter {
@@ -67,6 +55,16 @@ impl QueueWriter {
             return self.try_publish(&copy, is_replicated, is_queued).await;
         }
         result
+    }
+
+    /// Finds out whether the broker takes this user's messages, with one that goes to no queue.
+    pub(super) async fn check(&mut self) -> Result<(), BrokerError> {
+        let (client, channel) = self.connect(true).await?;
+        let (nowhere, options, properties) = Default::default();
+        let publish = channel.basic_publish("".into(), nowhere, options, &[], properties);
+        client.request("publishing", client.request("publishing", publish).await?).await?;
+        self.connected = Some((client, channel));
+        Ok(())
     }
 
     pub(super) async fn close(&mut self) {

@@ -85,7 +85,7 @@ pub(crate) async fn replay_source(
         (mpsc::channel(READ_AHEAD), mpsc::unbounded_channel());
     let unsettled = Arc::new(Unsettled::default());
     let link = ReplayLink { deliveries, unsettled: unsettled.clone(), settled, has_ended: false };
-    let session = run_link(wiring.clone(), Opened::local(link), unsettled.clone());
+    let session = run_link(wiring.clone(), Opened::local(link), unsettled.clone(), None);
     let session = async {
         select! { ending = session => ending, never = stop_when_stuck(&wiring) => never }
     };
@@ -213,15 +213,20 @@ impl Quarantine for Unsettled {
     }
 
     fn select(&self, sink: &str, events: &[Origin]) -> Option<Vec<usize>> {
-        let is_owed = |&Origin { tag, id }: &Origin| {
-            self.with_debt(tag, |it| it.give(sink, id)) != Some(false)
-        };
-        Some((0..events.len()).filter(|index| is_owed(&events[*index])).collect())
+        let is_owed =
+            |event: Origin| self.with_debt(event.tag, |it| it.set_out(sink, event)) != Some(false);
+        Some((0..events.len()).filter(|index| is_owed(events[*index])).collect())
+    }
+
+    fn stopped(&self, sink: &str, events: &[Origin]) {
+        for &event in events {
+            self.with_debt(event.tag, |debt| debt.set_out(sink, event));
+        }
     }
 
     fn stored(&self, sink: &str, events: &[Origin]) {
-        for &Origin { tag, id } in events {
-            self.with_debt(tag, |debt| debt.stored(sink, id));
+        for &event in events {
+            self.with_debt(event.tag, |debt| debt.stored(sink, event));
         }
     }
 }

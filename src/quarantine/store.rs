@@ -4,6 +4,7 @@ use std::{io, sync::Arc, time::Duration};
 
 use amqp_source_codecs::event::Timestamp;
 use async_trait::async_trait;
+use futures_util::future::join_all;
 use tokio::{
     select,
     sync::{Mutex, Notify},
@@ -19,7 +20,11 @@ use super::{
 };
 use crate::{
     BoxError, Error,
-    broker::link::{Original, QueueKind},
+    broker::{
+        BrokerError, BrokerErrorKind, QueueCounter,
+        link::{Original, QueueKind},
+    },
+    config::MAX_NAME_BYTES,
     engine::{
         SourceParts, Wiring,
         quarantine::{Blame, Quarantine, Undelivered},
@@ -62,10 +67,13 @@ pub(crate) async fn run_with_store(wiring: Arc<Wiring>) -> Result<(), Error> {
     let location = Location::of(&wiring.source);
     let writer = Writer { queue: QueueWriter::new(location.queue.clone()), failed_at: None };
     let store = Arc::new(Store { location, writer: writer.into(), has_grown: Notify::new() });
+    let counter_at = |endpoint| wiring.monitor.queue_counters.at(endpoint);
+    let counters = Vec::from_iter(store.location.queue.endpoints.iter().map(counter_at));
     let result = select! {
         result = run_source(wiring.clone(), store.clone()) => result,
-        never = store.keep_count(&wiring) => never,
+        never = store.keep_count(&wiring, &counters) => never,
     };
+    join_all(counters.into_iter().map(QueueCounter::release)).await;
     store.writer.lock().await.queue.close().await;
     result
 }
@@ -118,15 +126,30 @@ impl Store {
         Ok(is_queued)
     }
 
+    /// Asks the first node that answers. Returns `None` if this user finds no such queue.
+    async fn count_queue(
+        &self,
+        counters: &[Arc<QueueCounter>],
+    ) -> Result<Option<u64>, BrokerError> {
+        let (name, mut result) = (&self.location.queue.name, Ok(None));
+        for counter in counters.iter().filter(|_| name.len() <= MAX_NAME_BYTES) {
+            match counter.count(name).await {
+                Err(error) if error.kind() == BrokerErrorKind::Unavailable => result = Err(error),
+                found => return Ok(found.ok().flatten()),
+            }
+        }
+        result
+    }
+
     /// Keeps the source's gauge up to date, once somebody watches it. This never returns.
-    async fn keep_count<T>(&self, wiring: &Wiring) -> T {
+    async fn keep_count<T>(&self, wiring: &Wiring, counters: &[Arc<QueueCounter>]) -> T {
         wiring.monitor.lag_is_wanted().await;
         let mut no_queue_until = Instant::now();
         loop {
             let count = async {
                 let mut in_queue = None;
                 if no_queue_until <= Instant::now() {
-                    in_queue = self.location.queue.count().await?;
+                    in_queue = self.count_queue(counters).await?;
                     if in_queue.is_none() {
                         no_queue_until = Instant::now() + COUNT_INTERVAL_WITH_NO_QUEUE;
                     }

@@ -124,7 +124,9 @@ impl Queue {
             let FoundQueue { kind, delivery_limit } =
                 FoundQueue::of_kind(QueueKind::Other, &RABBITMQ);
             let opened = Opened { link, kind, delivery_limit, resizing, ready_messages: None };
-            if let Ending::Lost { .. } = run_link(wiring.clone(), opened, self.clone()).await? {
+            if let Ending::Lost { .. } =
+                run_link(wiring.clone(), opened, self.clone(), None).await?
+            {
                 sleep(Duration::from_millis(100)).await;
             }
         }

@@ -10,13 +10,27 @@ use std::{
 
 use amqp_source_codecs::event::Event;
 
+use super::Origin;
 use crate::checkpoint::{Checkpoint, StreamKey};
 
 /// Events in the order that they arrived. It is never empty, and cloning it is cheap.
 #[derive(Clone, Debug)]
 pub struct Batch {
     events: Arc<Vec<Event>>,
+    pub(super) source: Arc<str>,
+    pub(super) origins: Arc<[Origin]>,
     pub(super) place: Option<Arc<StreamPlace>>,
+}
+
+/// An event's place in its message. With the source, the stream and the message's offset, it makes a
+/// key that is the same each time that the event is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct EventIndex {
+    /// Which of the message's decoded events it is, or was made of, from 0.
+    pub event: u32,
+    /// 0 for a decoded event. What the transforms make of one counts from 1.
+    pub part: u32,
 }
 
 /// Where a batch stands in its stream.
@@ -31,6 +45,21 @@ pub(crate) struct StreamPlace {
 }
 
 impl Batch {
+    /// The name of the source that the events are from.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// Each event, with its place in its message. In a batch that a host has made, they count as one
+    /// message's.
+    pub fn indexed(&self) -> impl Iterator<Item = (EventIndex, &Event)> {
+        self.iter().enumerate().map(|(at, event)| {
+            let (index, part) =
+                self.origins.get(at).map_or((at as u32, 0), |it| (it.id.index, it.part));
+            (EventIndex { event: index, part }, event)
+        })
+    }
+
     /// The stream, or partition of a super stream, that the events are from.
     ///
     /// A batch has this and a [`checkpoint`](Self::checkpoint) only if its source keeps a stream's
@@ -65,7 +94,12 @@ impl Batch {
 
 impl From<Vec<Event>> for Batch {
     fn from(events: Vec<Event>) -> Self {
-        Self { events: Arc::new(events), place: None }
+        Self {
+            events: Arc::new(events),
+            source: Arc::default(),
+            origins: Arc::default(),
+            place: None,
+        }
     }
 }
 

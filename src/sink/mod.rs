@@ -34,8 +34,8 @@ pub(crate) mod worker;
 pub use adapters::{Batches, from_fn, stream};
 pub use amqp_source_codecs::encoding::Encoding;
 use async_trait::async_trait;
-pub use batch::Batch;
 pub(crate) use batch::StreamPlace;
+pub use batch::{Batch, EventIndex};
 pub use blackhole::Blackhole;
 pub use capped::capped;
 pub use concurrent::{Concurrent, ExportRequest, Exporter};
@@ -50,10 +50,7 @@ pub(crate) use parcel::{
 };
 pub use receipt::Receipt;
 pub use stdout::Stdout;
-use tokio_util::sync::CancellationToken;
-
-#[doc(hidden)]
-pub use crate::escape::escape_controls;
+pub use tokio_util::sync::CancellationToken;
 
 #[cfg(feature = "otlp")]
 pub use crate::config::sink::otlp::{Compression, OnPartialSuccess, OtlpOptions, OtlpProtocol};
@@ -100,8 +97,8 @@ pub trait Sink: Send + 'static {
         usize::MAX
     }
 
-    /// Lets [`stream`] stop a run that has no batch to send it.
-    #[doc(hidden)]
+    /// A token that the sink cancels to stop the run cleanly, even while it gets no batch. A sink
+    /// that wraps another passes this on, since [`stream`] depends on it.
     fn close_signal(&self) -> Option<CancellationToken> {
         None
     }

@@ -18,7 +18,7 @@ use super::Batch;
 #[derive(Clone, Debug)]
 pub(crate) struct Parcel {
     pub events: Batch,
-    pub origins: Vec<Origin>,
+    pub origins: Arc<[Origin]>,
     /// For events that go to the output `refused`, the sink that refused them.
     pub refused_by: Option<Arc<str>>,
     /// Sorts parcels back into the order of their first events.
@@ -30,21 +30,24 @@ pub(crate) struct Parcel {
 }
 
 /// The delivery that an event came from, and which of its events it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Origin {
     pub tag: u64,
     pub id: EventId,
+    /// 0 for the decoded event. What the transforms make of it counts from 1.
+    pub part: u32,
 }
 
-/// Names one of a message's events. It is a part of the quarantine's stored format.
+/// Names one of a message's events, in a way that a filter does not change. It is a part of the
+/// quarantine's stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "[u32; 3]", into = "[u32; 3]")]
 pub(crate) struct EventId {
     /// The place of the decoded event in its message.
     pub index: u32,
-    /// Part 0 is the decoded event itself, and the others are what the transforms made of it.
-    pub part: u32,
-    pub parts: u32,
+    /// If transforms have split that event, this is one of so many pieces.
+    pub piece: u32,
+    pub pieces: u32,
 }
 
 /// How events have fared with their sink so far. The parts of a parcel inherit it.
@@ -82,6 +85,7 @@ pub(crate) enum Turn {
 #[derive(Clone, Debug)]
 pub(crate) struct ReturnPath {
     pub replies: UnboundedSender<Reply>,
+    pub source: Arc<str>,
     /// The index of the sink among its source's.
     pub lane: usize,
     /// How often the batches that this lane had offered became stale.
@@ -90,7 +94,7 @@ pub(crate) struct ReturnPath {
     pub recalls_known: u64,
     /// How many answers on this lane were not a confirmation.
     pub unconfirmed: Arc<AtomicU64>,
-    pub observer: Option<Arc<dyn Observer>>,
+    pub observers: Vec<Arc<dyn Observer>>,
 }
 
 /// How the test kit sees a sink's answers.
@@ -128,7 +132,18 @@ pub(crate) enum FailureKind {
 impl EventId {
     /// Stands for whatever becomes of a decoded event.
     pub(crate) fn all_of(index: u32) -> Self {
-        Self { index, part: 0, parts: 0 }
+        Self { index, piece: 0, pieces: 0 }
+    }
+
+    /// A decoded event that is not split.
+    pub(crate) fn whole(index: u32) -> Self {
+        Self { index, piece: 0, pieces: 1 }
+    }
+
+    /// The ids of the `count` events that a transform has made of this one.
+    pub(crate) fn split(self, count: u32) -> impl Iterator<Item = Self> {
+        let (first, pieces) = (self.piece.wrapping_mul(count), self.pieces.wrapping_mul(count));
+        (0..count).map(move |nth| Self { piece: first.wrapping_add(nth), pieces, ..self })
     }
 
     /// Every id with the same index.
@@ -138,21 +153,29 @@ impl EventId {
 }
 
 impl From<[u32; 3]> for EventId {
-    fn from([index, part, parts]: [u32; 3]) -> Self {
-        Self { index, part, parts }
+    fn from([index, piece, pieces]: [u32; 3]) -> Self {
+        Self { index, piece, pieces }
     }
 }
 
 impl From<EventId> for [u32; 3] {
-    fn from(EventId { index, part, parts }: EventId) -> Self {
-        [index, part, parts]
+    fn from(EventId { index, piece, pieces }: EventId) -> Self {
+        [index, piece, pieces]
     }
 }
 
 impl ReturnPath {
-    pub(crate) fn new(replies: UnboundedSender<Reply>, lane: usize) -> Self {
+    pub(crate) fn new(replies: UnboundedSender<Reply>, source: &str, lane: usize) -> Self {
         let (recalls, unconfirmed) = Default::default();
-        Self { replies, lane, recalls, recalls_known: 0, unconfirmed, observer: None }
+        Self {
+            replies,
+            source: source.into(),
+            lane,
+            recalls,
+            recalls_known: 0,
+            unconfirmed,
+            observers: Vec::new(),
+        }
     }
 }
 
@@ -161,7 +184,15 @@ impl Parcel {
         let mut has_signal = [false; Signal::ALL.len()];
         events.iter().for_each(|event| has_signal[event.signal() as usize] = true);
         let (refused_by, history) = Default::default();
-        Self { events: events.into(), origins, refused_by, rank, made_at: now, history, has_signal }
+        Self {
+            events: events.into(),
+            origins: origins.into(),
+            refused_by,
+            rank,
+            made_at: now,
+            history,
+            has_signal,
+        }
     }
 
     pub(crate) fn signals(&self) -> impl Iterator<Item = Signal> {

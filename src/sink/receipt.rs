@@ -23,7 +23,9 @@ pub struct Receipt {
 
 impl Receipt {
     pub(crate) fn new(parcel: Parcel, return_path: ReturnPath) -> Self {
-        Self { events: parcel.events.clone(), parcel: Some(parcel), return_path }
+        let mut events = parcel.events.clone();
+        (events.source, events.origins) = (return_path.source.clone(), parcel.origins.clone());
+        Self { events, parcel: Some(parcel), return_path }
     }
 
     pub(crate) fn placed(mut self, place: Option<StreamPlace>) -> Self {
@@ -32,7 +34,7 @@ impl Receipt {
     }
 
     pub(crate) fn observed_by(mut self, observer: Arc<dyn Observer>) -> Self {
-        self.return_path.observer = Some(observer);
+        self.return_path.observers.push(observer);
         self
     }
 
@@ -133,11 +135,11 @@ impl Receipt {
 
     fn answer(&mut self, verdict: Verdict) {
         if let Some(parcel) = self.parcel.take() {
-            let ReturnPath { replies, lane, recalls, unconfirmed, observer, .. } =
+            let ReturnPath { replies, lane, recalls, unconfirmed, observers, .. } =
                 &self.return_path;
             recalls.fetch_add(parcel.holds_up_others(&verdict).into(), Relaxed);
             unconfirmed.fetch_add((!matches!(verdict, Verdict::Stored)).into(), Relaxed);
-            observer.iter().for_each(|observer| observer.answered(&parcel.events, &verdict));
+            observers.iter().for_each(|observer| observer.answered(&parcel.events, &verdict));
             // Once the connection's ledger is gone, there is nothing that the answer could settle.
             let _ = replies.send(Reply::Answer(*lane, parcel.into(), verdict));
         }

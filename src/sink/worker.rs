@@ -25,6 +25,7 @@ pub(crate) struct SinkHandle {
 pub(super) struct Closed;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every command is the large one")]
 pub(crate) enum Command {
     Send(Receipt),
     Flush,

@@ -1,11 +1,12 @@
 //! The delivery contract, as a test that accounts for every message by its id.
 
-use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
+use std::{collections::HashMap, ops::Range, time::Duration};
 
 use async_trait::async_trait;
-use tokio::{join, time::sleep};
+use tokio::{join, sync::mpsc, time::sleep};
+use tokio_util::sync::CancellationToken;
 
-use super::{Fate, Message, Observed, Recording, Report, TestRun};
+use super::{Fate, Message, TestRun, witness::Witnessed};
 use crate::{
     Error, Source,
     config::SourceConfig,
@@ -27,7 +28,8 @@ pub trait Destination: Sync {
     /// A new sink that stores here, beside what earlier ones have stored.
     fn sink(&self) -> Self::Sink;
 
-    /// The id of each event that is safely stored, with any repeats. It is also called in an outage.
+    /// The id of each event that is safely stored, with any repeats. It is also called while the
+    /// sink works, and in an outage.
     async fn stored_ids(&self) -> Vec<u64>;
 
     /// Ends or begins an outage, in which every write fails in a way that may pass.
@@ -37,6 +39,20 @@ pub trait Destination: Sync {
     /// the fields `id` and `message`.
     fn message(&self, id: u64) -> Message {
         Message::new(format!(r#"{{"id":{id},"message":"event {id}"}}"#))
+    }
+
+    /// A message that the sink may be unable to store. If it is stored, it has no id. The default is
+    /// not JSON.
+    fn bad_message(&self) -> Message {
+        Message::new("{")
+    }
+
+    /// A message that makes an event for each of the ids, if the format allows that. The default is
+    /// a JSON array of the bodies that [`message`](Self::message) makes, if those are objects.
+    fn message_of_several(&self, ids: Range<u64>) -> Option<Message> {
+        let bodies = Vec::from_iter(ids.clone().map(|id| self.message(id).body));
+        let body = [b"[", &*bodies.join(&b','), b"]"].concat().into();
+        bodies[0].starts_with(b"{").then(|| Message { body, ..self.message(ids.start) })
     }
 
     /// The source that decodes those messages. The default has the `json` codec.
@@ -51,7 +67,7 @@ pub trait Destination: Sync {
 #[non_exhaustive]
 pub enum Breach {
     /// The event would be lost.
-    #[error("event {id} was confirmed and is not stored; confirm only after the write")]
+    #[error("event {id} was confirmed and is not stored; confirm only what is written")]
     ConfirmedUnstored {
         /// The event.
         id: u64,
@@ -76,54 +92,103 @@ pub enum Breach {
     },
     /// The sink could not start.
     #[error("the sink did not start: {0}")]
-    NotStarted(SinkError),
+    NotStarted(#[source] SinkError),
     /// The sink returned an error, panicked, or kept a receipt after `flush`.
     #[error("the run failed: {0}")]
     Failed(#[from] Error),
 }
 
-/// Checks that a sink keeps its side of the delivery guarantee, with one message, with a backlog,
-/// and through an outage.
+/// One run of a new sink. Each message comes with the ids of its events.
+struct Round {
+    /// Offsets rise from round to round, since a sink may use them as a key.
+    first_offset: u64,
+    messages: Vec<(Message, Range<u64>)>,
+    has_outage: bool,
+}
+
+/// Checks that a sink keeps its side of the delivery guarantee: with one message, with a backlog,
+/// through an outage, beside a bad message, and with several events in a message.
 ///
-/// - What it confirms is stored, and with no failure it is stored once.
+/// - What it confirms is stored at that moment, and with no failure it is stored once.
 /// - It answers every receipt, at the latest after [`flush`](Sink::flush).
-/// - In an outage it refuses nothing and does not end the run, and afterwards it stores everything.
+/// - It refuses no good event, and an outage does not end the run.
+///
+/// If the sink confirms from a task of its own, run this on a runtime with several threads.
+/// Otherwise a write that follows its confirmation at once may go unseen.
 ///
 /// # Errors
 /// The first breach.
 pub async fn check_contract(destination: &impl Destination) -> Result<(), Breach> {
-    for ids in [0..1, 1..3000] {
-        let report = test_run(destination, ids.clone()).run(destination.sink()).await?;
-        let copies = copies(destination).await;
-        check_all_stored(&report, ids.clone(), &copies)?;
-        let is_repeated = |id: &u64| report.retried.is_empty() && copies[id] > 1;
-        if let Some(id) = ids.into_iter().find(is_repeated) {
-            return Err(Breach::Duplicated { id });
+    let single = |ids: Range<u64>| ids.map(|id| (destination.message(id), id..id + 1));
+    let bad = (destination.bad_message(), 0..0);
+    let several = |ids: Range<u64>| Some((destination.message_of_several(ids.clone())?, ids));
+    let mut first_offset = 1;
+    for (messages, has_outage) in [
+        (Vec::from_iter(single(0..1)), false),
+        (single(1..3000).collect(), false),
+        (single(3000..3100).collect(), true),
+        (single(3100..3110).chain([bad]).chain(single(3110..3120)).collect(), false),
+        ([3120..3125, 3125..3130].into_iter().filter_map(several).collect(), false),
+    ] {
+        let round = Round { first_offset, messages, has_outage };
+        round.check(destination).await?;
+        first_offset += round.messages.len() as u64;
+    }
+    Ok(())
+}
+
+impl Round {
+    async fn check(&self, destination: &impl Destination) -> Result<(), Breach> {
+        let (mut sink, (sender, mut confirmations)) =
+            (destination.sink(), mpsc::unbounded_channel());
+        sink.start().await.map_err(Breach::NotStarted)?;
+        if self.has_outage {
+            destination.set_available(false).await;
         }
-    }
-    check_outage(destination, 3000..3100).await
-}
+        let outage = async {
+            if self.has_outage {
+                sleep(OUTAGE).await;
+                destination.set_available(true).await;
+            }
+        };
+        let (has_ended, mut unstored) = (CancellationToken::new(), None);
+        let run = async {
+            let run =
+                TestRun { first_offset: self.first_offset, ..TestRun::new(destination.source()) };
+            let _guard = has_ended.drop_guard_ref();
+            let messages = self.messages.iter().map(|(message, _)| message.clone());
+            run.with_messages(messages).run(Witnessed::new(sink, sender)).await
+        };
+        let look = has_ended.run_until_cancelled(async {
+            while let Some(confirmation) = confirmations.recv().await {
+                let copies = copies(destination).await;
+                let mut ids = confirmation.offsets.iter().filter_map(|at| self.only_id(*at));
+                unstored = unstored.or(ids.find(|id| !copies.contains_key(id)));
+            }
+        });
+        let (report, ..) = join!(run, outage, look);
+        unstored.map_or(Ok(()), |id| Err(Breach::ConfirmedUnstored { id }))?;
 
-async fn check_outage(destination: &impl Destination, ids: Range<u64>) -> Result<(), Breach> {
-    let (mut sink, recording) = (destination.sink(), Arc::new(Recording::default()));
-    sink.start().await.map_err(Breach::NotStarted)?;
-    destination.set_available(false).await;
-    let sink = Observed { sink, recording: recording.clone(), is_started: true };
-    let outage = async {
-        sleep(OUTAGE).await;
-        let (confirmed, copies) = (recording.report().confirmed, copies(destination).await);
-        destination.set_available(true).await;
-        let mut confirmed = confirmed.iter().map(|event| ids.start + event.metadata().offset - 1);
-        confirmed.find(|id| !copies.contains_key(id))
-    };
-    match join!(test_run(destination, ids.clone()).run_observed(sink), outage) {
-        (_, Some(id)) => Err(Breach::ConfirmedUnstored { id }),
-        (report, None) => check_all_stored(&report?, ids, &copies(destination).await),
+        let (report, copies) = (report?, copies(destination).await);
+        let has_failed = !report.retried.is_empty() || !report.refused.is_empty();
+        let fates = self.messages.iter().zip(&report.messages);
+        for (id, fate) in fates.flat_map(|((_, ids), fate)| ids.clone().map(move |id| (id, fate))) {
+            return Err(match (fate, copies.get(&id)) {
+                (Fate::Acknowledged, None) => Breach::ConfirmedUnstored { id },
+                (Fate::Acknowledged, Some(2..)) if !has_failed => Breach::Duplicated { id },
+                (Fate::Acknowledged, Some(_)) => continue,
+                (Fate::Quarantined(_) | Fate::Rejected, _) => Breach::Refused { id },
+                (Fate::Unsettled, _) => Breach::Unconfirmed { id },
+            });
+        }
+        Ok(())
     }
-}
 
-fn test_run(destination: &impl Destination, ids: Range<u64>) -> TestRun {
-    TestRun::new(destination.source()).with_messages(ids.map(|id| destination.message(id)))
+    /// The id of the message at this offset, if it has just one event.
+    fn only_id(&self, offset: u64) -> Option<u64> {
+        let (_, ids) = &self.messages[(offset - self.first_offset) as usize];
+        (ids.end == ids.start + 1).then_some(ids.start)
+    }
 }
 
 /// How often each id is stored.
@@ -133,17 +198,4 @@ async fn copies(destination: &impl Destination) -> HashMap<u64, usize> {
         *copies.entry(id).or_default() += 1;
     }
     copies
-}
-
-fn check_all_stored(
-    report: &Report,
-    ids: Range<u64>,
-    copies: &HashMap<u64, usize>,
-) -> Result<(), Breach> {
-    ids.zip(&report.messages).try_for_each(|(id, fate)| match fate {
-        Fate::Acknowledged if copies.contains_key(&id) => Ok(()),
-        Fate::Acknowledged => Err(Breach::ConfirmedUnstored { id }),
-        Fate::Quarantined(_) | Fate::Rejected => Err(Breach::Refused { id }),
-        Fate::Unsettled => Err(Breach::Unconfirmed { id }),
-    })
 }

@@ -26,9 +26,11 @@ mod contract;
 mod message;
 mod queue;
 mod report;
+mod witness;
 
 use std::{sync::Arc, time::Duration};
 
+use amqp_source_codecs::event::Metadata;
 pub use contract::{Breach, Destination, check_contract};
 pub use message::Message;
 pub use queue::Fate;
@@ -44,19 +46,23 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One run of a source over messages in memory, which stand in for a classic queue.
 ///
+/// If the source has a [position store](Source::with_position_store), they stand in for a stream:
+/// reading starts at the stored position, and each batch has a checkpoint.
+///
 /// Backoffs take real time, unless the test pauses tokio's clock.
 #[derive(Debug)]
 #[must_use]
 pub struct TestRun {
     source: Source,
     messages: Vec<Message>,
+    first_offset: u64,
     timeout: Duration,
 }
 
 impl TestRun {
     /// A run with no messages. The source never connects, whatever its URL is.
     pub fn new(source: Source) -> Self {
-        Self { source, messages: Vec::new(), timeout: DEFAULT_TIMEOUT }
+        Self { source, messages: Vec::new(), first_offset: 1, timeout: DEFAULT_TIMEOUT }
     }
 
     /// Adds messages, or plain bodies. Their offsets count from 1.
@@ -75,14 +81,12 @@ impl TestRun {
     /// # Errors
     /// Whatever would end a real run, such as a sink that returns an error or never answers.
     pub async fn run(self, sink: impl Sink) -> Result<Report, Error> {
-        self.run_observed(Observed { sink, recording: Arc::default(), is_started: false }).await
-    }
-
-    async fn run_observed(self, sink: Observed<impl Sink>) -> Result<Report, Error> {
-        let Self { source, messages, timeout } = self;
-        let messages = messages.into_iter().map(|message| (message.body, message.metadata));
+        let Self { source, messages, first_offset, timeout } = self;
+        let messages = (messages.into_iter().zip(first_offset..))
+            .map(|(message, offset)| (message.body, Metadata { offset, ..message.metadata }));
         let queue = Arc::new(MemoryQueue::new(messages.collect()));
-        let recording: Arc<Recording> = sink.recording.clone();
+        let recording = Arc::new(Recording::default());
+        let sink = Observed { sink, recording: recording.clone() };
         // A queue in memory has no bindings, so it needs no draining at a stop.
         let pipeline = source.with_disposable_queue().into_pipeline(sink);
         pipeline.run_each(|wiring| queue.clone().run(wiring), sleep(timeout)).await?;

@@ -9,12 +9,13 @@ use std::{
 use amqp_source_codecs::event::Metadata;
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 
 use crate::{
     BrokerError, Error,
     broker::link::{Delivery, Envelope, Link, Opened, QueueKind, Settlement, Subscribed},
     engine::{
-        Wiring,
+        Recorder, Wiring,
         quarantine::{Quarantine, Undelivered},
         run_link,
     },
@@ -25,7 +26,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fate {
-    /// Each of its events was confirmed, or dropped on purpose.
+    /// Each of its events was confirmed, or dropped on purpose, or it lies before the stored position.
     Acknowledged,
     /// It would be in the quarantine, with this cause.
     Quarantined(String),
@@ -69,17 +70,22 @@ impl MemoryQueue {
 
     /// Runs the messages through the source's sinks, until all are settled or the source stops.
     pub(super) async fn run(self: Arc<Self>, wiring: Arc<Wiring>) -> Result<(), Error> {
+        let recorder = Recorder::for_local_link(&wiring.source).await?;
+        let start = recorder.as_ref().and_then(Recorder::next_offset).unwrap_or(0);
         let layout = &wiring.source.connector.subscription.layout;
         let deliveries = self.messages.iter().zip(1..).map(|((body, metadata), tag)| Delivery {
             tag,
             size: body.len() + metadata.footprint(),
             body: Body::Bytes(body.clone()),
-            metadata: Metadata { offset: tag, layout: layout.clone(), ..metadata.clone() }.into(),
+            metadata: Metadata { layout: layout.clone(), ..metadata.clone() }.into(),
             envelope: Envelope::Amqp091(Bytes::new()),
         });
-        let link =
-            MemoryLink { undelivered: Some(deliveries.collect()), queue: self.clone(), settled: 0 };
-        run_link(wiring, Opened::local(link), self).await.map(drop)
+        let (read, unread): (Vec<_>, _) = deliveries.partition(|it| it.metadata.offset < start);
+        read.iter().for_each(|delivery| self.settle(delivery.tag, Fate::Acknowledged));
+        let link = MemoryLink { undelivered: Some(unread), queue: self.clone(), settled: 0 };
+        let ending = run_link(wiring, Opened::local(link), self, recorder.as_ref()).await;
+        let saved = OptionFuture::from(recorder.map(Recorder::finish)).await;
+        ending.and(saved.unwrap_or(Ok(())))
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Fate>> {

@@ -34,7 +34,6 @@ pub(super) struct Recording(Mutex<Report>);
 pub(super) struct Observed<S> {
     pub sink: S,
     pub recording: Arc<Recording>,
-    pub is_started: bool,
 }
 
 impl Recording {
@@ -70,7 +69,7 @@ impl Observer for Recording {
 #[async_trait]
 impl<S: Sink> Sink for Observed<S> {
     async fn start(&mut self) -> Result<(), SinkError> {
-        if self.is_started { Ok(()) } else { self.sink.start().await }
+        self.sink.start().await
     }
 
     async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError> {

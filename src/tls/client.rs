@@ -6,14 +6,16 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use rustls::{ClientConfig, RootCertStore, pki_types::ServerName};
+use rustls::{
+    CertificateError, ClientConfig, RootCertStore, crypto::CryptoProvider, pki_types::ServerName,
+};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     task::spawn_blocking,
 };
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use super::{files, provider::provider, verifier::Verifier};
+use super::{files, verifier::Verifier};
 use crate::config::{ConfigError, TlsConfig};
 
 #[derive(Clone, Debug)]
@@ -79,8 +81,7 @@ impl TlsClient {
 }
 
 fn client_config(tls: &TlsConfig, folder: &Path) -> Result<Arc<ClientConfig>, ConfigError> {
-    // Named here, since the process-wide default is the host's to choose, and may be unset.
-    let provider = Arc::new(provider());
+    let provider = provider()?;
     let verifier = Verifier {
         roots: tls.verify_certificate.then(|| roots(tls, folder)).transpose()?,
         checks_name: tls.verify_hostname,
@@ -96,7 +97,10 @@ fn client_config(tls: &TlsConfig, folder: &Path) -> Result<Arc<ClientConfig>, Co
         Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| {
             ConfigError::new(
                 "crt_file",
-                format_args!("the certificate and key cannot be used together: {error}"),
+                format_args!(
+                    "the certificate and key cannot be used together: {}",
+                    explained(error)
+                ),
             )
         })?,
     };
@@ -105,6 +109,30 @@ fn client_config(tls: &TlsConfig, folder: &Path) -> Result<Arc<ClientConfig>, Co
     }
     config.alpn_protocols = tls.alpn_protocols.iter().map(|name| name.as_bytes().into()).collect();
     Ok(Arc::new(config))
+}
+
+/// The provider that the host has installed, or else rustls's own. None is installed here, since
+/// that is the host's choice.
+fn provider() -> Result<Arc<CryptoProvider>, ConfigError> {
+    let provider = CryptoProvider::get_default().cloned();
+    #[cfg(feature = "aws-lc-rs")]
+    let provider = provider.or_else(|| Some(rustls::crypto::aws_lc_rs::default_provider().into()));
+    let remedy = "rustls has no crypto provider; call `CryptoProvider::install_default`, or turn on the cargo feature `aws-lc-rs`";
+    provider.ok_or_else(|| ConfigError::new("", remedy))
+}
+
+/// Puts an error that users often meet into words that help.
+pub(super) fn explained(error: rustls::Error) -> rustls::Error {
+    match &error {
+        rustls::Error::InvalidCertificate(CertificateError::Other(other))
+            if other.0.downcast_ref() == Some(&webpki::Error::UnsupportedCertVersion) =>
+        {
+            let remedy = "the certificate is X.509 version 1, which is not accepted; make a new one with a `subjectAltName`, \
+                          as with `openssl req -addext` and `openssl x509 -copy_extensions copy`";
+            rustls::Error::General(remedy.into())
+        }
+        _ => error,
+    }
 }
 
 fn roots(tls: &TlsConfig, folder: &Path) -> Result<RootCertStore, ConfigError> {
@@ -131,7 +159,7 @@ fn roots(tls: &TlsConfig, folder: &Path) -> Result<RootCertStore, ConfigError> {
 pub(crate) fn refusal(error: &io::Error) -> Option<String> {
     use rustls::{
         AlertDescription::{CloseNotify, InternalError, UserCanceled},
-        CertificateError, Error,
+        Error,
     };
     match error.get_ref()?.downcast_ref()? {
         Error::AlertReceived(CloseNotify | InternalError | UserCanceled) => None,

@@ -10,8 +10,6 @@ mod key_formats;
 #[cfg(feature = "key-formats")]
 mod openssl_key;
 #[cfg(feature = "tls")]
-mod provider;
-#[cfg(feature = "tls")]
 mod verifier;
 
 use std::path::Path;

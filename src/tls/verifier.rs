@@ -9,6 +9,8 @@ use rustls::{
     server::ParsedCertificate,
 };
 
+use super::client::explained;
+
 /// rustls's own two checks of a server's certificate, each of which the user can turn off.
 #[derive(Debug)]
 pub(super) struct Verifier {
@@ -28,7 +30,7 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if let Some(roots) = &self.roots {
-            let certificate = ParsedCertificate::try_from(certificate)?;
+            let certificate = ParsedCertificate::try_from(certificate).map_err(explained)?;
             verify_server_cert_signed_by_trust_anchor(
                 &certificate,
                 roots,
@@ -49,7 +51,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        verify_tls12_signature(message, certificate, signature, &self.algorithms).map_err(explained)
     }
 
     fn verify_tls13_signature(
@@ -58,7 +60,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        verify_tls13_signature(message, certificate, signature, &self.algorithms).map_err(explained)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -158,6 +158,18 @@ fn a_client_certificate_that_the_broker_refuses_ends_the_run() {
 }
 
 #[test]
+fn a_certificate_of_version_1_is_named_with_its_remedy() {
+    // OpenSSL no longer makes these, so this is the client's certificate with another version.
+    let mut der = pem::parse(fs::read(tls_file("client.pem")).unwrap()).unwrap().into_contents();
+    let version = der.windows(5).position(|field| field == [0xa0, 3, 2, 1, 2]).unwrap();
+    der[version + 4] = 0;
+    let tls = trusting(json!({"crt_file": "old.der", "key_file": tls_file("client.key")}));
+    let launch = Client::new(Protocol::AMQP_091).launch(&external_url(), tls);
+    let log = launch.file("old.der", der).start().failure();
+    assert!(log.contains("X.509 version 1") && log.contains("subjectAltName"), "{log}");
+}
+
+#[test]
 fn amqplain_logs_in() {
     let url = broker_url() + "?auth_mechanism=amqplain";
     Client::new(Protocol::AMQP_091).connects(&url, Value::Null);

@@ -10,9 +10,9 @@ use super::{
     plan_cache::{self, PlanCache},
     schema::{self, Definitions},
 };
-use crate::{
-    decoder::{BuildError, DecodeError, Decoder, Events},
-    schema_registry::{SchemaFormat, SchemaText, WriterSchema},
+use crate::decoder::{
+    BuildError, DecodeError, Decoder, Events,
+    writer_schema::{SchemaFormat, SchemaText, WriterSchema},
 };
 
 #[derive(Debug)]

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 #[cfg(feature = "vrl")]
-use super::deadline::Deadline;
+use super::time_budget::TimeBudget;
 use super::{DecodeError, Decoder, MAX_EVENTS, raw_copies::RawCopies};
 use crate::event::{Data, Event, Metadata, Text};
 
@@ -51,7 +51,7 @@ pub struct Events<'a> {
     repeated: usize,
     trees: Trees,
     #[cfg(feature = "vrl")]
-    pub(crate) deadline: Deadline,
+    pub(crate) time_budget: TimeBudget,
     waits: u32,
 }
 
@@ -91,14 +91,13 @@ impl<'a> Events<'a> {
             repeated: 0,
             trees: Trees::default(),
             #[cfg(feature = "vrl")]
-            deadline: Deadline::default(),
+            time_budget: TimeBudget::new(),
             waits: 0,
         }
     }
 
     /// Lowers the memory that the message's events may take to at most `bytes`.
     #[inline]
-    #[doc(hidden)]
     pub fn limit_to(&mut self, bytes: usize) {
         (self.allowance, self.ceiling) = (self.allowance.min(bytes), bytes);
     }
@@ -106,7 +105,6 @@ impl<'a> Events<'a> {
     /// For the caller of a decoder: notes that the message has already waited this many times.
     #[inline]
     #[must_use]
-    #[doc(hidden)]
     pub fn after_waits(self, waits: u32) -> Self {
         Self { waits, ..self }
     }
@@ -223,7 +221,6 @@ impl<'a> Events<'a> {
     }
 
     /// Replaces all the message's events with one that keeps its `body` beside the cause.
-    #[doc(hidden)]
     pub fn give_up(&mut self, body: Bytes, error: DecodeError) {
         let event = Event::undecodable(body, error, self.metadata.clone());
         let (footprint, trees) = (event.footprint(), Trees::default());

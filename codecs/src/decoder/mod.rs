@@ -1,13 +1,15 @@
 //! The [`Decoder`] trait, and what all decoders share. It imports no format.
 
-#[cfg(feature = "vrl")]
-pub(crate) mod deadline;
 mod events;
 mod options;
 pub(crate) mod raw_copies;
 #[cfg_attr(not(any(feature = "avro", feature = "protobuf")), expect(dead_code))]
 pub(crate) mod schema_support;
+#[cfg(feature = "vrl")]
+pub(crate) mod time_budget;
+pub(crate) mod transform;
 pub(crate) mod tree_reader;
+pub(crate) mod writer_schema;
 
 use std::{error::Error, pin::Pin};
 

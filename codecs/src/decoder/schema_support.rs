@@ -13,8 +13,7 @@ use jiff::{SignedDuration, civil::DateTime};
 
 use crate::{
     decoder::{DecodeError, Events, raw_copies::RawCopies},
-    event::{Event, Log, Text, Timestamp, Value},
-    json::fraction_digits,
+    event::{Event, Log, Text, Timestamp, Value, fraction_digits},
 };
 
 /// The memory of one field of an object.

@@ -29,7 +29,7 @@ macro_rules! declare_codecs {
         use super::declare::OptionsOrNone;
         use crate::{
             decoder::{BuildError, Decoder},
-            schema_registry::SchemaRegistryOptions,
+            decoding::schema_registry::SchemaRegistryOptions,
         };
 
         /// A codec, with its options.

@@ -2,6 +2,8 @@
 
 mod built_in;
 mod declare;
+mod registry_options;
+pub mod schema_registry;
 mod section;
 
 pub use built_in::Decoding;
@@ -16,5 +18,5 @@ pub use crate::protobuf;
 pub use crate::vrl;
 pub use crate::{
     auto::AutoDecoder, cbor::CborDecoder, decoder::*, gelf, influxdb, json::JsonDecoder,
-    msgpack::MsgpackDecoder, native, schema_registry, syslog, text::BytesDecoder,
+    msgpack::MsgpackDecoder, native, syslog, text::BytesDecoder,
 };

@@ -10,7 +10,7 @@ use serde::{
 use serde_json::{Map, Value};
 
 use super::Decoding;
-use crate::schema_registry::SchemaRegistryOptions;
+use crate::decoding::schema_registry::SchemaRegistryOptions;
 
 const SCHEMA_REGISTRY: &str = "schema_registry";
 

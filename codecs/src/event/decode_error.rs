@@ -8,7 +8,7 @@ pub const MAX_DEPTH: usize = 100;
 /// The most events that one message may have.
 pub const MAX_EVENTS: usize = 1_000_000;
 
-/// How long a program may run on one message, with [`PROGRAM_TIME_PER_RUN`] more for each run.
+/// The CPU time that a program may take for one message, with [`PROGRAM_TIME_PER_RUN`] more for each run.
 pub const PROGRAM_TIME: Duration = Duration::from_secs(5);
 
 /// What each frame or event adds to [`PROGRAM_TIME`].

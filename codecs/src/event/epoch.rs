@@ -11,6 +11,7 @@ const PLAUSIBLE_SECONDS: Range<i64> = 946_684_800..4_102_444_800;
 
 /// The unit of a time that is written as a number since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
 pub enum EpochUnit {
     /// Seconds.
     #[serde(rename = "s")]

@@ -5,7 +5,9 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{BorrowedLog, Members, Object, Text, Value, typed::TypedLog};
+use super::{
+    BorrowedLog, Members, Object, Text, Value, decode_error::DecodeError, typed::TypedLog,
+};
 
 /// A log record: named fields.
 ///
@@ -29,6 +31,11 @@ enum Form {
     Borrowed(Arc<BorrowedLog>),
     Typed(Arc<dyn TypedLog>),
     Fields(Object),
+    /// Input that could not be decoded, as `message`.
+    Undecodable {
+        fields: Object,
+        cause: Arc<DecodeError>,
+    },
 }
 
 impl Log {
@@ -51,7 +58,9 @@ impl Log {
     #[inline]
     pub fn fields(&self) -> &Object {
         match &self.0 {
-            Form::Fields(fields) | Form::Oversized { fields, .. } => fields,
+            Form::Fields(fields)
+            | Form::Oversized { fields, .. }
+            | Form::Undecodable { fields, .. } => fields,
             Form::Borrowed(log) => log.object(),
             Form::Typed(log) => log.fields(),
             Form::Json { text, parsed } => parsed.get_or_init(|| parse(text)),
@@ -61,7 +70,9 @@ impl Log {
     /// All the fields, for one use. If they have to be built, the log does not keep them.
     pub fn to_fields(&self) -> Object {
         match &self.0 {
-            Form::Fields(fields) | Form::Oversized { fields, .. } => fields.clone(),
+            Form::Fields(fields)
+            | Form::Oversized { fields, .. }
+            | Form::Undecodable { fields, .. } => fields.clone(),
             Form::Borrowed(log) => log.to_object(),
             Form::Typed(_) => self.fields().clone(),
             Form::Json { text, parsed } => parsed.get().cloned().unwrap_or_else(|| parse(text)),
@@ -111,6 +122,14 @@ impl Log {
     #[inline]
     pub(crate) fn from_json(text: Bytes) -> Self {
         Self(Form::Json { text, parsed: OnceLock::new() })
+    }
+
+    pub(super) fn undecodable(input: Text, cause: Arc<DecodeError>) -> Self {
+        Self(Form::Undecodable { fields: Self::from_message(input).to_fields(), cause })
+    }
+
+    pub(crate) fn decode_error(&self) -> Option<&DecodeError> {
+        if let Form::Undecodable { cause, .. } = &self.0 { Some(cause) } else { None }
     }
 
     #[cold]
@@ -166,7 +185,7 @@ impl Log {
             Form::Json { text, .. } | Form::Oversized { text, .. } => text.len(),
             Form::Borrowed(log) => log.footprint(),
             Form::Typed(log) => log.footprint(),
-            Form::Fields(fields) => fields.footprint(),
+            Form::Fields(fields) | Form::Undecodable { fields, .. } => fields.footprint(),
         }
     }
 }

@@ -22,8 +22,7 @@ pub struct Metadata {
     pub properties: Object,
     /// The product that the broker says it is, such as `RabbitMQ`. It is empty if that is unknown.
     pub broker_product: Text,
-    /// Where these fields go when an event is written.
-    #[doc(hidden)]
+    /// Where these fields go when an event is written, as the source's `*_key` options say.
     pub layout: Arc<Layout>,
 }
 

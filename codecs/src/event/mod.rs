@@ -1,22 +1,25 @@
 //! Logs, metrics and traces, with the metadata of the message that carried them.
 
 mod borrowed;
+mod data;
 pub(crate) mod decode_error;
 #[cfg_attr(not(feature = "otlp"), allow(dead_code))]
 mod deferred;
 mod epoch;
 mod fields;
 mod frame;
-mod layout;
+pub(crate) mod layout;
 mod log;
 mod metadata;
 mod metric;
+mod notes;
 mod object;
 mod origin;
 mod parsed;
 mod path;
 mod rfc3339;
 mod series;
+mod signal;
 mod text;
 mod time_field;
 mod trace;
@@ -26,10 +29,11 @@ mod typed;
 mod value;
 pub(crate) mod wait;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 pub(crate) use borrowed::{Borrowed, BorrowedLog, Members};
 use bytes::Bytes;
+pub use data::Data;
 use decode_error::DecodeError;
 #[cfg(feature = "otlp")]
 pub(crate) use deferred::CheckedFrame;
@@ -39,17 +43,17 @@ pub(crate) use epoch::{from_decimal_epoch, is_plausible};
 pub(crate) use fields::{Fields, array, free_name, object};
 use frame::KeptFrame;
 pub use jiff::Timestamp;
-pub(crate) use layout::{Claims, Place, PlaceContent};
-#[doc(hidden)]
-pub use layout::{Layout, LayoutConflict, MetadataField};
+pub(crate) use layout::{Claims, Layout, MetadataField, Place, PlaceContent};
 pub use log::Log;
 pub use metadata::Metadata;
 pub use metric::*;
+use notes::Notes;
 pub use object::Object;
 pub use origin::Origin;
 pub(crate) use parsed::Parsed;
 pub use path::{FieldPath, PathError};
-pub(crate) use rfc3339::split_rfc3339;
+pub(crate) use rfc3339::{fraction_digits, split_rfc3339};
+pub use signal::Signal;
 pub use text::{RawText, Text};
 pub use time_field::TimestampField;
 pub(crate) use time_field::{TIME_NAMES, time_of_text, time_rank};
@@ -57,8 +61,6 @@ pub(crate) use time_field::{TIME_NAMES, time_of_text, time_rank};
 pub(crate) use time_field::{local_time, zoned_time};
 pub use trace::*;
 pub use value::Value;
-
-const NOTE_NAMES: [&str; 3] = ["decode_error", "raw_base64", "refuse_error"];
 
 /// A log, metric or trace, with the metadata of its message. Cloning one is cheap.
 #[derive(Clone, Debug)]
@@ -93,38 +95,6 @@ pub(crate) enum OtlpTime {
     Observed,
 }
 
-/// What an [`Event`] says.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Data {
-    /// A log record.
-    Log(Log),
-    /// One data point.
-    Metric(Arc<Metric>),
-    /// One span.
-    Trace(Arc<Trace>),
-}
-
-/// The three kinds of telemetry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Signal {
-    /// Log records.
-    Logs,
-    /// Data points.
-    Metrics,
-    /// Spans.
-    Traces,
-}
-
-/// What happened to an event on its way, which few events have.
-#[derive(Clone, Debug, Default)]
-struct Notes {
-    decode_error: Option<Arc<DecodeError>>,
-    raw: Option<Bytes>,
-    refusal: Option<Text>,
-    vector_metadata: Option<Value>,
-}
-
 impl Event {
     /// Joins data to the metadata of its message.
     #[inline]
@@ -135,10 +105,11 @@ impl Event {
     /// A log that keeps `input`, which could not be decoded, beside the cause.
     pub fn undecodable(input: Bytes, error: DecodeError, metadata: Arc<Metadata>) -> Self {
         let (message, raw) = Text::repair(input.clone());
-        let mut event = Self::new(Log::from_message(message), metadata);
+        let error = Arc::new(error);
+        let mut event = Self::new(Log::undecodable(message, error.clone()), metadata);
         event.frame = Some(KeptFrame(input));
         let notes = event.notes_mut();
-        (notes.decode_error, notes.raw) = (Some(Arc::new(error)), raw);
+        (notes.decode_error, notes.raw) = (Some(error), raw);
         event
     }
 
@@ -227,46 +198,9 @@ impl Event {
         self.inferred_timestamp
     }
 
-    /// Why the input could not be decoded, if this event stands for such input.
-    #[inline]
-    pub fn decode_error(&self) -> Option<&DecodeError> {
-        self.notes.as_ref()?.decode_error.as_deref()
-    }
-
-    /// What is written as `raw_base64`: the exact frame, if the event is a repair of it.
-    /// [`frame`](Self::frame) gives it in any case.
-    pub fn raw(&self) -> Option<&Bytes> {
-        self.decoded().notes.as_ref()?.raw.as_ref()
-    }
-
-    /// The event metadata, which VRL calls `%`, from the `native` codec or a program. As in Vector,
-    /// it is not among the fields, and no encoding writes it.
-    pub fn vector_metadata(&self) -> Option<&Value> {
-        self.notes.as_ref()?.vector_metadata.as_ref()
-    }
-
-    /// Adds `hint` to the event's [`decode_error`](Self::decode_error), if it has one.
-    #[doc(hidden)]
-    pub fn add_hint(&mut self, hint: &Text) {
-        if let Some(cause) = self.notes.as_ref().and_then(|notes| notes.decode_error.clone()) {
-            let error = DecodeError::WithHint { cause, hint: hint.clone() };
-            self.notes_mut().decode_error = Some(Arc::new(error));
-        }
-    }
-
-    /// Why a sink refused this event, if one did.
-    pub fn refusal(&self) -> Option<&Text> {
-        self.notes.as_ref()?.refusal.as_ref()
-    }
-
-    /// Records why a sink refused this event.
-    pub fn set_refusal(&mut self, reason: Text) {
-        self.notes_mut().refusal = Some(reason);
-    }
-
     /// Every field that the `json` encoding writes: the event's own, its notes, and the metadata.
     pub fn to_object(&self) -> Object {
-        let mut fields = self.data().fields();
+        let mut fields = self.written_fields();
         fields.extend(self.note_fields());
         self.add_metadata_to(&mut fields);
         fields
@@ -282,21 +216,6 @@ impl Event {
         fields.extend(self.note_fields());
         self.add_metadata_to(&mut fields);
         fields.get_path(path).cloned()
-    }
-
-    /// `decode_error`, `raw_base64` and `refuse_error`, where the event has them. A name that
-    /// the producer has taken gets an underscore in front.
-    pub fn note_fields(&self) -> Vec<(Text, Value)> {
-        let Some(notes) = self.decoded().notes.as_ref().filter(|_| self.has_notes()) else {
-            return Vec::new();
-        };
-        let own = self.data().fields_named_like(&NOTE_NAMES);
-        let cause = notes.decode_error.as_ref().map(|error| error.to_string().into());
-        let values =
-            [cause, notes.raw.clone().map(Value::Bytes), notes.refusal.clone().map(Value::Text)];
-        (NOTE_NAMES.into_iter().zip(values))
-            .filter_map(|(name, value)| value.map(|value| (free_name(name, &own), value)))
-            .collect()
     }
 
     /// About how many bytes of memory the event keeps alive, apart from what it shares.
@@ -390,22 +309,6 @@ impl Event {
         }
     }
 
-    /// Whether there is anything for [`note_fields`](Self::note_fields).
-    #[inline]
-    pub(crate) fn has_notes(&self) -> bool {
-        self.decoded().notes.as_ref().is_some_and(|notes| {
-            notes.decode_error.is_some() || notes.raw.is_some() || notes.refusal.is_some()
-        })
-    }
-
-    pub(crate) fn set_raw(&mut self, frame: Bytes) {
-        self.notes_mut().raw = Some(frame);
-    }
-
-    pub(crate) fn set_vector_metadata(&mut self, metadata: Value) {
-        self.notes_mut().vector_metadata = Some(metadata);
-    }
-
     #[inline]
     fn with_content(content: Content, metadata: Arc<Metadata>) -> Self {
         Self {
@@ -438,76 +341,5 @@ impl Event {
                 ..deferred.decoded().clone()
             };
         }
-    }
-
-    fn notes_mut(&mut self) -> &mut Notes {
-        self.decode_in_place();
-        Arc::make_mut(self.notes.get_or_insert_default())
-    }
-}
-
-impl Data {
-    /// The fields that the `json` encoding writes for this data, without the metadata.
-    pub fn fields(&self) -> Object {
-        match self {
-            Self::Log(log) => log.to_fields(),
-            Self::Metric(metric) => metric.fields(),
-            Self::Trace(trace) => trace.fields(),
-        }
-    }
-
-    /// An object with at least the fields whose names, without leading underscores, are in `names`.
-    fn fields_named_like(&self, names: &[&str]) -> Object {
-        match self {
-            Self::Log(log) => log.fields_named_like(names),
-            other => other.fields(),
-        }
-    }
-
-    /// An object that has the same value at `path` as [`fields`](Self::fields).
-    fn fields_along(&self, path: &[Text]) -> Object {
-        match self {
-            Self::Log(log) => log.fields_along(path),
-            other => other.fields(),
-        }
-    }
-}
-
-impl From<Log> for Data {
-    #[inline]
-    fn from(log: Log) -> Self {
-        Self::Log(log)
-    }
-}
-
-impl From<Metric> for Data {
-    fn from(metric: Metric) -> Self {
-        Self::Metric(Arc::new(metric))
-    }
-}
-
-impl From<Trace> for Data {
-    fn from(trace: Trace) -> Self {
-        Self::Trace(Arc::new(trace))
-    }
-}
-
-impl Signal {
-    /// All three.
-    pub const ALL: [Self; 3] = [Self::Logs, Self::Metrics, Self::Traces];
-
-    /// `logs`, `metrics` or `traces`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Logs => "logs",
-            Self::Metrics => "metrics",
-            Self::Traces => "traces",
-        }
-    }
-}
-
-impl fmt::Display for Signal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }

@@ -46,7 +46,6 @@ impl Object {
 
     /// Takes entries whose names the caller knows to differ.
     #[inline]
-    #[doc(hidden)]
     pub fn from_unique(entries: Vec<(Text, Value)>) -> Self {
         Self((!entries.is_empty()).then(|| Arc::new(Inner { entries, json: None })))
     }

@@ -43,6 +43,17 @@ fn two_digits(tens: u8, ones: u8) -> Option<i8> {
     (tens < 10 && ones < 10).then(|| (tens * 10 + ones).cast_signed())
 }
 
+/// The fewest of 0, 3, 6 and 9 digits that give this fraction of a second exactly.
+#[inline]
+pub(crate) fn fraction_digits(nanos: i32) -> usize {
+    match nanos {
+        0 => 0,
+        _ if nanos % 1_000_000 == 0 => 3,
+        _ if nanos % 1_000 == 0 => 6,
+        _ => 9,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

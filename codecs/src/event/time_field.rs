@@ -15,6 +15,7 @@ const OTHER_FORMS: [&str; 3] = ["%F %T%.f %z", "%F %T%.f %:z", "%d/%b/%Y:%T %z"]
 
 /// Which of a log's fields gives the event its `timestamp`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TimestampField {
     /// The first of `@timestamp`, `@t`, `time` and `ts` that holds a date from 2000 to 2099.
     #[default]

@@ -44,6 +44,7 @@ pub struct Trace {
 
 /// A span's part in a call. The numbers are OTLP's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SpanKind {
     /// Not said.
     #[default]
@@ -71,6 +72,7 @@ pub struct SpanStatus {
 
 /// The verdict on a span. The numbers are OTLP's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum StatusCode {
     /// None was given.
     #[default]

@@ -6,6 +6,7 @@ use super::{Object, Text, Timestamp};
 #[derive(Clone, Debug, Default, PartialEq)]
 // A tag of a whole word keeps every move of a value aligned, which is measurably quicker.
 #[repr(u64)]
+#[non_exhaustive]
 pub enum Value {
     /// No value.
     #[default]

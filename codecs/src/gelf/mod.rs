@@ -37,6 +37,7 @@ pub struct GelfOptions {
 /// How closely a GELF message must follow the specification.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum GelfValidation {
     /// Any JSON object with a `short_message` or a `message`.
     #[default]

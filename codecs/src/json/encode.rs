@@ -29,8 +29,7 @@ impl EventWriter {
             (None, Data::Log(log)) if let Some(members) = log.borrowed() => {
                 open_borrowed(members, metadata, out)
             }
-            (None, Data::Log(log)) => open(&log.to_fields(), metadata, out),
-            (None, data) => open(&data.fields(), metadata, out),
+            (None, _) => open(&event.written_fields(), metadata, out),
         };
         if event.has_notes() {
             for (name, value) in event.note_fields() {

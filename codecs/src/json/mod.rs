@@ -16,6 +16,4 @@ pub use decode::JsonDecoder;
 pub(crate) use decode::{for_each_member, has_wide_integer, is_wide_integer};
 pub(crate) use encode::EventWriter;
 pub(crate) use repair::with_repairs;
-#[doc(hidden)]
-pub use write::write_value;
 pub(crate) use write::*;

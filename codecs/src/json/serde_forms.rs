@@ -17,7 +17,7 @@ impl Log {
     ///
     /// A JSON log is read straight from its text, so no digit is lost on the way to a `u128` or a
     /// decimal type. Any other log is read as the `json` encoding writes it, with binary data in
-    /// base64 and times in RFC 3339.
+    /// base64 and times in RFC 3339. Input that could not be decoded is an error.
     ///
     /// ```
     /// # use amqp_source_codecs::event::Log;
@@ -29,6 +29,9 @@ impl Log {
     /// # Ok::<(), serde_json::Error>(())
     /// ```
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
+        if let Some(cause) = self.decode_error() {
+            return Err(Error::custom(format_args!("the input could not be decoded: {cause}")));
+        }
         if let Some(text) = self.json() {
             return serde_json::from_slice(text);
         }

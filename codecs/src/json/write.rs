@@ -5,12 +5,13 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::tz::Offset;
 
 use crate::{
+    event::fraction_digits,
     event::{Borrowed, Members, Object, Timestamp, Value},
     scan::{are_plain, plain_prefix},
 };
 
 /// Appends `value` to `out`.
-pub fn write_value(value: &Value, out: &mut Vec<u8>) {
+pub(crate) fn write_value(value: &Value, out: &mut Vec<u8>) {
     match value {
         Value::Null => out.extend_from_slice(b"null"),
         Value::Bool(true) => out.extend_from_slice(b"true"),
@@ -195,17 +196,6 @@ pub(crate) fn write_timestamp(instant: Timestamp, out: &mut Vec<u8>) {
     let end = out.len() + length + 2;
     out.extend_from_slice(&text);
     out.truncate(end);
-}
-
-/// The fewest of 0, 3, 6 and 9 digits that give this fraction of a second exactly.
-#[inline]
-pub(crate) fn fraction_digits(nanos: i32) -> usize {
-    match nanos {
-        0 => 0,
-        _ if nanos % 1_000_000 == 0 => 3,
-        _ if nanos % 1_000 == 0 => 6,
-        _ => 9,
-    }
 }
 
 /// `number` must be below 100.

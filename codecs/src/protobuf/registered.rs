@@ -18,9 +18,11 @@ use super::{
     schema_support::Logs,
 };
 use crate::{
-    decoder::{BuildError, DecodeError, Decoder, Events},
+    decoder::{
+        BuildError, DecodeError, Decoder, Events,
+        writer_schema::{SchemaFormat, SchemaText, WriterSchema},
+    },
     protobuf_wire::Reader,
-    schema_registry::{SchemaFormat, SchemaText, WriterSchema},
 };
 
 /// A registry gives a schema no file name. No import is likely to have this one.

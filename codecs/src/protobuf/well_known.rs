@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     decoder::DecodeError,
-    event::{Object, Text, Value},
-    json::fraction_digits,
+    event::{Object, Text, Value, fraction_digits},
 };
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;

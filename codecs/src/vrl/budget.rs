@@ -1,9 +1,9 @@
 //! The memory that a program may take.
 
-use std::{cell::RefCell, time::Instant};
+use std::{cell::RefCell, collections::BTreeMap, time::Instant};
 
 use vrl::{
-    prelude::{ExpressionError, Span},
+    prelude::{ExpressionError, Note, Span},
     value::Value,
 };
 
@@ -22,7 +22,7 @@ pub(super) const OBJECT_BYTES: usize = 11 * (size_of::<String>() + size_of::<Val
 const MAX_NESTING: usize = 2 * MAX_DEPTH;
 
 /// A limit that a program would pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Limit {
     #[error("it would take more than the limit of {} MiB of memory", MAX_BYTES >> 20)]
     Memory,
@@ -30,6 +30,9 @@ pub(super) enum Limit {
     Work,
     #[error("a value is nested more than {MAX_NESTING} deep")]
     Nesting,
+    /// The input is at fault, as if it were damaged. The program can catch only this kind.
+    #[error("{0}")]
+    Input(String),
 }
 
 /// What the checks of one run share. VRL gives a function no way to reach its caller's state.
@@ -37,8 +40,8 @@ pub(super) enum Limit {
 pub(super) struct Meter {
     /// The memory of the results that closures have handed to their functions.
     pub collected: usize,
-    /// The left operands of the multiplications that are under way.
-    pub factors: Vec<Value>,
+    /// The latest left operand of each `*`, by its place in the program.
+    pub factors: BTreeMap<usize, Value>,
     pub next_measurement: Option<Instant>,
     /// Why the run was interrupted, unless it ran out of time.
     pub passed: Option<(Limit, Span)>,
@@ -49,8 +52,13 @@ thread_local! {
 }
 
 impl Limit {
-    /// Ends the run. The program cannot catch this, so it never takes a limit for bad input.
-    pub(super) fn interrupt(self, span: Span) -> ExpressionError {
+    /// The error of the expression at `span`.
+    pub(super) fn raise(self, span: Span) -> ExpressionError {
+        if let Self::Input(message) = self {
+            // The note marks the cause as ours, which quotes no input.
+            let notes = vec![Note::Hint(message.clone())];
+            return ExpressionError::Error { message, labels: Vec::new(), notes };
+        }
         METER.with_borrow_mut(|meter| meter.passed = Some((self, span)));
         ExpressionError::Interrupted
     }

@@ -76,11 +76,14 @@ impl Decoder for VrlDecoder {
             used.before(events.metadata(), Some(frame.clone()), None, &mut ToVrl::default());
         let metadata = metadata.map_err(|limit| DecodeError::other(Failure::Input(limit)))?;
         let input_bytes = frame.len() + events.metadata().footprint();
-        let target =
-            match self.program.run((fields.into(), metadata), input_bytes, &mut events.deadline)? {
-                Outcome::Ended { target, .. } => target,
-                Outcome::Aborted(failure) => return Err(DecodeError::other(failure)),
-            };
+        let target = match self.program.run(
+            (fields.into(), metadata),
+            input_bytes,
+            &mut events.time_budget,
+        )? {
+            Outcome::Ended { target, .. } => target,
+            Outcome::Aborted(failure) => return Err(DecodeError::other(failure)),
+        };
         // No event gets the exact frame, since that has whatever the program removed.
         let own_metadata = used.after(target.metadata, None, events)?;
         for result in events_of(target.value) {

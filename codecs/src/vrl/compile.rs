@@ -8,7 +8,7 @@ use vrl::{
 use super::{
     guard,
     instrument::Instrumenter,
-    probes::{Probe, Variables},
+    memory_check::{MemoryCheck, Variables},
 };
 
 /// These reach the network, files or the environment. This crate does not build them, but
@@ -26,9 +26,6 @@ const LEFT_OUT: [&str; 10] = [
     "validate_json_schema",
 ];
 
-/// VRL's error code for an argument that can fail.
-const FALLIBLE_ARGUMENT: usize = 630;
-
 /// On failure, returns each error with its line and column.
 pub(super) fn program(source: &str, config: fn() -> CompileConfig) -> Result<Program, String> {
     let describe_all = |diagnostics: DiagnosticList| {
@@ -40,24 +37,11 @@ pub(super) fn program(source: &str, config: fn() -> CompileConfig) -> Result<Pro
     vrl::compiler::compile_with_state(source, &functions, &state, config())
         .map_err(describe_all)?;
 
-    functions.extend(Probe::ALL.map(|probe| Box::new(probe) as _));
-    let tree = vrl::parser::parse(source).map_err(|error| error.to_string())?;
-    // Only the compiler knows which expressions can fail, and it names them by refusing a probe.
-    let mut fallible = Vec::new();
-    loop {
-        let (mut instrumenter, mut config) = (Instrumenter::new(&fallible), config());
-        let probed = instrumenter.program(tree.clone());
-        config.set_custom(Variables(instrumenter.variables.into_iter().collect()));
-        let diagnostics = match Compiler::compile(&functions, probed, &state, config) {
-            Ok(compiled) => return Ok(compiled.program),
-            Err(diagnostics) => diagnostics,
-        };
-        let refusal = diagnostics.iter().find(|problem| problem.code == FALLIBLE_ARGUMENT);
-        match refusal.and_then(|problem| problem.labels.first()).map(|label| label.span) {
-            Some(span) if !fallible.contains(&span) => fallible.push(span),
-            _ => return Err(describe_all(diagnostics)),
-        }
-    }
+    functions.push(Box::new(MemoryCheck));
+    let (mut instrumenter, mut config) = (Instrumenter::default(), config());
+    let tree = instrumenter.program(vrl::parser::parse(source).map_err(|error| error.to_string())?);
+    config.set_custom(Variables(instrumenter.variables.into_iter().collect()));
+    Ok(Compiler::compile(&functions, tree, &state, config).map_err(describe_all)?.program)
 }
 
 fn functions() -> Vec<Box<dyn Function>> {

@@ -33,8 +33,6 @@ pub(super) enum Failure {
     At { place: String, cause: String },
     #[error("the VRL program failed: VRL panicked")]
     Panicked,
-    #[error("the VRL program was not run: several earlier runs are still going, past their time")]
-    Overloaded,
     #[error("the VRL program was not run on this event: {0}")]
     Input(Limit),
     #[error("the VRL program must leave a metric or a trace as an object")]

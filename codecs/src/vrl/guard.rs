@@ -10,14 +10,9 @@ use vrl::{
 
 use super::{
     budget::{Limit, size, within_memory},
-    costs, groks, instrument, limits,
+    costs::{self, Check},
+    groks, instrument,
 };
-
-/// Looks at a call's arguments, by name, before the function does. The program can catch its error.
-pub(super) type Check = fn(&ObjectMap) -> Result<(), String>;
-
-/// Likewise, for what the call would cost. Its error ends the run.
-pub(super) type CostCheck = fn(&ObjectMap) -> Result<(), Limit>;
 
 /// The parameters of guarded functions that VRL takes only as literals.
 const LITERALS: [(&str, &str); 3] =
@@ -28,10 +23,10 @@ const UNNEST: &str = "unnest";
 /// Returns `function` as it is, unless it needs a guard.
 pub(super) fn wrap(function: Box<dyn Function>) -> Box<dyn Function> {
     let name = function.identifier();
-    let (check, cost) = (limits::check_for(name), costs::check_for(name));
+    let check = costs::check_for(name);
     let is_special = [groks::ONE_PATTERN, groks::FUNCTION, UNNEST].contains(&name);
-    if is_special || check.is_some() || cost.is_some() {
-        return Box::new(Guarded { function, check, cost });
+    if is_special || check.is_some() {
+        return Box::new(Guarded { function, check });
     }
     function
 }
@@ -40,7 +35,6 @@ pub(super) fn wrap(function: Box<dyn Function>) -> Box<dyn Function> {
 struct Guarded {
     function: Box<dyn Function>,
     check: Option<Check>,
-    cost: Option<CostCheck>,
 }
 
 /// Evaluates each argument once, checks them, and then runs the real function on their values.
@@ -48,7 +42,6 @@ struct Guarded {
 struct CheckedCall {
     arguments: Vec<(&'static str, Box<dyn Expression>)>,
     check: Option<Check>,
-    cost: Option<CostCheck>,
     /// `name!(keyword: del(.keyword), ..)`. VRL has no other way to call a function with values.
     call: Program,
     /// The call as the user wrote it, which has its type.
@@ -119,15 +112,20 @@ impl Function for Guarded {
             };
             (keyword, passed)
         });
-        let call = ast::RootExpr::Expr(instrument::call(name, true, span, passed));
+        let call = ast::RootExpr::Expr(instrument::call(name, true, span, passed, None));
         let call = ast::Program(vec![Node::new(span, call)]);
         let (state, config) = (TypeState::default(), CompileConfig::default());
         let call = Compiler::compile(&vrl::stdlib::all(), call, &state, config).map_err(|_| {
             let error = "the call cannot be checked against the limits";
             function::Error::InvalidArgument { keyword: "value", value: Value::Null, error }
         })?;
-        let (check, cost, call) = (self.check, self.cost, call.program);
-        Ok(Box::new(CheckedCall { arguments, check, cost, call, unchecked, span }))
+        Ok(Box::new(CheckedCall {
+            arguments,
+            check: self.check,
+            call: call.program,
+            unchecked,
+            span,
+        }))
     }
 }
 
@@ -139,7 +137,7 @@ fn take_field(name: &str) -> Node<ast::Expr> {
         path: Node::new(span, OwnedValuePath::single_field(name)),
     };
     let query = Node::new(span, ast::Expr::Query(Node::new(span, query)));
-    instrument::call("del", false, span, [("target", query)])
+    instrument::call("del", false, span, [("target", query)], None)
 }
 
 /// `value` is text, or an array of texts.
@@ -159,14 +157,9 @@ impl Expression for CheckedCall {
         for (keyword, argument) in &self.arguments {
             values.insert((*keyword).into(), argument.resolve(context)?);
         }
-        if let Some(Err(cause)) = self.check.map(|check| check(&values)) {
-            // The note marks the cause as ours, which quotes no input.
-            let notes = vec![Note::Hint(cause.clone())];
-            return Err(ExpressionError::Error { message: cause, labels: Vec::new(), notes });
-        }
-        if let Some(Err(limit)) = self.cost.map(|cost| cost(&values)) {
-            return Err(limit.interrupt(self.span));
-        }
+        self.check
+            .map_or(Ok(()), |check| check(&values))
+            .map_err(|limit| limit.raise(self.span))?;
         let mut target =
             TargetValue { value: values.into(), metadata: Value::Null, secrets: Secrets::new() };
         let mut state = RuntimeState::default();
@@ -203,7 +196,7 @@ impl Expression for CheckedUnnest {
             (_, Some(name)) => context.state().variable(name),
             _ => computed.as_ref(),
         };
-        root.map_or(Ok(()), |root| self.check(root)).map_err(|limit| limit.interrupt(self.span))?;
+        root.map_or(Ok(()), |root| self.check(root)).map_err(|limit| limit.raise(self.span))?;
         let Some(mut root) = computed else {
             return self.unchecked.resolve(context);
         };

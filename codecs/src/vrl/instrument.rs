@@ -1,32 +1,21 @@
-//! Adds [probes](super::probes) to a program's syntax tree, wherever the input can make its
+//! Adds [checks](super::memory_check) to a program's syntax tree, wherever the input can make its
 //! memory grow with no call of a function: in loops, and where `*` repeats text.
 
 use std::collections::BTreeSet;
 
-use vrl::{
-    parser::ast::*,
-    prelude::{Function, Span},
-};
+use vrl::{parser::ast::*, prelude::Span};
 
-use super::probes::Probe;
+use super::memory_check::{NAME, Role};
 
 /// These build their result from what the closure returns.
 const COLLECTING: [&str; 3] = ["map_keys", "map_values", "replace_with"];
 
 #[derive(Default)]
-pub(super) struct Instrumenter<'a> {
-    /// Expressions that can fail. VRL takes none as an argument, so no probe may be around them.
-    fallible: &'a [Span],
+pub(super) struct Instrumenter {
     pub variables: BTreeSet<Ident>,
-    /// How many `return`s have been passed. VRL lets none leave a function's argument.
-    returns: usize,
 }
 
-impl<'a> Instrumenter<'a> {
-    pub(super) fn new(fallible: &'a [Span]) -> Self {
-        Self { fallible, ..Self::default() }
-    }
-
+impl Instrumenter {
     pub(super) fn program(&mut self, program: Program) -> Program {
         let mut root = |root| match root {
             RootExpr::Expr(expression) => RootExpr::Expr(self.expression(expression)),
@@ -53,7 +42,6 @@ impl<'a> Instrumenter<'a> {
                 node.map(|Abort { message }| Abort { message: message.map(|it| self.boxed(*it)) }),
             ),
             Expr::Return(node) => {
-                self.returns += 1;
                 Expr::Return(node.map(|Return { expr }| Return { expr: self.boxed(*expr) }))
             }
             Expr::Variable(name) => {
@@ -104,13 +92,10 @@ impl<'a> Instrumenter<'a> {
     }
 
     fn operation(&mut self, Op(left, opcode, right): Op) -> Op {
-        let returns = self.returns;
         let (mut left, mut right) = (self.expression(*left), self.expression(*right));
-        if *opcode == Opcode::Mul
-            && self.may_probe(&left, returns)
-            && self.may_probe(&right, returns)
-        {
-            (left, right) = (probe(Probe::LeftFactor, left), probe(Probe::RightFactor, right));
+        if *opcode == Opcode::Mul {
+            left = check(Role::LeftFactor, opcode.span(), vec![left]);
+            right = check(Role::RightFactor, opcode.span(), vec![right]);
         }
         Op(Box::new(left), opcode, Box::new(right))
     }
@@ -154,26 +139,17 @@ impl<'a> Instrumenter<'a> {
     }
 
     fn closure(&mut self, closure: FunctionClosure, collects: bool) -> FunctionClosure {
-        let (span, Block(mut body)) = closure.block.take();
-        let last = body.pop();
-        let mut body: Vec<_> = self.all(body);
-        let returns = self.returns;
-        body.extend(last.map(|last| match self.expression(last) {
-            last if collects && self.may_probe(&last, returns) => probe(Probe::Collect, last),
-            last => last,
-        }));
-        body.insert(0, probe(Probe::Turn, literal(span, Literal::Null)));
+        let (span, Block(body)) = self.block(closure.block).take();
+        let mut body = if collects { vec![check(Role::Collect, span, body)] } else { body };
+        body.insert(0, check(Role::Turn, span, vec![literal(span, Literal::Null)]));
         FunctionClosure { variables: closure.variables, block: Node::new(span, Block(body)) }
-    }
-
-    /// `returns` is their count before `node` was visited.
-    fn may_probe(&self, node: &Node<Expr>, returns: usize) -> bool {
-        self.returns == returns && !self.fallible.contains(&node.span())
     }
 }
 
-fn probe(probe: Probe, value: Node<Expr>) -> Node<Expr> {
-    call(probe.identifier(), false, value.span(), [("value", value)])
+fn check(role: Role, span: Span, body: Vec<Node<Expr>>) -> Node<Expr> {
+    let closure = FunctionClosure { variables: Vec::new(), block: Node::new(span, Block(body)) };
+    let role = ("role", literal(span, Literal::Integer(role as i64)));
+    call(NAME, false, span, [role], Some(Node::new(span, closure)))
 }
 
 /// `name(keyword: value, ..)`, as if it stood at `span`.
@@ -182,6 +158,7 @@ pub(super) fn call<'k>(
     abort_on_error: bool,
     span: Span,
     arguments: impl IntoIterator<Item = (&'k str, Node<Expr>)>,
+    closure: Option<Node<FunctionClosure>>,
 ) -> Node<Expr> {
     let ident = |name: &str| Node::new(span, Ident::new(name));
     let arguments = arguments.into_iter().map(|(keyword, expr)| {
@@ -191,7 +168,7 @@ pub(super) fn call<'k>(
         ident: ident(name),
         abort_on_error,
         arguments: arguments.collect(),
-        closure: None,
+        closure,
     };
     Node::new(span, Expr::FunctionCall(Node::new(span, call)))
 }

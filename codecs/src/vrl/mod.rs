@@ -1,7 +1,8 @@
 //! Programs in the Vector Remap Language: the `vrl` codec, and the transforms.
 //!
 //! A program runs on input that a producer chose, so its time and memory are bounded in layers:
-//! `limits` and `costs` refuse a call beforehand, `probes` measure loops, and `program` has the clock.
+//! `costs` refuses a call beforehand, `memory_check` measures loops and products, and `program` has
+//! the clock.
 
 mod budget;
 mod codec;
@@ -12,11 +13,11 @@ mod failure;
 mod groks;
 mod guard;
 mod instrument;
-mod limits;
+mod memory_check;
 mod metadata;
-mod probes;
 mod program;
 mod transforms;
+mod workers;
 
 pub use codec::{VrlDecoder, VrlOptions};
 pub use program::is_program_running;

@@ -7,13 +7,7 @@ use std::{
     ops::ControlFlow,
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-        mpsc,
-    },
-    thread,
-    time::Instant,
+    sync::Arc,
 };
 
 use vrl::{
@@ -25,19 +19,17 @@ use vrl::{
     value::{Secrets, Value},
 };
 
-use super::{BYTE_ORDER_MARK, budget::METER, compile, failure::Failure, metadata::MetadataUse};
+use super::{
+    BYTE_ORDER_MARK, budget::METER, compile, failure::Failure, metadata::MetadataUse,
+    workers::Workers,
+};
 use crate::{
-    decoder::{BuildError, DecodeError, deadline::Deadline},
+    decoder::{BuildError, DecodeError, time_budget::TimeBudget},
     event::Text,
 };
 
 /// Below this size, even a call that takes the square of its input ends within a second or so.
 const LARGE_INPUT_BYTES: usize = 8 << 10;
-
-/// The most runs that may still be in a call when their time is up, in the whole process.
-const MAX_ABANDONED: usize = 4;
-
-static ABANDONED: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
@@ -58,6 +50,7 @@ pub(super) struct Program {
     pub names: Option<Arc<[Text]>>,
     source: Arc<str>,
     zone: TimeZone,
+    workers: Arc<Workers>,
 }
 
 /// How a run ended, if it did not fail.
@@ -106,6 +99,7 @@ impl Program {
             metadata,
             source: source.into(),
             zone: TimeZone::default(),
+            workers: Arc::default(),
         })
     }
 
@@ -114,19 +108,30 @@ impl Program {
         &self,
         (value, metadata): (Value, Value),
         input_bytes: usize,
-        deadline: &mut Deadline,
+        budget: &mut TimeBudget,
     ) -> Result<Outcome, DecodeError> {
-        let (target, deadline) =
-            (TargetValue { value, metadata, secrets: Secrets::new() }, deadline.extend());
+        let target = TargetValue { value, metadata, secrets: Secrets::new() };
+        budget.allow_another_run();
         if input_bytes < LARGE_INPUT_BYTES {
-            return self.run_here(target, deadline);
+            return self.run_here(target, budget);
         }
-        let program = self.clone();
-        until(deadline, move || program.run_here(target, deadline))?
+        let (program, mut moved) = (self.clone(), budget.handed_over());
+        let run = self.workers.run(budget.left, move || {
+            let outcome = program.run_here(target, &mut moved);
+            moved.has_time();
+            (outcome, moved)
+        });
+        let (outcome, used) = run.map_err(DecodeError::other)?.ok_or(DecodeError::TooSlow)?;
+        *budget = used.handed_over();
+        outcome
     }
 
-    fn run_here(&self, mut target: TargetValue, deadline: Instant) -> Result<Outcome, DecodeError> {
-        let mut clock = || match Instant::now() < deadline {
+    fn run_here(
+        &self,
+        mut target: TargetValue,
+        budget: &mut TimeBudget,
+    ) -> Result<Outcome, DecodeError> {
+        let mut clock = || match budget.has_time() {
             true => ControlFlow::Continue(()),
             false => ControlFlow::Break(()),
         };
@@ -166,44 +171,6 @@ fn top_level_names(program: &ProgramInfo) -> Option<Arc<[Text]>> {
     Some(names.collect::<Option<BTreeSet<_>>>()?.into_iter().collect())
 }
 
-/// Runs `work` on a thread of its own, and stops waiting for it at `deadline`. VRL looks at the
-/// clock only between calls, so this is what bounds a call whose cost no check foresaw.
-fn until<T: Send + 'static>(
-    deadline: Instant,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, DecodeError> {
-    if ABANDONED.load(Ordering::Relaxed) >= MAX_ABANDONED {
-        return Err(DecodeError::other(Failure::Overloaded));
-    }
-    let (sender, receiver) = mpsc::channel();
-    let (abandon, abandoned) = mpsc::channel::<Abandoned>();
-    let run = move || {
-        let _ = sender.send(work());
-        drop(abandoned);
-    };
-    thread::Builder::new().name("vrl".into()).spawn(run).map_err(DecodeError::other)?;
-    receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).map_err(|_| {
-        let _ = abandon.send(Abandoned::new());
-        DecodeError::TooSlow
-    })
-}
-
-/// Counts an abandoned run, until its thread drops this.
-struct Abandoned;
-
-impl Abandoned {
-    fn new() -> Self {
-        ABANDONED.fetch_add(1, Ordering::Relaxed);
-        Self
-    }
-}
-
-impl Drop for Abandoned {
-    fn drop(&mut self) {
-        ABANDONED.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
 fn time_zone(name: &str) -> Result<TimeZone, BuildError> {
     // VRL knows a zone only in its proper letter case.
     let known = jiff::tz::TimeZone::get(name).ok();
@@ -214,24 +181,4 @@ fn time_zone(name: &str) -> Result<TimeZone, BuildError> {
             BuildError::new("timezone", format_args!("unknown time zone `{name}`; {remedy}"))
         },
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    #[test]
-    fn a_call_that_outlasts_the_deadline_is_abandoned_and_counted_until_it_ends() {
-        let (release, blocked) = mpsc::channel::<()>();
-        let outcome = until(Instant::now(), move || blocked.recv());
-        assert!(matches!(outcome, Err(DecodeError::TooSlow)));
-        assert_eq!(ABANDONED.load(Ordering::Relaxed), 1);
-        drop(release);
-        while ABANDONED.load(Ordering::Relaxed) > 0 {
-            thread::yield_now();
-        }
-        assert_eq!(until(Instant::now() + Duration::from_secs(60), || 7).unwrap(), 7);
-    }
 }

@@ -145,8 +145,8 @@ fn a_containers_schema_cannot_multiply_its_size() {
     let symbols = json!({"type": "enum", "name": "E", "symbols": [long_name]});
     let cases = [
         (container(doubling, 1, b"", "null"), "would grow past"),
-        (container(record(json!({})), i64::MAX, b"", "null"), "would grow past"),
-        (container(record(json!({&long_name: "null"})), 10_000, b"", "null"), "would grow past"),
+        (container(record(json!([])), i64::MAX, b"", "null"), "would grow past"),
+        (container(record(json!([[&long_name, "null"]])), 10_000, b"", "null"), "would grow past"),
         (container(symbols, 10_000, &[0; 10_000], "null"), "would grow past"),
         (header(json!({"type": "enum", "name": long_name}), "null"), "name is over 1024"),
         (header("[".repeat(10_000), "null"), "recursion limit"),

@@ -10,7 +10,7 @@ use crate::{
 };
 
 fn read(schema: Value, datum: Vec<u8>) -> Value {
-    fields(&decoder(&record(json!({"v": schema}))), datum)["v"].clone()
+    fields(&decoder(&record(json!([["v", schema]]))), datum)["v"].clone()
 }
 
 fn logical(plain: &str, name: &str) -> Value {
@@ -37,7 +37,7 @@ fn the_confluent_prefix_is_required_and_skipped() {
 
 #[test]
 fn bytes_left_over_mean_another_schema() {
-    let cause = error(&decoder(&record(json!({"id": "long"}))), b"\x02\xff\xff\xff");
+    let cause = error(&decoder(&record(json!([["id", "long"]]))), b"\x02\xff\xff\xff");
     assert_has(cause, "at byte 1: bytes are left over");
 }
 
@@ -55,10 +55,13 @@ fn a_single_object_must_have_the_schemas_fingerprint() {
 fn the_fingerprint_that_rust_gives_logical_types_is_known() {
     let fixed =
         json!({"type": "fixed", "name": "F", "size": 1, "logicalType": "decimal", "precision": 2});
-    let schema = record(json!({
-        "at": logical("long", "timestamp-millis"), "id": ["null", logical("string", "uuid")],
-        "price": decimal(2), "count": fixed, "other": logical("int", "unknown"),
-    }));
+    let schema = record(json!([
+        ["at", logical("long", "timestamp-millis")],
+        ["id", ["null", logical("string", "uuid")]],
+        ["price", decimal(2)],
+        ["count", fixed],
+        ["other", logical("int", "unknown")],
+    ]));
     let theirs = apache_avro::Schema::parse(schema.clone()).unwrap();
     let fingerprint = theirs.fingerprint::<apache_avro::rabin::Rabin>().bytes;
     let body = [b"\xc3\x01", &fingerprint[..], b"\0\x02\x02A\x02\x05\x07\x02"].concat();
@@ -94,7 +97,7 @@ fn the_public_single_object_is_read() {
 
 #[test]
 fn a_plain_datum_may_begin_like_a_marker() {
-    let decoder = decoder(&record(json!({"id": "long", "note": "string"})));
+    let decoder = decoder(&record(json!([["id", "long"], ["note", "string"]])));
     let note = format!("j\x01{}", "x".repeat(47));
     for (id, start) in [(-98, &b"\xc3\x01"[..]), (-40, b"Obj\x01")] {
         let body = [long(id), sized(&note)].concat();
@@ -140,10 +143,13 @@ fn fixed_types_keep_their_meaning_where_they_are_reused() {
         json!({"type": "fixed", "name": name, "size": size, "logicalType": logical,
                "precision": 2, "scale": 1})
     };
-    let schema = record(json!({
-        "mac": fixed("Mac", 2, "unknown"), "id": fixed("Id", 16, "uuid"),
-        "span": fixed("Span", 12, "duration"), "a": fixed("Money", 1, "decimal"), "b": "Money",
-    }));
+    let schema = record(json!([
+        ["mac", fixed("Mac", 2, "unknown")],
+        ["id", fixed("Id", 16, "uuid")],
+        ["span", fixed("Span", 12, "duration")],
+        ["a", fixed("Money", 1, "decimal")],
+        ["b", "Money"],
+    ]));
     let id: Vec<u8> = (0..16).collect();
     let body = [b"\xff\0", &id[..], b"\x01\0\0\0\x02\0\0\0\xff\xff\xff\xff", b"\x0f\xff"].concat();
     let expected = json!({
@@ -240,10 +246,10 @@ fn frames_that_fail_late_use_up_their_messages_allowance() {
 
 #[test]
 fn recursion_stops_at_the_depth_limit() {
-    let list = decoder(&record(json!({"next": ["null", "R"]})));
+    let list = decoder(&record(json!([["next", ["null", "R"]]])));
     let chain = |depth: usize| [vec![2; depth - 1], vec![0]].concat();
     assert_eq!(fields(&list, chain(2)), json!({"next": {"next": null}}));
     assert_eq!(fields(&list, chain(MAX_DEPTH)).to_string().matches("next").count(), MAX_DEPTH);
     assert_has(error(&list, chain(MAX_DEPTH + 1)), "nested more than");
-    assert_has(error(&decoder(&record(json!({"next": "R"}))), b""), "nested more than");
+    assert_has(error(&decoder(&record(json!([["next", "R"]]))), b""), "nested more than");
 }

@@ -28,14 +28,15 @@ fn decoder(schema: &Value) -> AvroDecoder {
 }
 
 /// A record with a field for each member of `fields`.
+/// `fields` is a list of names with their types, since a JSON object would lose their order.
 fn record(fields: Value) -> Value {
-    let fields = fields.as_object().unwrap().iter();
-    let fields: Value = fields.map(|(name, kind)| json!({"name": name, "type": kind})).collect();
+    let fields = fields.as_array().unwrap().iter();
+    let fields: Value = fields.map(|field| json!({"name": field[0], "type": field[1]})).collect();
     json!({"type": "record", "name": "R", "fields": fields})
 }
 
 fn plain() -> Value {
-    record(json!({"id": "long", "note": ["null", "string"]}))
+    record(json!([["id", "long"], ["note", ["null", "string"]]]))
 }
 
 fn long(number: i64) -> Vec<u8> {

@@ -61,22 +61,23 @@ fn sample(rng: &mut Rng, depth: u8) -> (Value, Avro, Value) {
 }
 
 fn sample_record(rng: &mut Rng, depth: u8) -> (Value, Avro, Value) {
-    let (mut types, mut values, mut expected) = (json!({}), Vec::new(), json!({}));
+    let (mut types, mut values, mut expected) = (Vec::new(), Vec::new(), json!({}));
     for index in 0..rng.u8(1..6) {
         let (name, (schema, value, json)) = (format!("f{index}"), sample(rng, depth + 1));
         // A later field may refer to a type by its name.
         if let Some(reference) = schema.get("name").cloned().filter(|_| rng.bool()) {
             let first = format!("first{index}");
-            (types[&first], expected[&first]) = (schema, json.clone());
+            expected[&first] = json.clone();
+            types.push(json!([first, schema]));
             values.push((first, value.clone()));
-            types[&name] = reference;
+            types.push(json!([name, reference]));
         } else {
-            types[&name] = schema;
+            types.push(json!([name, schema]));
         }
         expected[&name] = json;
         values.push((name, value));
     }
-    let mut schema = record(types);
+    let mut schema = record(types.into());
     schema["name"] = format!("space.R{}", rng.u64(..)).into();
     (schema, Avro::Record(values), expected)
 }

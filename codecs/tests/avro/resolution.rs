@@ -16,7 +16,7 @@ pub fn resolving(writer: &Value, reader: &Value) -> Result<AvroDecoder, BuildErr
 
 /// A decoder for records whose one field `v` has these types.
 fn field(writer: Value, reader: Value) -> Result<AvroDecoder, BuildError> {
-    resolving(&record(json!({"v": writer})), &record(json!({"v": reader})))
+    resolving(&record(json!([["v", writer]])), &record(json!([["v", reader]])))
 }
 
 fn with_fields(fields: Value) -> Value {
@@ -37,8 +37,12 @@ fn decimal(scale: u8) -> Value {
 
 #[test]
 fn fields_are_reordered_dropped_added_and_found_by_alias() {
-    let writer =
-        record(json!({"quantity": "int", "secret": "string", "cents": "int", "old-id": "long"}));
+    let writer = record(json!([
+        ["quantity", "int"],
+        ["secret", "string"],
+        ["cents", "int"],
+        ["old-id", "long"]
+    ]));
     let reader = json!({"type": "record", "name": "v2.Order", "aliases": [".R"], "fields": [
         {"name": "cents", "type": "int"},
         {"name": "currency", "type": "string", "default": "EUR"},
@@ -82,7 +86,7 @@ fn a_default_is_written_like_a_datum_of_its_type() {
     ];
     for (kind, default, expected) in cases {
         let reader = with_fields(json!([{"name": "v", "type": kind, "default": default}]));
-        assert_eq!(fields(&resolving(&record(json!({})), &reader).unwrap(), b"")["v"], expected);
+        assert_eq!(fields(&resolving(&record(json!([])), &reader).unwrap(), b"")["v"], expected);
     }
 }
 
@@ -135,7 +139,7 @@ fn schemas_that_can_never_agree_are_refused_at_load() {
         (field(logical("int", "date"), logical("int", "time-millis")), "logical types"),
         (field(symbols("A", &["X"]), symbols("B", &["X"])), "its old name in `aliases`"),
         (field(symbols("A", &["X"]), symbols("A", &["Y"])), "no symbol `X`"),
-        (resolving(&plain(), &record(json!({"new": "int"}))), "no field `new` in `R`"),
+        (resolving(&plain(), &record(json!([["new", "int"]]))), "no field `new` in `R`"),
         (
             resolving(&plain(), &default("string", json!(null))),
             "default of `R.v`, null, does not fit",
@@ -152,21 +156,21 @@ fn schemas_that_can_never_agree_are_refused_at_load() {
 
 #[test]
 fn recursive_types_resolve_and_dropped_fields_keep_the_limits() {
-    let writer = record(json!({"next": ["null", "R"], "id": "int"}));
+    let writer = record(json!([["next", ["null", "R"]], ["id", "int"]]));
     let swapped =
-        resolving(&writer, &record(json!({"id": "long", "next": ["R", "null"]}))).unwrap();
+        resolving(&writer, &record(json!([["id", "long"], ["next", ["R", "null"]]]))).unwrap();
     assert_eq!(
         fields(&swapped, b"\x02\0\x04\x02"),
         json!({"id": 1, "next": {"id": 2, "next": null}})
     );
-    let dropping = resolving(&writer, &record(json!({"id": "long"}))).unwrap();
+    let dropping = resolving(&writer, &record(json!([["id", "long"]]))).unwrap();
     assert_eq!(fields(&dropping, b"\x02\0\x04\x02"), json!({"id": 1}));
     for decoder in [swapped, dropping] {
         assert_has(error(&decoder, [2; MAX_DEPTH + 1]), "nested more than");
     }
-    let nulls = record(json!({"v": {"type": "array", "items": "null"}}));
+    let nulls = record(json!([["v", {"type": "array", "items": "null"}]]));
     assert_has(
-        error(&resolving(&nulls, &record(json!({}))).unwrap(), long(i64::MAX)),
+        error(&resolving(&nulls, &record(json!([]))).unwrap(), long(i64::MAX)),
         "would grow past",
     );
 }
@@ -177,9 +181,9 @@ fn containers_of_every_version_get_one_shape() {
         {"name": "id", "type": "long"}, {"name": "note", "type": ["null", "string"], "default": null},
     ]));
     let decoder = build(json!({"reader_schema": reader}), Path::new("")).unwrap();
-    let old = container(record(json!({"id": "int"})), 1, b"\x02", "null");
+    let old = container(record(json!([["id", "int"]])), 1, b"\x02", "null");
     let new = container(
-        record(json!({"note": "string", "x": "int", "id": "long"})),
+        record(json!([["note", "string"], ["x", "int"], ["id", "long"]])),
         1,
         b"\x02a\0\x04",
         "xz",
@@ -187,7 +191,10 @@ fn containers_of_every_version_get_one_shape() {
     for _ in 0..2 {
         assert_eq!(records(&decoder, &old), [json!({"id": 1, "note": null})]);
         assert_eq!(records(&decoder, &new), [json!({"id": 2, "note": "a"})]);
-        assert_has(error(&decoder, header(record(json!({"id": "string"})), "null")), "field `id`");
+        assert_has(
+            error(&decoder, header(record(json!([["id", "string"]])), "null")),
+            "field `id`",
+        );
     }
 }
 
@@ -199,9 +206,10 @@ fn a_producers_schema_cannot_make_resolution_endless() {
         let next = if number == 0 { "null".into() } else { format!("v{}.R", number - 1) };
         version(number, json!([{"name": "next", "type": next}]))
     };
-    let chain = record(json!({"all": (0..3000).map(link).collect::<Value>(), "next": "v2999.R"}));
+    let chain =
+        record(json!([["all", (0..3000).map(link).collect::<Value>()], ["next", "v2999.R"]]));
     let list =
-        build(json!({"reader_schema": record(json!({"next": ["null", "R"]}))}), Path::new(""));
+        build(json!({"reader_schema": record(json!([["next", ["null", "R"]]]))}), Path::new(""));
     assert_has(error(&list.unwrap(), header(chain, "null")), "nested more than 200");
 
     let field = |number| json!({"name": format!("f{number}"), "type": "int", "default": 0});

@@ -19,15 +19,15 @@ fn country() -> Value {
 /// `order` uses a type that is inside `address`, and `order` and `customer` use each other.
 fn build_in_folder(options: Value) -> Result<AvroDecoder, BuildError> {
     let files = [
-        ("order", named("shop.Order", json!({"from": "geo.Country", "by": "Customer"}))),
+        ("order", named("shop.Order", json!([["from", "geo.Country"], ["by", "Customer"]]))),
         (
             "customer",
-            named("shop.Customer", json!({"home": "geo.Address", "last": ["null", "Order"]})),
+            named("shop.Customer", json!([["home", "geo.Address"], ["last", ["null", "Order"]]])),
         ),
-        ("address", named("geo.Address", json!({"country": country()}))),
+        ("address", named("geo.Address", json!([["country", country()]]))),
         ("country", country()),
         ("other", json!({"type": "enum", "name": "geo.Country", "symbols": ["FR"]})),
-        ("broken", named("geo.Address", json!({"zip": {"type": "map"}}))),
+        ("broken", named("geo.Address", json!([["zip", {"type": "map"}]]))),
     ];
     let folder = tempfile::tempdir().unwrap();
     for (name, schema) in files {
@@ -62,10 +62,12 @@ fn with_no_other_schema_the_file_that_uses_the_rest_is_the_writers() {
 
 #[test]
 fn the_fingerprint_covers_the_types_of_other_files() {
-    let whole =
-        record(json!({"a": country(), "b": named("geo.Address", json!({"country": "Country"}))}));
+    let whole = record(json!([
+        ["a", country()],
+        ["b", named("geo.Address", json!([["country", "Country"]]))]
+    ]));
     let fingerprint = Schema::parse(whole).unwrap().fingerprint::<Rabin>().bytes;
-    let schema = record(json!({"a": "geo.Country", "b": "geo.Address"}));
+    let schema = record(json!([["a", "geo.Country"], ["b", "geo.Address"]]));
     let decoder = build_in_folder(json!({"schema": schema, "schema_files": ["address"]})).unwrap();
     let body = [b"\xc3\x01", &fingerprint[..], b"\0\x02"].concat();
     assert_eq!(fields(&decoder, body), json!({"a": "DE", "b": {"country": "FR"}}));
@@ -101,7 +103,7 @@ fn the_example_schemas_read_a_shipment_and_an_old_order() {
     );
     let orders = json!({"schema_file": "order.avsc", "reader_schema_file": "order-v2.avsc"});
     assert_eq!(
-        fields(&build(orders, &folder).unwrap(), b"\x02\x02\x02\x05\0").to_string(),
-        r#"{"order_id":1,"total":"0.05","currency":"EUR","placed_at":"1970-01-01T00:00:00.001Z","note":null}"#
+        fields(&build(orders, &folder).unwrap(), b"\x02\x02\x02\x05\0"),
+        json!({"order_id": 1, "total": "0.05", "currency": "EUR", "placed_at": "1970-01-01T00:00:00.001Z", "note": null})
     );
 }

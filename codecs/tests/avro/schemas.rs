@@ -12,7 +12,7 @@ fn a_schema_may_be_a_map_or_a_file_as_editors_save_it() {
     let folder = tempfile::tempdir().unwrap();
     let text = format!("\u{feff}{:#}\n", plain()).replace('\n', "\r\n");
     fs::write(folder.path().join("r.avsc"), text).unwrap();
-    let from_yaml = record(json!({"id": "long", "note": [null, "string"]}));
+    let from_yaml = record(json!([["id", "long"], ["note", [null, "string"]]]));
     for options in [json!({"schema_file": "r.avsc"}), json!({"schema": from_yaml})] {
         let decoder = build(options, folder.path()).unwrap();
         assert_eq!(fields(&decoder, b"\x02\0"), json!({"id": 1, "note": null}));
@@ -32,9 +32,10 @@ fn the_example_schema_reads_an_order() {
 fn names_resolve_in_the_nearest_namespace() {
     let level =
         |name: &str, symbol: &str| json!({"type": "enum", "name": name, "symbols": [symbol]});
-    let mut inner = record(json!({"b": level("E", "INNER"), "c": "E", "d": "x.E"}));
+    let mut inner = record(json!([["b", level("E", "INNER")], ["c", "E"], ["d", "x.E"]]));
     inner["name"] = "y.Inner".into();
-    let mut outer = record(json!({"a": level("E", "OUTER"), "inner": inner, "e": {"type": "E"}}));
+    let mut outer =
+        record(json!([["a", level("E", "OUTER")], ["inner", inner], ["e", {"type": "E"}]]));
     outer["namespace"] = "x".into();
     assert_eq!(
         fields(&decoder(&outer), [0; 5]),
@@ -52,15 +53,15 @@ fn a_bad_schema_is_refused_with_its_position() {
         (json!({"schema_file": "bad.avsc"}), "bad.avsc: expected value at line 2 column 11"),
         (json!({"schema_file": "none.avsc"}), "none.avsc: No such file"),
         (
-            inline(json!({"a": "int", "b": ["null", "str"]})),
+            inline(json!([["a", "int"], ["b", ["null", "str"]]])),
             "$.fields[1].type[1]: unknown type `str`",
         ),
-        (inline(json!({"a": {"type": "array"}})), "$.fields[0].type: No `items`"),
+        (inline(json!([["a", {"type": "array"}]])), "$.fields[0].type: No `items`"),
         (
-            inline(json!({"a": [["int"]]})),
+            inline(json!([["a", [["int"]]]])),
             "$.fields[0].type: Unions may not directly contain a union",
         ),
-        (inline(json!({"a": plain()})), "`R` is defined twice"),
+        (inline(json!([["a", plain()]])), "`R` is defined twice"),
         (
             json!({"schema": {"type": "record", "name": "R", "fields": [field, field]}}),
             "Duplicate field name a",

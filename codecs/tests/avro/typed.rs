@@ -21,8 +21,13 @@ const DATUM: &[u8] = b"\x02\x02a\0\0";
 fn schema() -> Schema {
     let (ticks, tags) =
         (json!({"type": "array", "items": "null"}), json!({"type": "map", "values": "int"}));
-    Schema::parse(record(json!({"id": "long", "note": "string", "ticks": ticks, "tags": tags})))
-        .unwrap()
+    Schema::parse(record(json!([
+        ["id", "long"],
+        ["note", "string"],
+        ["ticks", ticks],
+        ["tags", tags]
+    ])))
+    .unwrap()
 }
 
 fn decoder() -> AvroSerdeDecoder<Order> {

@@ -158,9 +158,9 @@ fn a_json_log_is_a_record_even_if_its_fields_look_like_otlp() {
         body: any(Value::StringValue("m".into())),
         span_id: vec![0xcd; 8],
         attributes: vec![
-            text("resources", "mine"),
-            pair("flags", Value::IntValue(1)),
             text("big", "18446744073709551615"),
+            pair("flags", Value::IntValue(1)),
+            text("resources", "mine"),
             text("trace_id", "t"),
         ],
         ..LogRecord::default()

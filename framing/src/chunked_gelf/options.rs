@@ -24,6 +24,7 @@ pub struct ChunkedGelfOptions {
 /// How GELF messages are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Decompression {
     /// With gzip, with zlib or not at all, as their first bytes show.
     #[default]

@@ -16,8 +16,6 @@ use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 #[cfg(feature = "xz")]
 use lzma_rust2::{LzmaReader, XzReader};
 
-use crate::Labels;
-
 /// The most bytes that a body may decompress to, unless the source says otherwise.
 pub const DEFAULT_MAX_INFLATED_BYTES: usize = 64 << 20;
 
@@ -72,14 +70,6 @@ pub enum InflateError {
 #[derive(Debug, thiserror::Error)]
 #[error("the format's cargo feature is off")]
 struct MissingFeature;
-
-/// Decompresses `body` to at most `limit` bytes, if its `content_encoding` names a compression. Any
-/// other label leaves it as it is. [`Labels`] also reads the other places that may name one.
-#[inline]
-pub fn inflate(body: Bytes, content_encoding: &[u8], limit: usize) -> Result<Bytes, InflateError> {
-    let content_encoding = &String::from_utf8_lossy(content_encoding);
-    Labels { content_encoding, ..Labels::default() }.inflate(body, limit)
-}
 
 /// Decompresses `body` to at most `limit` bytes, if its first bytes are those of gzip or zlib.
 /// GELF senders compress without saying so.

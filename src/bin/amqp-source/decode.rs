@@ -7,13 +7,13 @@ use amqp_source::{
     Pipeline, Registry, Source,
     encoding::Encoder,
     event::{Event, Metadata, Value},
-    sink::escape_controls,
 };
 use anyhow::ensure;
 use serde::Deserialize;
 
 use crate::{
     broker,
+    escape::escape_controls,
     exit::{OutputError, UsageError},
     publish::input::read_body,
 };

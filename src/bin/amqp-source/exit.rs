@@ -5,12 +5,10 @@ use std::{
     process::ExitCode,
 };
 
-use amqp_source::{
-    BrokerError, BrokerErrorKind, Error, PublishError, config::ConfigError, sink::escape_controls,
-};
+use amqp_source::{BrokerError, BrokerErrorKind, Error, PublishError, config::ConfigError};
 use clap::error::ErrorKind;
 
-use crate::{log, text::without_logins};
+use crate::{escape::escape_controls, log, text::without_logins};
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
@@ -46,8 +44,13 @@ pub fn finish(result: anyhow::Result<()>) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let status = status(&error);
+    // The library's errors name their causes themselves.
+    let text =
+        error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
+            if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+        });
     // Only a compiler's report on the user's own schema or program needs several lines.
-    log::last_error(&format!("{error:#}"), status, error.is::<ConfigError>());
+    log::last_error(&text, status, error.is::<ConfigError>());
     status.into()
 }
 

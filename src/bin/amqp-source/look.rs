@@ -132,7 +132,7 @@ pub fn run(
     show: impl AsyncFnOnce(Monitor) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     shutdown::block_on(1, async {
-        source.check().await?;
+        source.inspect().await?;
         let (signalled, mut hang_up) = (shutdown::signalled()?, signal(SignalKind::hangup())?);
         let name = source.name().to_owned();
         let pipeline = Pipeline::new().with_source(source.with_disposable_queue()).with_sink(

@@ -2,6 +2,8 @@
 
 mod broker;
 mod decode;
+#[path = "../../escape.rs"]
+mod escape;
 mod exit;
 mod log;
 mod look;

@@ -17,7 +17,9 @@ use lapin::{
 use last_reply::LastReply;
 use relay::Relay;
 
-use super::{Broker, BrokerError, Credentials, Endpoint, link::amqp091, transport::step};
+use super::{
+    Broker, BrokerError, Credentials, Endpoint, transport::step, wire::amqp091::connection::greet,
+};
 use crate::config::{AuthMechanism, BrokerUrl};
 
 /// Dropping it closes the socket and ends lapin's thread, even if channels are still held or the
@@ -34,7 +36,7 @@ impl Client {
     /// Logs in over AMQP 0-9-1, whatever the endpoint's protocol. lapin's recovery is left off.
     pub(crate) async fn open(endpoint: &Endpoint) -> Result<Self, BrokerError> {
         let Endpoint { url, connection_name, .. } = endpoint;
-        let greeted = amqp091::greet(endpoint).await?;
+        let greeted = greet(endpoint).await?;
         let (broker, last_reply) = (greeted.broker, LastReply::default());
         let properties = ConnectionProperties::default()
             .with_connection_name(connection_name.as_str().into())
@@ -50,7 +52,8 @@ impl Client {
             .await;
             connected.map_err(|error| BrokerError::from_lapin(&error, broker.is_rabbitmq()))
         };
-        let (connection, relay) = step(url.timeout, "logging in", log_in).await?;
+        let (connection, relay) =
+            step(url.timeout, "logging in", log_in).await.map_err(BrokerError::at_login)?;
         Ok(Self { connection, timeout: url.timeout, broker, last_reply, _relay: relay })
     }
 

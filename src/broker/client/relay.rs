@@ -25,7 +25,7 @@ use tokio_util::{
 };
 
 use super::last_reply::LastReply;
-use crate::broker::link::amqp091::Greeted;
+use crate::broker::wire::amqp091::connection::Greeted;
 
 /// RabbitMQ's largest frame, by default.
 const BUFFER_BYTES: usize = 128 << 10;

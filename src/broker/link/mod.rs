@@ -3,35 +3,28 @@
 pub(crate) mod amqp091;
 #[cfg(feature = "amqp10")]
 pub(crate) mod amqp10;
+mod delivery;
 mod host;
 mod original;
-mod pipe;
+pub(crate) mod probe;
 mod properties;
-mod spool;
+mod protocols;
 #[cfg(feature = "amqp10")]
 pub(crate) mod stream;
-
-use std::sync::Arc;
-
-use amqp_source_codecs::event::{Metadata, Value};
-use async_trait::async_trait;
-use bytes::Bytes;
-pub(crate) use host::HostChannel;
-pub(crate) use original::{EnvelopeFormat, Original};
-
 #[cfg(feature = "amqp10")]
-use crate::config::Protocol;
+pub(crate) mod values;
+
+use async_trait::async_trait;
+pub(crate) use delivery::{Delivery, Envelope};
+pub(crate) use original::{EnvelopeFormat, Original};
+pub(crate) use protocols::{check, find_queue, group_position, open, partitions, probe};
+
+pub(crate) use super::queue::{DeliveryLimit, FoundQueue, QueueKind};
 use crate::{
     BrokerError,
-    broker::{
-        Broker, Endpoint, Subscription, admin,
-        dialect::{Dialect, RABBITMQ},
-    },
+    broker::{Endpoint, Subscription, dialect::RABBITMQ},
     config::StreamOffset,
-    message::Body,
 };
-
-const DELIVERY_COUNT: &str = "x-delivery-count";
 
 /// One subscription to one queue, on a connection of its own or on a host's channel.
 ///
@@ -56,7 +49,7 @@ pub(crate) trait Link: Send {
         true
     }
 
-    /// Whether its stream can be looked at with a [`Probe`](super::topology::stream_probe::Probe).
+    /// Whether its stream can be looked at with a [`Probe`](probe::Probe).
     /// An event hub's partition has no last chunk, and allows only a few readers.
     fn can_be_probed(&self) -> bool {
         true
@@ -81,93 +74,6 @@ pub(crate) trait Link: Send {
 pub(crate) enum Subscribed {
     Yes,
     No,
-}
-
-#[derive(Debug)]
-pub(crate) struct Delivery {
-    /// Rises with each delivery of a link. On a host's channel there may be gaps.
-    pub tag: u64,
-    pub body: Body,
-    pub metadata: Arc<Metadata>,
-    pub envelope: Envelope,
-    /// The memory that the body and the metadata keep.
-    pub size: usize,
-}
-
-/// The bytes that a delivery's headers and properties were read from, for an exact copy.
-#[derive(Clone, Debug)]
-pub(crate) enum Envelope {
-    /// The property flags and the property list.
-    Amqp091(Bytes),
-    /// The whole message.
-    #[cfg(feature = "amqp10")]
-    Amqp10(Bytes),
-}
-
-impl Delivery {
-    /// How often the broker says that it has delivered this message before.
-    #[inline]
-    pub(crate) fn earlier_deliveries(&self) -> u64 {
-        let Metadata { redelivered, headers, properties, .. } = &*self.metadata;
-        if !redelivered {
-            return 0;
-        }
-        // Over AMQP 1.0, RabbitMQ's own count is an annotation, and the standard one is lower.
-        let annotated = match properties.get("message_annotations") {
-            Some(Value::Object(annotations)) => annotations.get(DELIVERY_COUNT),
-            _ => None,
-        };
-        let counts = [headers.get(DELIVERY_COUNT), annotated, properties.get("delivery_count")];
-        counts.into_iter().flatten().filter_map(Value::as_u64).max().unwrap_or(0)
-    }
-
-    /// Copies the message out of its read buffer, so that it does not keep the whole buffer alive.
-    pub(crate) fn unshare(&mut self) {
-        let (Body::Bytes(body) | Body::Wrapped(body, _) | Body::Structured(body, _)) =
-            &mut self.body;
-        let envelope = match &mut self.envelope {
-            Envelope::Amqp091(bytes) => bytes,
-            #[cfg(feature = "amqp10")]
-            Envelope::Amqp10(bytes) => bytes,
-        };
-        (*body, *envelope) = (Bytes::copy_from_slice(body), Bytes::copy_from_slice(envelope));
-        self.metadata = Arc::new(self.metadata.unshared());
-    }
-}
-
-/// What a queue has turned out to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum QueueKind {
-    Classic,
-    Stream,
-    /// A quorum queue, or one of unknown type. It may drop a message after some deliveries.
-    Other,
-}
-
-/// After how many deliveries the broker drops a message.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct DeliveryLimit {
-    /// The queue's own limit, if the broker tells.
-    pub declared: Option<u64>,
-    /// The broker's limit for a queue that has none of its own.
-    pub default: u64,
-}
-
-/// What a broker has said about a queue.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct FoundQueue {
-    pub kind: QueueKind,
-    pub delivery_limit: DeliveryLimit,
-}
-
-impl FoundQueue {
-    /// A queue of which only the kind is known.
-    pub(crate) fn of_kind(kind: QueueKind, dialect: &Dialect) -> Self {
-        Self {
-            kind,
-            delivery_limit: DeliveryLimit { declared: None, default: dialect.delivery_limit },
-        }
-    }
 }
 
 /// When a link can change its prefetch.
@@ -258,96 +164,4 @@ pub enum Checked {
     Everything,
     /// Only the login. Checking the node would create it or a subscription, or would prove nothing.
     OnlyLogin,
-}
-
-/// Connects, declares the topology and subscribes. Every step has the URL's timeout.
-pub(crate) async fn open(options: &LinkOptions<'_>) -> Result<Opened, BrokerError> {
-    if let Some(channel) = &options.subscription.host_channel {
-        return host::open(channel, options).await;
-    }
-    match options.endpoint.protocol {
-        #[cfg(feature = "amqp10")]
-        Protocol::Amqp10 => amqp10::open(options).await,
-        #[cfg(feature = "amqp10")]
-        Protocol::Stream => stream::open(options).await,
-        _ => amqp091::open(options).await,
-    }
-}
-
-/// Logs in, and looks for what the source needs but does not declare. It changes nothing.
-pub(crate) async fn check(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<Checked, BrokerError> {
-    match endpoint.protocol {
-        #[cfg(feature = "amqp10")]
-        Protocol::Amqp10 => amqp10::check(endpoint, subscription).await,
-        #[cfg(feature = "amqp10")]
-        Protocol::Stream => {
-            stream::check(endpoint, subscription).await.map(|()| Checked::Everything)
-        }
-        _ => amqp091::check(endpoint, subscription).await.map(|()| Checked::Everything),
-    }
-}
-
-/// Fails if the source's queue is missing.
-pub(crate) async fn find_queue(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<(), BrokerError> {
-    let queue = &subscription.topology.queue;
-    #[cfg(feature = "amqp10")]
-    if endpoint.protocol == Protocol::Stream {
-        return stream::find_stream(endpoint, queue).await;
-    }
-    if has_topology(endpoint).await? {
-        admin::briefly(endpoint, async |admin| admin.find_queue(queue).await).await?;
-    }
-    Ok(())
-}
-
-/// Whether the broker says that this is a classic queue, which has no delivery limit.
-#[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "it cannot ask"))]
-pub(crate) async fn is_classic(endpoints: &[Endpoint], broker: Broker, queue: &str) -> bool {
-    #[cfg(feature = "amqp10")]
-    for endpoint in endpoints.iter().filter(|_| broker.has_management_node()) {
-        if let Ok(Some((kind, _))) = amqp10::describe_queue(endpoint, queue).await {
-            return kind == QueueKind::Classic;
-        }
-    }
-    false
-}
-
-/// The names of a super stream's partitions. There is at least one.
-#[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "it is never called"))]
-pub(crate) async fn partitions(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<Vec<String>, BrokerError> {
-    #[cfg(feature = "amqp10")]
-    return stream::partitions(endpoint, &subscription.topology.queue).await;
-    #[cfg(not(feature = "amqp10"))]
-    Err(BrokerError::refused("this build has no stream protocol"))
-}
-
-/// The next offset that the source's group has to read, if the broker has one.
-#[cfg_attr(not(feature = "amqp10"), expect(unused_variables, reason = "it is never called"))]
-pub(crate) async fn group_position(
-    endpoint: &Endpoint,
-    subscription: &Subscription,
-) -> Result<Option<u64>, BrokerError> {
-    #[cfg(feature = "amqp10")]
-    if let Some(group) = subscription.group() {
-        return stream::group_position(endpoint, group, &subscription.topology.queue).await;
-    }
-    Ok(None)
-}
-
-/// AMQP 1.0 has no topology, but RabbitMQ also speaks 0-9-1 on the same port.
-pub(super) async fn has_topology(endpoint: &Endpoint) -> Result<bool, BrokerError> {
-    match endpoint.protocol {
-        #[cfg(feature = "amqp10")]
-        Protocol::Amqp10 => amqp10::is_rabbitmq(endpoint).await,
-        _ => Ok(true),
-    }
 }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use amqp_source_codecs::event::{Layout, Metadata, RawText, Timestamp};
+use amqp_source_codecs::{
+    Layout,
+    event::{Metadata, RawText, Timestamp},
+};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 

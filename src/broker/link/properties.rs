@@ -19,7 +19,7 @@ pub(super) fn instant(timestamp: u64) -> Option<Timestamp> {
 /// Builds headers or properties from bytes that are meant as text. What is not UTF-8 is repaired,
 /// and its bytes go beside it. A name that repeats keeps every value.
 #[derive(Default)]
-pub(super) struct Fields {
+pub(crate) struct Fields {
     entries: Vec<(Text, Value)>,
     exact_bytes: Vec<(Text, Value)>,
     repaired_names: HashSet<Text>,

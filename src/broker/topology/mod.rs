@@ -1,15 +1,12 @@
 //! The queue that a source reads, and what must exist at the broker around it.
 
 pub(super) mod node;
-pub(crate) mod private_queue;
-pub(crate) mod private_record;
-pub(crate) mod stream_probe;
 
 use std::{path::Path, time::Duration};
 
 use node::{NodeBinding, ResolvedNode};
 
-use super::link::QueueKind;
+use super::QueueKind;
 use crate::config::{
     Address, Arguments, Binding, ConfigError, ExchangeConfig, Filter, QueueConfig, SourceConfig,
     SubscriptionConfig, check_name,

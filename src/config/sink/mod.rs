@@ -30,6 +30,7 @@ pub struct StdoutOptions {
 /// One of the process's two outputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Target {
     /// Standard output.
     #[default]

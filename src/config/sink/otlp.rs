@@ -49,6 +49,7 @@ pub struct OtlpOptions {
 /// How OTLP is carried.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum OtlpProtocol {
     /// HTTP/1.1, with bodies in Protocol Buffers.
     #[default]
@@ -60,6 +61,7 @@ pub enum OtlpProtocol {
 /// What to do when a receiver drops some events of a request. It does not say which.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum OnPartialSuccess {
     /// Refuse all the request's events, so that their messages are kept in the quarantine.
     #[default]
@@ -71,6 +73,7 @@ pub enum OnPartialSuccess {
 /// How a request's body is compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Compression {
     /// Not at all.
     #[default]

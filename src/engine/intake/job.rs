@@ -2,32 +2,22 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use amqp_source_codecs::event::Metadata;
-
 use super::{AGE_PER_MESSAGE, BATCH_BYTES, BATCH_EVENTS};
 use crate::{
+    broker::link::Delivery,
     engine::{Downstream, routing::Transformed},
-    message::Body,
     process::{Stall, Unpacked, Unpacker},
 };
 
 /// A slow decoder hands over what it has made after this long.
 const MAX_BATCH_TIME: Duration = Duration::from_millis(100);
 
-/// A delivery that is not decoded yet.
-pub(super) struct Undecoded {
-    pub tag: u64,
-    pub body: Body,
-    pub metadata: Arc<Metadata>,
-    pub size: usize,
-}
-
 pub(super) struct Job {
     pub unpacker: Unpacker,
     pub downstream: Arc<Downstream>,
     pub emits_undecodable: bool,
     /// The deliveries to decode. Any that are left return to the front of the intake's backlog.
-    pub backlog: VecDeque<Undecoded>,
+    pub backlog: VecDeque<Delivery>,
     /// The framer's clock, and the latest time to which this job may advance it.
     pub clock: Duration,
     pub wall_clock: Duration,
@@ -36,8 +26,8 @@ pub(super) struct Job {
     pub max_message_bytes: Option<usize>,
     pub batch: Unpacked,
     pub transformed: Transformed,
-    /// The tag and size of each delivery that was taken from the backlog.
-    pub taken: Vec<(u64, usize)>,
+    /// The deliveries that were taken from the backlog.
+    pub taken: Vec<Delivery>,
     /// Why the next message cannot be decoded yet.
     pub stall: Option<Stall>,
 }
@@ -76,15 +66,13 @@ impl Job {
         while self.batch.events.len() < BATCH_EVENTS
             && bytes < BATCH_BYTES
             && started.is_none_or(|started| started.elapsed() < MAX_BATCH_TIME)
-            && let Some(Undecoded { tag, body, metadata, size }) = self.backlog.front()
+            && let Some(Delivery { tag, body, metadata, .. }) = self.backlog.front()
         {
             self.clock = self.wall_clock.min(self.clock + AGE_PER_MESSAGE);
             let (before, limit) = (self.batch.messages.len(), self.max_message_bytes);
-            let taken = (*tag, *size);
             self.unpacker.unpack(*tag, body, metadata, limit, self.clock, &mut self.batch)?;
             self.transform(before)?;
-            self.taken.push(taken);
-            self.backlog.pop_front();
+            self.taken.extend(self.backlog.pop_front());
             self.decode_joined()?;
             bytes +=
                 self.batch.messages[before..].iter().map(|message| message.bytes).sum::<usize>();

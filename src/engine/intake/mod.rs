@@ -1,13 +1,13 @@
-//! Holds deliveries until they are decoded, advances the framer's clock, and applies
-//! `on_undecodable`.
+//! Holds deliveries until they are decoded, and advances the framer's clock.
 
+mod handover;
 mod job;
 
 use std::{collections::VecDeque, future::pending, mem, sync::Arc, time::Duration};
 
-use amqp_source_codecs::event::{Event, Signal};
 use futures_util::{FutureExt, future::BoxFuture};
-use job::{Job, Undecoded};
+use handover::Handover;
+use job::Job;
 use tokio::{
     sync::OwnedSemaphorePermit,
     task::{spawn_blocking, yield_now},
@@ -16,19 +16,12 @@ use tokio::{
 use tracing::Span;
 
 use super::{
-    Downstream, Wiring,
-    dispatcher::Dispatcher,
-    ledger::{Fate, Ledger},
-    propagate,
-    quarantine::Blame,
-    routing::Transformed,
+    Downstream, Wiring, dispatcher::Dispatcher, ledger::Ledger, propagate, quarantine::Blame,
     stats::Pause,
 };
 use crate::{
     broker::link::Delivery,
-    config::OnUndecodable,
-    process::{Stall, Unpacked, Unpacker},
-    sink::{EventId, Origin},
+    process::{Stall, Unpacker},
 };
 
 /// A batch is whatever has arrived, up to about this many events or bytes. Larger ones gain
@@ -53,7 +46,7 @@ pub(super) struct Intake {
     unpacker: Option<Unpacker>,
     /// What decoding waits for. The session polls it between its other work.
     awaited: Option<BoxFuture<'static, Progress>>,
-    backlog: VecDeque<Undecoded>,
+    backlog: VecDeque<Delivery>,
     /// The number and size of the undecoded deliveries, including those in a running job.
     backlog_messages: usize,
     backlog_bytes: usize,
@@ -113,8 +106,8 @@ impl Intake {
     pub(super) fn admit(&mut self, delivery: Delivery, ledger: &mut Ledger) {
         let earlier = delivery.earlier_deliveries();
         if earlier < self.max_deliveries {
-            self.push(&delivery);
-            return ledger.open(delivery);
+            ledger.open(&delivery);
+            return self.push(delivery);
         }
         let cause = format!(
             "it was delivered {earlier} times and never confirmed, so the broker might soon drop it"
@@ -124,12 +117,12 @@ impl Intake {
 
     /// Decodes with a reload's framers and codecs from now on. They get the messages that wait for
     /// the rest of their frames again.
-    pub(super) fn switch_to(&mut self, downstream: Arc<Downstream>, ledger: &Ledger) {
+    pub(super) fn switch_to(&mut self, downstream: Arc<Downstream>, ledger: &mut Ledger) {
         if let Some(old) = self.unpacker.take() {
             let later = mem::take(&mut self.backlog);
             old.held_tags()
                 .into_iter()
-                .filter_map(|tag| ledger.delivery(tag))
+                .filter_map(|tag| ledger.take_back(tag))
                 .for_each(|it| self.push(it));
             self.backlog.extend(later);
             (self.unpacker, self.awaited, self.held) =
@@ -138,11 +131,10 @@ impl Intake {
         self.downstream = downstream;
     }
 
-    fn push(&mut self, Delivery { tag, body, metadata, size, .. }: &Delivery) {
+    fn push(&mut self, delivery: Delivery) {
         self.backlog_messages += 1;
-        self.backlog_bytes += size;
-        let (body, metadata) = (body.clone(), metadata.clone());
-        self.backlog.push_back(Undecoded { tag: *tag, body, metadata, size: *size });
+        self.backlog_bytes += delivery.size;
+        self.backlog.push_back(delivery);
     }
 
     pub(super) fn wants_deliveries(&self, now: Instant) -> bool {
@@ -163,8 +155,8 @@ impl Intake {
     }
 
     /// Leaves the backlog to the broker. Nothing is decoded after this.
-    pub(super) fn discard_backlog(&mut self, ledger: &mut Ledger) {
-        self.backlog.drain(..).for_each(|undecoded| ledger.abandon(undecoded.tag));
+    pub(super) fn discard_backlog(&mut self) {
+        self.backlog.clear();
         (self.backlog_messages, self.backlog_bytes) = (0, 0);
         (self.unpacker, self.awaited) = (None, None);
     }
@@ -190,7 +182,11 @@ impl Intake {
             backlog: mem::take(&mut self.backlog),
             wall_clock: now - self.started_at,
             max_message_bytes: self.wiring.message_share().filter(|_| !has_turn),
-            emits_undecodable: self.emits_undecodable(),
+            emits_undecodable: self
+                .wiring
+                .source
+                .policy
+                .emits_undecodable(self.downstream.has_program),
             ..Job::new(unpacker, self.downstream.clone(), self.clock)
         };
         job.batch.events.reserve(self.last_batch_events);
@@ -258,10 +254,6 @@ impl Intake {
         self.held
     }
 
-    fn emits_undecodable(&self) -> bool {
-        self.wiring.source.policy.emits_undecodable(self.downstream.has_program)
-    }
-
     fn finish_job(
         &mut self,
         job: Job,
@@ -271,12 +263,14 @@ impl Intake {
     ) {
         let Job { unpacker, mut backlog, clock, batch, transformed, taken, stall, .. } = job;
         backlog.append(&mut self.backlog);
-        for (tag, size) in taken {
-            (self.backlog_messages, self.backlog_bytes) =
-                (self.backlog_messages - 1, self.backlog_bytes - size);
-            if unpacker.is_holding(tag) {
-                ledger.unshare(tag);
+        for mut delivery in taken {
+            self.backlog_messages -= 1;
+            self.backlog_bytes -= delivery.size;
+            if unpacker.is_holding(delivery.tag) {
+                // It will be kept for long, so it must not pin the read buffer.
+                delivery.unshare();
             }
+            ledger.hold(delivery);
         }
         (self.backlog, self.clock, self.held) = (backlog, clock, unpacker.held());
         (self.unpacker, self.last_batch_events) =
@@ -298,100 +292,8 @@ impl Intake {
                     .boxed()
             }
         });
-        self.dispatch(batch, transformed, ledger, dispatcher, now);
+        let (wiring, downstream) = (&*self.wiring, &*self.downstream);
+        Handover { wiring, downstream, ledger, dispatcher }.run(batch, transformed, now);
         self.age(Duration::ZERO);
-    }
-
-    fn dispatch(
-        &self,
-        batch: Unpacked,
-        transformed: Transformed,
-        ledger: &mut Ledger,
-        dispatcher: &mut Dispatcher,
-        now: Instant,
-    ) {
-        let Unpacked { mut events, messages } = batch;
-        let mut origins = Vec::with_capacity(events.len());
-        for message in &messages {
-            let own = |index| Origin { tag: message.tag, id: EventId { index, part: 0, parts: 1 } };
-            origins.extend((0..message.events as u32).map(own));
-            ledger.note_decoded(message);
-        }
-        origins.iter_mut().zip(&transformed.parts).for_each(|(it, parts)| it.id.parts = *parts);
-        dispatcher.announce(&messages);
-        if events.iter().any(|event| event.decode_error().is_some()) {
-            (events, origins) = self.handle_undecodable(events, origins, ledger);
-        }
-        for (signal, counter) in Signal::ALL.iter().zip(&self.wiring.stats.events) {
-            counter.add(events.iter().filter(|event| event.signal() == *signal).count());
-        }
-        dispatcher.dispatch(None, events, origins, ledger, now);
-        self.handle_failures(&transformed, ledger);
-        self.wiring.stats.dropped.add(transformed.dropped);
-        for (step, (events, origins)) in transformed.outputs.into_iter().enumerate() {
-            dispatcher.dispatch(Some(step), events, origins, ledger, now);
-        }
-        messages.iter().for_each(|message| ledger.release(message.tag, 1, now));
-    }
-
-    /// Drops each event that a transform failed on, and marks its message for the quarantine.
-    fn handle_failures(&self, transformed: &Transformed, ledger: &mut Ledger) {
-        for failure in &transformed.failures {
-            let (transform, error) = (&*failure.transform, &failure.error);
-            self.wiring.stats.transform_failures.add(failure.indices.len());
-            tracing::warn!(
-                transform,
-                offset = failure.offset,
-                events = failure.indices.len(),
-                "{error}"
-            );
-            let blame = Blame::new(&format!("transform `{transform}`: {error}"), None);
-            ledger.set_fate(failure.tag, Fate::Quarantine(blame.into()));
-            let is_behind = |sink| self.downstream.router.leads_to(failure.step, sink);
-            self.owe(failure.tag, &failure.indices, is_behind, ledger);
-        }
-    }
-
-    /// Notes that these events did not come as far as the sinks for which `lacks` holds.
-    fn owe(&self, tag: u64, indices: &[u32], lacks: impl Fn(usize) -> bool, ledger: &mut Ledger) {
-        for (_, sink) in self.downstream.sink_names().enumerate().filter(|(sink, _)| lacks(*sink)) {
-            for &index in indices {
-                ledger.owe(Origin { tag, id: EventId::all_of(index) }, sink, &self.downstream);
-            }
-        }
-    }
-
-    /// Applies `on_undecodable`, and returns the remaining events with their origins.
-    fn handle_undecodable(
-        &self,
-        events: Vec<Event>,
-        origins: Vec<Origin>,
-        ledger: &mut Ledger,
-    ) -> (Vec<Event>, Vec<Origin>) {
-        let (policy, has_program) = (&self.wiring.source.policy, self.downstream.has_program);
-        let goes_on = |(event, Origin { tag, id }): &(Event, Origin)| {
-            let Some(error) = event.decode_error() else {
-                return true;
-            };
-            // The input is good and a replay may decode it, so it is neither passed on nor dropped.
-            let fate =
-                if error.is_passing() { OnUndecodable::Quarantine } else { policy.on_undecodable };
-            let error = if has_program { error.without_input() } else { error.to_string() };
-            self.wiring.stats.undecodable.add(1);
-            tracing::warn!(offset = event.metadata().offset, "undecodable input: {error}");
-            match fate {
-                OnUndecodable::Auto if !has_program => return true,
-                OnUndecodable::Emit => return true,
-                OnUndecodable::Drop => {}
-                OnUndecodable::Reject => ledger.set_fate(*tag, self.wiring.rejection()),
-                OnUndecodable::Auto | OnUndecodable::Quarantine => {
-                    let blame = Blame::new(&format!("undecodable input: {error}"), None);
-                    ledger.set_fate(*tag, Fate::Quarantine(blame.into()));
-                    self.owe(*tag, &[id.index], |_| true, ledger);
-                }
-            }
-            false
-        };
-        events.into_iter().zip(origins).filter(goes_on).unzip()
     }
 }

@@ -71,7 +71,8 @@ fn run_schedule(seed: u64) {
             0..5 if has_credit && tag < MESSAGES => {
                 tag += 1;
                 model.unsettled.insert(tag);
-                ledger.open(delivery(tag, tag + 1000));
+                ledger.open(&delivery(tag, tag + 1000));
+                ledger.hold(delivery(tag, tag + 1000));
                 if tag < MESSAGES && rng.u8(..8) == 0 {
                     model.held.push(tag);
                     continue;
@@ -143,7 +144,7 @@ fn every_delivery_is_settled_once_rightly_and_never_early() {
 fn a_decided_run_at_the_front_is_one_acknowledgement() {
     let (mut ledger, now, mut settlements) = (Ledger::new(1000), Instant::now(), Vec::new());
     for tag in 1..=500 {
-        ledger.open(delivery(tag, tag));
+        ledger.open(&delivery(tag, tag));
         ledger.release(tag, 1, now);
         ledger.poll(now, |settlement| settlements.push(settlement));
     }

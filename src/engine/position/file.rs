@@ -46,14 +46,6 @@ impl FileStore {
 
 #[async_trait]
 impl PositionStore for FileStore {
-    async fn load(&self, key: &StreamKey) -> Result<Option<Position>, BoxError> {
-        Ok(self.load_checkpoint(key).await?.map(|checkpoint| checkpoint.position))
-    }
-
-    async fn save(&self, key: &StreamKey, position: Position) -> Result<(), BoxError> {
-        self.save_checkpoint(key, position.into()).await
-    }
-
     async fn load_checkpoint(&self, key: &StreamKey) -> Result<Option<Checkpoint>, BoxError> {
         let (path, key) = (self.path(key)?, key.clone());
         spawn_blocking(move || match fs::read(&path) {

@@ -1,8 +1,9 @@
 //! Subscribes to a stream at the stored position, after checking that the position belongs to this
 //! stream.
 //!
-//! The link is opened before the stream is checked. An ordinary queue therefore needs no check, and
-//! a stream cannot be replaced unnoticed between the check and the subscription.
+//! The start is decided first, but it is verified only once the link is open. Until then the queue
+//! may be an ordinary one, whose messages a check would take. And the stream could be replaced
+//! between an earlier check and the subscription.
 
 use std::sync::Arc;
 
@@ -20,8 +21,10 @@ use crate::{
     BrokerError, Error,
     broker::{
         Subscription,
-        link::{self, LinkOptions, Opened, QueueKind},
-        topology::stream_probe::{Pinned, Probe},
+        link::{
+            self, Link, LinkOptions, Opened, QueueKind,
+            probe::{Pinned, Probe},
+        },
     },
     config::{ConfigError, Protocol, StreamOffset},
     engine::Wiring,
@@ -57,13 +60,9 @@ impl Follower {
 
     /// Opens a link. The current position replaces the start in `options`.
     pub(crate) async fn open(&mut self, mut options: LinkOptions<'_>) -> Result<Opened, OpenError> {
-        let LinkOptions { endpoint, subscription, .. } = options;
-        self.prepare(&options).await?;
-        options.start = match subscription.group() {
-            Some(_) => self.start_of_group(&options).await?,
-            None => self.recorder.start(),
-        };
-        tracing::debug!(broker = %endpoint.url, options.prefetch, ?options.start, "connecting");
+        options.start = self.decide_start(&options).await?;
+        let LinkOptions { endpoint, subscription, prefetch, start, .. } = options;
+        tracing::debug!(broker = %endpoint.url, prefetch, ?start, "connecting");
         let began = Timestamp::now();
         let mut opened = link::open(&options).await?;
         if opened.kind != QueueKind::Stream {
@@ -76,42 +75,18 @@ impl Follower {
         }
         if !opened.link.can_be_probed() {
             self.recorder.wait_since(began);
-            tracing::info!("the queue is a stream, and reading starts at {}", options.start);
+            report_start(&options, false);
             return Ok(opened);
         }
-        let (probe, mut is_unidentified) = (Probe::new(endpoint, subscription), false);
-        if let Some(start) = self.check_start(&probe, options.start).await? {
-            (options.start, is_unidentified) = (start, start == StreamOffset::Last);
+        let correction = self.verify_start(&link::probe(endpoint, subscription), start).await?;
+        if let Some(start) = correction {
+            options.start = start;
             opened.link.close().await?;
             opened = link::open(&options).await?;
         }
-        match subscription.group() {
-            Some(group) => tracing::info!(
-                group,
-                "the queue is a stream, which one member of the group reads at a time"
-            ),
-            None if is_unidentified => {
-                tracing::info!("the queue is a stream, and seems to be empty")
-            }
-            None => {
-                tracing::info!("the queue is a stream, and reading starts at {}", options.start)
-            }
-        }
-        let expected =
-            if let StreamOffset::Number(next) = options.start { Some(next) } else { None };
-        let stats = self.wiring.stats.clone();
-        let gaps = (endpoint.protocol != Protocol::Stream)
-            .then(|| self.gaps.get_or_insert_with(|| GapWatch::start(stats.clone())).gaps.clone());
-        let link = Box::new(WatchedLink {
-            link: opened.link,
-            probe,
-            progress: self.recorder.progress(),
-            stats,
-            gaps,
-            expected,
-            is_unidentified,
-            range_end: self.bounds.as_ref().zip(expected).map(|(bounds, next)| bounds.end(next)),
-        });
+        let is_unidentified = correction == Some(StreamOffset::Last);
+        report_start(&options, is_unidentified);
+        let link = Box::new(self.watch(opened.link, &options, is_unidentified));
         Ok(Opened { link, ready_messages: None, ..opened })
     }
 
@@ -130,13 +105,13 @@ impl Follower {
         saved
     }
 
-    /// Loads what is needed to choose the starting offset.
-    async fn prepare(&mut self, options: &LinkOptions<'_>) -> Result<(), OpenError> {
+    /// Where to start, if the queue is a stream.
+    async fn decide_start(&mut self, options: &LinkOptions<'_>) -> Result<StreamOffset, OpenError> {
         let LinkOptions { endpoint, subscription, .. } = *options;
         self.recorder.load().await;
         if let (Some(range), None) = (subscription.range, &self.bounds) {
             link::check(endpoint, subscription).await?;
-            let bounds = Bounds::find(&Probe::new(endpoint, subscription), range).await?;
+            let bounds = Bounds::find(&link::probe(endpoint, subscription), range).await?;
             self.wiring.stats.add_backlog(bounds.as_ref().map_or(0, Bounds::len));
             let bounds = self.bounds.insert(bounds.ok_or(OpenError::EmptyRange)?);
             self.recorder.record(*bounds.offsets.start());
@@ -151,19 +126,30 @@ impl Follower {
                 found => found?,
             }
         }
-        Ok(())
+        Ok(match subscription.group() {
+            Some(_) => self.start_of_group(options).await?,
+            None => self.recorder.start(),
+        })
     }
 
     /// Where a group starts if the broker has no position for it. That is where this source had got
     /// to, if it read the same stream before.
-    async fn start_of_group(&self, options: &LinkOptions<'_>) -> Result<StreamOffset, BrokerError> {
+    async fn start_of_group(
+        &mut self,
+        options: &LinkOptions<'_>,
+    ) -> Result<StreamOffset, BrokerError> {
         let LinkOptions { endpoint, subscription, .. } = *options;
         let Some(next) = self.recorder.position_to_carry() else {
             return Ok(self.recorder.start_with_no_position());
         };
-        if link::group_position(endpoint, subscription).await?.is_none()
-            && let Some(last_read) = next.checked_sub(1)
-            && let (probe, seen) = (Probe::new(endpoint, subscription), self.recorder.last_seen())
+        if self.recorder.is_in_use().await
+            || link::group_position(endpoint, subscription).await?.is_some()
+        {
+            self.recorder.forget_store();
+            return Ok(self.recorder.start_with_no_position());
+        }
+        if let Some(last_read) = next.checked_sub(1)
+            && let (probe, seen) = (link::probe(endpoint, subscription), self.recorder.last_seen())
             && let Identity::Same(_) = identify(&probe, last_read, seen.as_ref()).await?
         {
             return Ok(StreamOffset::Number(next));
@@ -173,7 +159,7 @@ impl Follower {
 
     /// Returns a different start if the link must subscribe again. `Last` means to wait for the
     /// stream's first message.
-    async fn check_start(
+    async fn verify_start(
         &mut self,
         probe: &Probe,
         start: StreamOffset,
@@ -205,6 +191,29 @@ impl Follower {
         })
     }
 
+    fn watch(
+        &mut self,
+        link: Box<dyn Link>,
+        options: &LinkOptions<'_>,
+        is_unidentified: bool,
+    ) -> WatchedLink {
+        let LinkOptions { endpoint, subscription, start, .. } = *options;
+        let expected = if let StreamOffset::Number(next) = start { Some(next) } else { None };
+        let stats = self.wiring.stats.clone();
+        let gaps = (endpoint.protocol != Protocol::Stream)
+            .then(|| self.gaps.get_or_insert_with(|| GapWatch::start(stats.clone())).gaps.clone());
+        WatchedLink {
+            link,
+            probe: link::probe(endpoint, subscription),
+            progress: self.recorder.progress(),
+            stats,
+            gaps,
+            expected,
+            is_unidentified,
+            range_end: self.bounds.as_ref().zip(expected).map(|(bounds, next)| bounds.end(next)),
+        }
+    }
+
     fn require_one_consumer(&self) -> Result<(), Error> {
         let source = &self.wiring.source;
         if source.policy.consumers == 1 {
@@ -213,6 +222,17 @@ impl Follower {
         let remedy =
             "the queue is a stream, and each consumer would read all of it; set `consumers: 1`";
         Err(ConfigError::new(&format!("sources.{}.consumers", source.name), remedy).into())
+    }
+}
+
+fn report_start(options: &LinkOptions<'_>, seems_empty: bool) {
+    match options.subscription.group() {
+        Some(group) => tracing::info!(
+            group,
+            "the queue is a stream, which one member of the group reads at a time"
+        ),
+        None if seems_empty => tracing::info!("the queue is a stream, and seems to be empty"),
+        None => tracing::info!("the queue is a stream, and reading starts at {}", options.start),
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::{broker::topology::stream_probe::Probe, config::StreamOffset, engine::stats::Stats};
+use crate::{broker::link::probe::Probe, config::StreamOffset, engine::stats::Stats};
 
 /// Each check of the stream opens a connection, so the gaps seen in this interval share one check.
 const LOOK_INTERVAL: Duration = Duration::from_secs(10);

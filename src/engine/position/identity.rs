@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::SeenMessage;
-use crate::{BrokerError, broker::topology::stream_probe::Probe, config::StreamOffset};
+use crate::{BrokerError, broker::link::probe::Probe, config::StreamOffset};
 
 /// A replica that ends before the position may be catching up, so it is checked again after this
 /// long.

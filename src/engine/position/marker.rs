@@ -50,7 +50,7 @@ impl Marker {
         let last_seen = self.progress.borrow().last_seen.clone();
         Some(StreamPlace {
             key: self.key.clone(),
-            checkpoint: Checkpoint { position: Position::NextOffset(offset), last_seen },
+            checkpoint: Checkpoint { last_seen, ..Position::NextOffset(offset).into() },
             is_new_stream: self.is_new_stream(),
             unconfirmed: (unconfirmed.clone(), self.unconfirmed),
         })

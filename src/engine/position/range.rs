@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     BrokerError,
-    broker::{link::Delivery, topology::stream_probe::Probe},
+    broker::link::{Delivery, probe::Probe},
     config::{Protocol, StreamOffset, StreamRange},
 };
 

@@ -89,11 +89,24 @@ impl Recorder {
         }
     }
 
-    /// Reads the stored position, unless this consumer is already tracking it.
+    /// Starts saving to the host's store, if the source has one, for a link that is not a broker's.
+    pub(crate) async fn for_local_link(source: &SourceParts) -> Result<Option<Self>, Error> {
+        if source.positions.is_none() {
+            return Ok(None);
+        }
+        let mut recorder = Self::new(source, &source.connector.subscription, false);
+        recorder.load().await;
+        recorder.follow().await.map(|()| Some(recorder))
+    }
+
+    /// Reads the stored position, unless this consumer is already tracking it. A group never starts
+    /// from a group's.
     pub(super) async fn load(&mut self) {
         let Some(store) = self.store.as_ref().filter(|_| self.saver.is_none()) else { return };
         let (progress, error) = match store.load_checkpoint(&self.key).await {
-            Ok(Some(Checkpoint { position, last_seen })) => {
+            Ok(Some(Checkpoint { position, last_seen, in_group }))
+                if !(in_group && self.is_in_group) =>
+            {
                 (Progress { position: Some(position), last_seen, sinks_on_new_stream: None }, None)
             }
             other => (Progress::default(), other.err()),
@@ -122,9 +135,23 @@ impl Recorder {
         }
     }
 
-    /// The stored position, until the source has joined its group.
+    /// The position from a run with no group, until the source has joined its group.
     pub(super) fn position_to_carry(&self) -> Option<u64> {
         self.next_offset().filter(|_| !self.expects_new_stream)
+    }
+
+    /// Whether another process is reading from the stored position.
+    pub(super) async fn is_in_use(&self) -> bool {
+        let Some(store) = self.store.as_ref().filter(|_| self.saver.is_none()) else {
+            return false;
+        };
+        store.claim(&self.key).await.is_err()
+    }
+
+    /// Leaves the stored position to the reader with no group that it belongs to.
+    pub(super) fn forget_store(&mut self) {
+        self.store = None;
+        self.progress.send_replace(Progress::default());
     }
 
     /// Notes that the old stream is gone. A later stream of the same name must be read from offset
@@ -202,7 +229,7 @@ impl Recorder {
     }
 
     /// The offset to resume at, if it is known as a number.
-    pub(super) fn next_offset(&self) -> Option<u64> {
+    pub(crate) fn next_offset(&self) -> Option<u64> {
         self.progress.borrow().next_offset()
     }
 
@@ -230,7 +257,7 @@ impl Recorder {
     }
 
     /// Saves the last position.
-    pub(super) async fn finish(mut self) -> Result<(), Error> {
+    pub(crate) async fn finish(mut self) -> Result<(), Error> {
         let Some((saver, done)) = self.saver.take() else {
             return Ok(());
         };
@@ -259,19 +286,21 @@ async fn keep_saving(
     _claim: Claim,
     mut progress: watch::Receiver<Progress>,
     done: CancellationToken,
-    is_in_group: bool,
+    in_group: bool,
 ) -> Result<(), BoxError> {
     loop {
         done.run_until_cancelled(progress.changed()).await;
         let is_last = done.is_cancelled();
         let Progress { position, last_seen, .. } = progress.borrow_and_update().clone();
         let saved = match position {
-            Some(position) => store.save_checkpoint(&key, Checkpoint { position, last_seen }).await,
+            Some(position) => {
+                store.save_checkpoint(&key, Checkpoint { position, last_seen, in_group }).await
+            }
             None => Ok(()),
         };
         match saved {
             _ if is_last => return saved,
-            Err(_) if is_in_group => {}
+            Err(_) if in_group => {}
             Ok(()) => {}
             Err(error) => {
                 tracing::warn!(

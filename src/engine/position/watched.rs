@@ -14,10 +14,7 @@ use super::{
 };
 use crate::{
     BrokerError,
-    broker::{
-        link::{Delivery, Link, Settlement, Subscribed},
-        topology::stream_probe::Probe,
-    },
+    broker::link::{Delivery, Link, Settlement, Subscribed, probe::Probe},
     engine::stats::Stats,
 };
 

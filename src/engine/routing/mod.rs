@@ -5,7 +5,7 @@ mod transforms;
 
 use amqp_source_codecs::event::{Event, Signal};
 pub(crate) use route::Route;
-pub(crate) use transforms::{Step, Transformed};
+pub(crate) use transforms::{Failure, Step, Transformed};
 
 /// A stream of a source's events that a sink or a transform can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,11 +14,12 @@ use tokio::{
 use super::{
     Wiring,
     budget::Budget,
+    copier::Copier,
     dispatcher::Dispatcher,
     intake::Intake,
     ledger::Ledger,
     position::Recorder,
-    quarantine::{Copier, Quarantine},
+    quarantine::Quarantine,
     stats::Share,
     window::{Load, Window},
 };
@@ -160,7 +161,7 @@ impl<'a> Session<'a> {
     fn advance(&mut self, now: Instant) {
         self.follow_phase(now);
         if !self.intake.is_decoding() && self.dispatcher.switch_if_reloaded(self.position, now) {
-            self.intake.switch_to(self.dispatcher.downstream(), &self.ledger);
+            self.intake.switch_to(self.dispatcher.downstream(), &mut self.ledger);
         }
         let is_stuck = self.dispatcher.take_stuck();
         self.budget.update_overdraft(self.ledger.bytes(), is_stuck);
@@ -168,7 +169,7 @@ impl<'a> Session<'a> {
             self.dispatcher.poll(&self.ledger, self.needs_receipts(), now);
             if self.dispatcher.is_broken() {
                 self.wiring.abort();
-                self.intake.discard_backlog(&mut self.ledger);
+                self.intake.discard_backlog();
             }
             self.copier.poll(&mut self.ledger);
             if !self.has_room() {
@@ -199,7 +200,7 @@ impl<'a> Session<'a> {
             }
             Phase::Stopping { grace_ends, deadline } if grace_ends <= now => {
                 self.phase = Phase::Finishing { deadline };
-                self.intake.discard_backlog(&mut self.ledger);
+                self.intake.discard_backlog();
                 self.dispatcher.finish_only_begun();
                 self.dispatcher.drop_failing(STOP_GRACE, now);
             }
@@ -208,7 +209,7 @@ impl<'a> Session<'a> {
         }
         if self.feed.link().is_none() {
             // The broker will deliver these messages again, so nothing is gained by working on them.
-            self.intake.discard_backlog(&mut self.ledger);
+            self.intake.discard_backlog();
             self.dispatcher.drop_aside();
             self.copier.abandon();
         }

@@ -142,7 +142,7 @@ impl Rig {
         let work = move |wiring| {
             let opened =
                 Opened { resizing: Resizing::Freely, ..Opened::local(MemoryLink(shared.clone())) };
-            run_link(wiring, opened, Arc::new(NoQuarantine))
+            run_link(wiring, opened, Arc::new(NoQuarantine), None)
         };
         let running =
             pipeline.with_stop_timeout(timeout).run_each(work, stop.clone().cancelled_owned());

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Phase, SinkStats, Snapshot, Stats, Status, lock};
+use crate::broker::QueueCounters;
 
 /// Watches a pipeline from outside: before, during and after its run, and across reloads.
 #[derive(Clone, Debug, Default)]
@@ -15,13 +16,14 @@ pub struct Monitor {
     watched: Arc<Mutex<Watched>>,
     /// Cancelling this token tells the sources to start measuring the lag.
     lag_demand: CancellationToken,
+    pub(crate) queue_counters: QueueCounters,
 }
 
 #[derive(Debug, Default)]
 struct Watched {
     has_started: bool,
     sources: BTreeMap<String, Arc<Stats>>,
-    /// The sources that a reload has removed, which still count in the totals.
+    /// The sources that a reload or the host has removed, which still count in the totals.
     former_sources: BTreeMap<String, Arc<Stats>>,
     sinks: BTreeMap<String, Arc<SinkStats>>,
 }
@@ -49,8 +51,8 @@ impl Monitor {
         }
     }
 
-    /// From now on, has each source ask its broker for the lag every few seconds. That takes a
-    /// second connection, so it is off by default. Call this if you read the lag only through the
+    /// From now on, has each source ask its broker for the lag every few seconds. That takes another
+    /// connection to each broker, so it is off by default. Call this if you read the lag only through the
     /// metrics.
     pub fn measure_lag(&self) {
         self.lag_demand.cancel();
@@ -95,20 +97,24 @@ impl Monitor {
         lock(&self.watched).sinks.entry(name.into()).or_insert_with(new).clone()
     }
 
-    pub(crate) fn set_phase(&self, source: &str, phase: Phase) {
-        if let Some(stats) = lock(&self.watched).sources.get(source) {
-            stats.set_phase(phase);
+    /// Takes a source out of the status. It still counts in the totals.
+    pub(crate) fn withdraw(&self, source: &str) {
+        let mut watched = lock(&self.watched);
+        if let Some((name, stats)) = watched.sources.remove_entry(source) {
+            stats.set_phase(Phase::Withdrawn);
+            stats.refresh_gauges();
+            watched.former_sources.insert(name, stats);
         }
     }
 
     /// Notes that the pipeline now has exactly these sources and sinks.
     pub(crate) fn note_start(&self, sources: &[&str], sinks: &[&str]) {
-        let watched = &mut *lock(&self.watched);
-        for (name, stats) in watched.sources.extract_if(.., |name, _| !sources.contains(&&**name)) {
-            stats.set_phase(Phase::Withdrawn);
-            stats.refresh_gauges();
-            watched.former_sources.insert(name, stats);
-        }
+        let known = Vec::from_iter(lock(&self.watched).sources.keys().cloned());
+        known
+            .iter()
+            .filter(|name| !sources.contains(&name.as_str()))
+            .for_each(|it| self.withdraw(it));
+        let mut watched = lock(&self.watched);
         watched.sinks.retain(|name, _| sinks.contains(&&**name));
         watched.has_started = true;
     }

@@ -186,7 +186,7 @@ where
             wiring.stats.note_error(error);
         }
         if !stop_replies.is_empty() {
-            wiring.stats.set_phase(Phase::Withdrawn);
+            self.monitor.withdraw(&name);
             for reply in stop_replies {
                 let _ = reply.send(mem::replace(&mut result, Ok(())).map_err(ControlError::Failed));
             }
@@ -241,7 +241,7 @@ where
                 stop_replies.push(reply);
             }
             None if is_known => {
-                self.monitor.set_phase(&name, Phase::Withdrawn);
+                self.monitor.withdraw(&name);
                 let _ = reply.send(Ok(()));
             }
             None => drop(reply.send(Err(ControlError::UnknownSource(name)))),

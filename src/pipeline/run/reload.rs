@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 use super::{Origin, Runner, Stage};
 use crate::{
     ControlError, Error, Pipeline, Source,
-    broker::{Connector, topology::private_queue},
+    broker::{Connector, private_queue},
     config::ConfigError,
     engine::{Wiring, propagate, stats::Phase},
     pipeline::{control::Reply, inputs},

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use amqp_source_codecs::schema_registry::WriterSchema;
+use amqp_source_codecs::decoding::schema_registry::WriterSchema;
 use tokio::time::Instant;
 
 const MAX_SCHEMAS: usize = 1000;

@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, path::Path, time::Duration};
 
-use amqp_source_codecs::schema_registry::{RegistryCodec, SchemaText};
+use amqp_source_codecs::decoding::schema_registry::{RegistryCodec, SchemaText};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use hyper::{

@@ -10,8 +10,8 @@ use std::{
 };
 
 use amqp_source_codecs::{
+    decoding::schema_registry::{RegistryCodec, WriterSchema},
     decoding::{Check, DecodeError, Decoder, Events},
-    schema_registry::{RegistryCodec, WriterSchema},
 };
 use bytes::Bytes;
 use cache::{Cache, Found};

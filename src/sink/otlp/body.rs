@@ -18,8 +18,9 @@ pub(super) fn encode(
     options: &RecordOptions,
     compression: Compression,
 ) -> io::Result<EncodedRequest> {
-    let request = encode_request(batches.iter().flatten(), options, MAX_REQUEST_BYTES);
-    Ok(EncodedRequest { body: compress(request.body, compression)?, ..request })
+    let mut request = encode_request(batches.iter().flatten(), options, MAX_REQUEST_BYTES);
+    request.body = compress(request.body, compression)?;
+    Ok(request)
 }
 
 pub(super) fn compress(body: Vec<u8>, compression: Compression) -> io::Result<Vec<u8>> {

@@ -18,6 +18,7 @@ const SHARED_KEY: &str = "endpoint";
 
 pub(super) struct Endpoint {
     pub signal: Signal,
+    pub grpc_method: &'static str,
     /// The key that gave the URL.
     pub key: &'static str,
     /// The URL without its secrets, for the log.
@@ -30,10 +31,20 @@ pub(super) struct Endpoint {
 impl Endpoint {
     /// `None` if no key gives a URL for this signal.
     pub(super) fn new(signal: Signal, options: &OtlpOptions) -> Result<Option<Self>, ConfigError> {
-        let own = match signal {
-            Signal::Logs => ("logs_endpoint", &options.logs_endpoint),
-            Signal::Metrics => ("metrics_endpoint", &options.metrics_endpoint),
-            Signal::Traces => ("traces_endpoint", &options.traces_endpoint),
+        let (own, grpc_method) = match signal {
+            Signal::Logs => (
+                ("logs_endpoint", &options.logs_endpoint),
+                "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+            ),
+            Signal::Metrics => (
+                ("metrics_endpoint", &options.metrics_endpoint),
+                "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+            ),
+            Signal::Traces => (
+                ("traces_endpoint", &options.traces_endpoint),
+                "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+            ),
+            _ => return Ok(None),
         };
         let (key, Some(text)) =
             (if own.1.is_some() { own } else { (SHARED_KEY, &options.endpoint) })
@@ -45,7 +56,7 @@ impl Endpoint {
         let uri = uri(&url).map_err(|error| ConfigError::new(key, error))?;
         let headers = headers(&options.headers, &url, key)?;
         let (name, secrets) = (printable(&url), Secrets::of(&url, &headers));
-        Ok(Some(Self { signal, key, name, headers, secrets, uri }))
+        Ok(Some(Self { signal, grpc_method, key, name, headers, secrets, uri }))
     }
 
     /// The URL without its login. Its path and query may hold a token.

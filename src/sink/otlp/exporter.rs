@@ -154,7 +154,8 @@ impl Exporter for OtlpExporter {
                 format!("there is no endpoint for {signal}; set `endpoint` or `{signal}_endpoint`");
             return refuse_all(request.events().count(), &reason);
         };
-        let EncodedRequest { body, taken, inexpressible } = self.encode(request, receiver).await?;
+        let EncodedRequest { body, taken, inexpressible, .. } =
+            self.encode(request, receiver).await?;
         let events = taken - inexpressible.len();
         request.truncate(taken);
         request.refuse(inexpressible.iter().map(|(index, reason)| (*index, reason.to_string())));

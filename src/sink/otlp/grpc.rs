@@ -5,7 +5,6 @@
 
 use std::{error::Error, time::Duration};
 
-use amqp_source_codecs::event::Signal;
 use bytes::{Buf, BufMut, Bytes};
 use hyper::http::uri::PathAndQuery;
 use hyper_util::{client::legacy, rt::TokioTimer};
@@ -68,22 +67,12 @@ impl Client {
         *request.extensions_mut() = connection.extensions();
         request.set_timeout(REQUEST_TIMEOUT);
         grpc.ready().await?;
-        match grpc.unary(request, method(endpoint.signal), Encoded).await {
-            Ok(response) => {
-                Ok(Answer::Accepted(PartialSuccess::read(endpoint.signal, response.get_ref())))
-            }
+        match grpc.unary(request, PathAndQuery::from_static(endpoint.grpc_method), Encoded).await {
+            Ok(response) => Ok(Answer::Accepted(PartialSuccess::read(response.get_ref()))),
             Err(status) if status.source().is_some() => Err(status.into()),
             Err(status) => Ok(read(&status, endpoint)),
         }
     }
-}
-
-fn method(signal: Signal) -> PathAndQuery {
-    PathAndQuery::from_static(match signal {
-        Signal::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
-        Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
-        Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
-    })
 }
 
 fn read(status: &Status, endpoint: &Endpoint) -> Answer {

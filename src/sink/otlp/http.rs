@@ -81,7 +81,7 @@ fn read(reply: &Reply, endpoint: &Endpoint) -> Answer {
     if reply.status().is_success() {
         return match is_page {
             true => failed(format!("{answered}, but with a web page; check `{key}`")),
-            false => Answer::Accepted(PartialSuccess::read(endpoint.signal, reply.body())),
+            false => Answer::Accepted(PartialSuccess::read(reply.body())),
         };
     }
     let status = status_message(reply.body());

@@ -1,10 +1,6 @@
 //! Reads the body of a receiver's answer.
 
-use amqp_source_codecs::event::Signal;
-use opentelemetry_proto::tonic::collector::{
-    logs::v1::ExportLogsServiceResponse, metrics::v1::ExportMetricsServiceResponse,
-    trace::v1::ExportTraceServiceResponse,
-};
+use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceResponse;
 use prost::{DecodeError, Message};
 use serde_json::Value;
 
@@ -20,10 +16,10 @@ pub(super) struct PartialSuccess {
 impl PartialSuccess {
     /// Reads the body of a successful response. Some receivers answer in JSON whatever they were
     /// sent. Others answer with plain text, which counts as full success.
-    pub(super) fn read(signal: Signal, body: &[u8]) -> Self {
+    pub(super) fn read(body: &[u8]) -> Self {
         match serde_json::from_slice(body) {
             Ok(json) => Self::from_json(&json),
-            Err(_) => Self::decode(signal, body).unwrap_or_default(),
+            Err(_) => Self::decode(body).unwrap_or_default(),
         }
     }
 
@@ -41,17 +37,11 @@ impl PartialSuccess {
         partial
     }
 
-    fn decode(signal: Signal, body: &[u8]) -> Result<Self, DecodeError> {
-        let partial = match signal {
-            Signal::Logs => (ExportLogsServiceResponse::decode(body)?.partial_success)
-                .map(|partial| (partial.rejected_log_records, partial.error_message)),
-            Signal::Metrics => (ExportMetricsServiceResponse::decode(body)?.partial_success)
-                .map(|partial| (partial.rejected_data_points, partial.error_message)),
-            Signal::Traces => (ExportTraceServiceResponse::decode(body)?.partial_success)
-                .map(|partial| (partial.rejected_spans, partial.error_message)),
-        };
-        let (rejected, message) = partial.unwrap_or_default();
-        Ok(Self { rejected: rejected.try_into().unwrap_or(0), message })
+    /// The responses for metrics and traces have the same fields as the one for logs.
+    fn decode(body: &[u8]) -> Result<Self, DecodeError> {
+        let partial = ExportLogsServiceResponse::decode(body)?.partial_success.unwrap_or_default();
+        let rejected = partial.rejected_log_records.try_into().unwrap_or(0);
+        Ok(Self { rejected, message: partial.error_message })
     }
 }
 

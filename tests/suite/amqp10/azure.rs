@@ -73,7 +73,7 @@ fn a_partition_is_read_from_its_start_and_then_from_the_stored_position() {
         assert!(!process.log().contains("WARN"));
         next += events.len();
     }
-    assert_eq!(peer.reports("start")[1], "amqp.annotation.x-opt-offset > '-1'");
+    assert_eq!(peer.reports("start")[0], "amqp.annotation.x-opt-offset > '-1'");
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn it_groups_by_a_field_and_keeps_the_latest_event_of_each_key() {
         json!({"symbol": "IBM", "bid": 2, "market": {"name": "NYSE"}}),
     ];
     prices.client.publish(&prices.name, quotes.map(|quote| quote.to_string()));
-    for row in ["NYSE 2 0", "(none) 1 0", "IBM 2 0 symbol=IBM bid=2 ", r"日本 bid=\u001b[2J"] {
+    for row in ["NYSE 2 0", "(none) 1 0", "IBM 2 0 bid=2 ", r"日本 1 0 bid=\u001b[2J"] {
         terminal.wait_for(row);
     }
 }

@@ -50,14 +50,15 @@ fn table(title: &str, section: &Value, elsewhere: &[&str]) -> String {
 }
 
 fn add_rows(prefix: &str, section: &Value, elsewhere: &[&str], text: &mut String) {
-    let keys = section["properties"].as_object().into_iter().flatten();
-    for (key, schema) in keys.filter(|(_, schema)| schema.is_object()) {
-        let is_required =
-            section["required"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into()));
+    let is_required =
+        |key: &str| section["required"].as_array().is_some_and(|keys| keys.contains(&key.into()));
+    let mut keys = Vec::from_iter(section["properties"].as_object().into_iter().flatten());
+    keys.sort_by_key(|(key, _)| !is_required(key));
+    for (key, schema) in keys.into_iter().filter(|(_, schema)| schema.is_object()) {
         let description = schema["description"].as_str().unwrap_or_default().replace('|', "\\|");
         let (meaning, stated) = description.split_once(" Default: ").unwrap_or((&description, ""));
         let default = match &schema["default"] {
-            _ if is_required => "required".into(),
+            _ if is_required(key) => "required".into(),
             _ if !stated.is_empty() => stated.trim_end_matches('.').into(),
             Value::String(text) if !text.is_empty() => format!("`{text}`"),
             value @ (Value::String(_) | Value::Number(_) | Value::Bool(_)) => format!("`{value}`"),

@@ -1,15 +1,24 @@
 //! The delivery contract passes a sound sink, and names the fault of each other.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::HashSet,
+    mem,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use amqp_source::{
     async_trait,
-    sink::{Batch, Receipt, Sink, SinkError},
+    sink::{Batch, EventIndex, Receipt, Sink, SinkError},
     testing::{Breach, Destination, check_contract},
 };
 use serde::Deserialize;
+use tokio::time::sleep;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Flaw {
     ConfirmsInAnOutage,
     RefusesInAnOutage,
@@ -17,21 +26,29 @@ enum Flaw {
     NeverFlushes,
     SkipsTheFirstEvent,
     WritesTwice,
+    ConfirmsAndThenCommits,
+    WritesLater,
+    WritesAtTheFlush,
+    LosesTheBatchOfABadEvent,
+    RefusesTheBatchOfABadEvent,
+    KeepsOneEventOfEachMessage,
 }
 
 #[derive(Default)]
 struct Table {
-    ids: Vec<u64>,
-    is_down: bool,
+    ids: Mutex<Vec<u64>>,
+    keys: Mutex<HashSet<(u64, Option<EventIndex>)>>,
+    is_down: AtomicBool,
 }
 
-struct Database(Arc<Mutex<Table>>, Option<Flaw>);
+struct Database(Arc<Table>, Option<Flaw>);
 
 /// It writes only when it is flushed.
 struct Writer {
-    table: Arc<Mutex<Table>>,
+    table: Arc<Table>,
     flaw: Option<Flaw>,
     receipts: Vec<Receipt>,
+    unwritten: Vec<u64>,
 }
 
 #[derive(Deserialize)]
@@ -39,10 +56,54 @@ struct Row {
     id: u64,
 }
 
+impl Writer {
+    /// The ids of the events whose keys are new, or `None` if an event is bad.
+    fn new_ids(&self, batch: &Batch) -> Option<Vec<u64>> {
+        let rows = batch.iter().map(|event| event.as_log()?.deserialize::<Row>().ok());
+        let (rows, mut keys) = (rows.collect::<Option<Vec<_>>>()?, self.table.keys.lock().unwrap());
+        let has_index = self.flaw != Some(Flaw::KeepsOneEventOfEachMessage);
+        let new = batch.indexed().zip(rows).filter(|((index, event), _)| {
+            keys.insert((event.metadata().offset, has_index.then_some(*index)))
+        });
+        Some(new.map(|(_, row)| row.id).collect())
+    }
+
+    fn write(&mut self, receipt: Receipt) {
+        let Some(mut ids) = self.new_ids(receipt.events()) else {
+            let all = (0..receipt.events().len()).map(|index| (index, "bad"));
+            return match self.flaw {
+                Some(Flaw::LosesTheBatchOfABadEvent) => receipt.confirm(),
+                Some(Flaw::RefusesTheBatchOfABadEvent) => receipt.confirm_except(all),
+                _ => receipt.refuse("bad"),
+            };
+        };
+        let table = self.table.clone();
+        let commit = move |ids: Vec<u64>| table.ids.lock().unwrap().extend(ids);
+        match self.flaw {
+            Some(Flaw::ConfirmsAndThenCommits) => {
+                receipt.confirm();
+                return commit(ids);
+            }
+            Some(Flaw::WritesLater) => drop(tokio::spawn(async move {
+                sleep(Duration::from_millis(5)).await;
+                commit(ids);
+            })),
+            Some(Flaw::WritesAtTheFlush) => self.unwritten.append(&mut ids),
+            Some(Flaw::SkipsTheFirstEvent) => commit(ids[1..].to_vec()),
+            Some(Flaw::WritesTwice) => commit(ids.repeat(2)),
+            _ => commit(ids),
+        }
+        receipt.confirm();
+    }
+}
+
 #[async_trait]
 impl Sink for Writer {
     async fn send(&mut self, _: Batch, receipt: Receipt) -> Result<(), SinkError> {
-        self.receipts.push(receipt);
+        match self.flaw {
+            Some(Flaw::WritesAtTheFlush) => self.write(receipt),
+            _ => self.receipts.push(receipt),
+        }
         Ok(())
     }
 
@@ -50,23 +111,15 @@ impl Sink for Writer {
         if self.flaw == Some(Flaw::NeverFlushes) {
             return Ok(());
         }
-        let mut table = self.table.lock().unwrap();
-        for receipt in self.receipts.drain(..) {
-            let rows = receipt.events().iter().map(|it| it.as_log().unwrap().deserialize::<Row>());
-            let ids: Vec<_> = rows.map(|row| row.unwrap().id).collect();
-            match (table.is_down, self.flaw) {
+        sleep(Duration::from_millis(1)).await;
+        self.table.ids.lock().unwrap().append(&mut self.unwritten);
+        for receipt in mem::take(&mut self.receipts) {
+            match (self.table.is_down.load(Relaxed), self.flaw) {
                 (true, Some(Flaw::ConfirmsInAnOutage)) => receipt.confirm(),
                 (true, Some(Flaw::RefusesInAnOutage)) => receipt.refuse("down"),
                 (true, Some(Flaw::EndsTheRunInAnOutage)) => return Err("down".into()),
                 (true, _) => receipt.retry("down"),
-                (false, flaw) => {
-                    table.ids.extend(match flaw {
-                        Some(Flaw::SkipsTheFirstEvent) => ids[1..].to_vec(),
-                        Some(Flaw::WritesTwice) => ids.repeat(2),
-                        _ => ids,
-                    });
-                    receipt.confirm();
-                }
+                (false, _) => self.write(receipt),
             }
         }
         Ok(())
@@ -78,15 +131,15 @@ impl Destination for Database {
     type Sink = Writer;
 
     fn sink(&self) -> Writer {
-        Writer { table: self.0.clone(), flaw: self.1, receipts: Vec::new() }
+        Writer { table: self.0.clone(), flaw: self.1, receipts: Vec::new(), unwritten: Vec::new() }
     }
 
     async fn stored_ids(&self) -> Vec<u64> {
-        self.0.lock().unwrap().ids.clone()
+        self.0.ids.lock().unwrap().clone()
     }
 
     async fn set_available(&self, is_available: bool) {
-        self.0.lock().unwrap().is_down = !is_available;
+        self.0.is_down.store(!is_available, Relaxed);
     }
 }
 
@@ -94,18 +147,29 @@ impl Destination for Database {
 async fn a_sound_sink_keeps_the_contract() {
     let database = Database(Arc::default(), None);
     check_contract(&database).await.unwrap();
-    assert_eq!(database.stored_ids().await, Vec::from_iter(0..3100));
+    let mut ids = database.stored_ids().await;
+    ids.sort_unstable();
+    assert_eq!(ids, Vec::from_iter(0..3130));
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_flaw_is_a_breach() {
-    let breach =
-        async |flaw| check_contract(&Database(Arc::default(), Some(flaw))).await.unwrap_err();
-    let lost = breach(Flaw::ConfirmsInAnOutage).await;
-    assert!(matches!(lost, Breach::ConfirmedUnstored { id: 3000 }), "{lost}");
-    assert!(matches!(breach(Flaw::RefusesInAnOutage).await, Breach::Refused { id: 3000 }));
-    assert!(matches!(breach(Flaw::EndsTheRunInAnOutage).await, Breach::Failed(_)));
-    assert!(breach(Flaw::NeverFlushes).await.to_string().contains("had not answered"));
-    assert!(matches!(breach(Flaw::SkipsTheFirstEvent).await, Breach::ConfirmedUnstored { id: 0 }));
-    assert!(matches!(breach(Flaw::WritesTwice).await, Breach::Duplicated { id: 0 }));
+    for (flaw, expected) in [
+        (Flaw::ConfirmsInAnOutage, "event 3000 was confirmed and is not stored"),
+        (Flaw::RefusesInAnOutage, "event 3000 was refused"),
+        (Flaw::EndsTheRunInAnOutage, "the run failed"),
+        (Flaw::NeverFlushes, "had not answered"),
+        (Flaw::SkipsTheFirstEvent, "event 0 was confirmed and is not stored"),
+        (Flaw::WritesTwice, "event 0 is stored more than once"),
+        (Flaw::ConfirmsAndThenCommits, "event 0 was confirmed and is not stored"),
+        (Flaw::WritesLater, "event 0 was confirmed and is not stored"),
+        (Flaw::WritesAtTheFlush, "event 0 was confirmed and is not stored"),
+        (Flaw::LosesTheBatchOfABadEvent, "event 3100 was confirmed and is not stored"),
+        (Flaw::RefusesTheBatchOfABadEvent, "event 3100 was refused"),
+        (Flaw::KeepsOneEventOfEachMessage, "event 3121 was confirmed and is not stored"),
+    ] {
+        let breach: Breach =
+            check_contract(&Database(Arc::default(), Some(flaw))).await.unwrap_err();
+        assert!(breach.to_string().contains(expected), "{flaw:?}: {breach}");
+    }
 }

@@ -73,6 +73,21 @@ async fn a_log_of_any_codec_is_read_into_a_struct() {
 }
 
 #[tokio::test]
+async fn undecodable_input_is_no_record() {
+    let events = events(source(codec("json")), "{oops").await;
+    let error = events[0].as_log().unwrap().deserialize::<serde_json::Value>().unwrap_err();
+    assert!(error.to_string().contains("JSON"), "{error}");
+}
+
+#[tokio::test]
+async fn the_text_beside_a_long_binary_frame_is_cut() {
+    let events = events(source(codec("bytes")), vec![0xff; 300_000]).await;
+    let written = serde_json::to_value(&events[0]).unwrap();
+    let length = |name: &str| written[name].as_str().unwrap().len();
+    assert!(length("message") < 66_000 && length("raw_base64") == 400_000);
+}
+
+#[tokio::test]
 async fn every_event_has_its_exact_frame() {
     let cases: [(_, &[u8], _); 7] = [
         // In Protocol Buffers this is the number 300, and it is not UTF-8.

@@ -1,19 +1,22 @@
 //! Credentials from a host's function.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    future::{pending, ready},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
-use amqp_source::{Credentials, Error};
+use amqp_source::Credentials;
 use serde_json::json;
 use url::Url;
 
-use crate::support::{Host, Protocol, Proxy, Queue, Stored, for_each_protocol};
+use crate::support::{Host, Protocol, Proxy, Queue, Stored, for_each_protocol, runtime, wait_for};
 
 for_each_protocol!(
     credentials_are_asked_for_at_each_connection,
-    wrong_credentials_end_the_run_and_are_not_shown,
+    wrong_credentials_are_tried_again_and_are_not_shown,
 );
 
 fn credentials_are_asked_for_at_each_connection(protocol: Protocol) {
@@ -44,11 +47,17 @@ fn credentials_are_asked_for_at_each_connection(protocol: Protocol) {
     assert!(calls_before >= 2 && calls.load(Relaxed) > calls_before);
 }
 
-fn wrong_credentials_end_the_run_and_are_not_shown(protocol: Protocol) {
-    let queue = Queue::classic();
-    let source = protocol.build(&queue, json!({}));
-    let source = source.with_credentials(async || Ok(Credentials::new("guest", "canary")));
-    let error = Host::run(source, Stored::default().sink()).failure();
-    assert!(matches!(error, Error::Broker { .. }), "{error}");
-    assert!(!format!("{error:?}").contains("canary"));
+fn wrong_credentials_are_tried_again_and_are_not_shown(protocol: Protocol) {
+    let (queue, password) = (Queue::classic(), Arc::new(Mutex::new("canary")));
+    let current = password.clone();
+    let source = (protocol.build(&queue, json!({})))
+        .with_credentials(move || ready(Ok(Credentials::new("guest", *current.lock().unwrap()))));
+    let monitor = source.monitor();
+    let run = runtime().spawn(source.run(Stored::default().sink(), pending::<()>()));
+    let last_error = || monitor.status().sources.pop()?.last_error;
+    wait_for("the refusal", || last_error().is_some());
+    assert!(!format!("{:?}", last_error()).contains("canary"));
+    *password.lock().unwrap() = "guest";
+    wait_for("the login", || monitor.snapshot().is_ready);
+    run.abort();
 }

@@ -30,6 +30,23 @@ fn next_offset(receipt: &Receipt) -> Option<u64> {
     }
 }
 
+#[tokio::test]
+async fn a_test_run_with_a_store_gives_checkpoints_and_resumes() {
+    let (folder, (sender, reached)) = (tempdir().unwrap(), std::sync::mpsc::channel());
+    for (bodies, confirmed) in [(&["1", "2"][..], 2), (&["1", "2", "3"], 1)] {
+        let sender = sender.clone();
+        let sink = sink::from_fn(move |batch| {
+            sender.send(batch.checkpoint().map(|checkpoint| checkpoint.position)).unwrap();
+            async { Ok(()) }
+        });
+        let source = super::source(json!({})).with_position_store(FileStore::new(folder.path()));
+        let run = amqp_source::testing::TestRun::new(source).with_messages(bodies);
+        assert_eq!(run.run(sink).await.unwrap().confirmed.len(), confirmed);
+    }
+    let expected = [3, 4].map(|offset| Some(Position::NextOffset(offset)));
+    assert_eq!(Vec::from_iter(reached.try_iter()), expected);
+}
+
 #[test]
 fn a_position_passes_only_whole_messages_and_no_failed_batch() {
     let (stream, folder, withheld) = (Queue::stream(), tempdir().unwrap(), Withheld::default());

@@ -18,6 +18,13 @@ fn numbers(events: &[Event]) -> Vec<u64> {
 }
 
 #[tokio::test]
+async fn an_error_gives_its_cause_as_its_source() {
+    let sink = sink::from_fn(|_| async { Err(Failure::Fatal(std::fmt::Error.into())) });
+    let error = numbered(1).run(sink).await.unwrap_err();
+    assert!(std::error::Error::source(&error).unwrap().is::<std::fmt::Error>(), "{error:?}");
+}
+
+#[tokio::test]
 async fn a_test_message_has_its_metadata() {
     let message = Message::new("{}")
         .with_exchange("logs")

@@ -186,6 +186,9 @@ fn a_file_of_version_1_opens_and_a_damaged_line_stays() {
     fs::create_dir(path.parent().unwrap()).unwrap();
     fs::write(&path, format!("\u{feff}{LINE}\r\n\r\n{{\"version\":3}}\n{{\"vers")).unwrap();
     let settings = json!({"connection_string": url_as("guest", "guest"), "queue": "format-1", "decoding": {"codec": "json"}});
+    let renamed = Source::new("new", crate::support::source_config(&settings)).unwrap();
+    let mut reader = renamed.with_data_dir(data_dir.path()).quarantine();
+    assert!(block_on(reader.next_message()).unwrap().is_none() && reader.others() == 1);
     assert_eq!(replay(&source(settings).with_data_dir(data_dir.path()), stored.sink()), (1, 2));
 
     let metadata = stored.events()[0].metadata().clone();

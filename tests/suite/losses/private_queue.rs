@@ -64,6 +64,7 @@ fn a_queue_that_went_is_reported_when_it_is_made_again() {
     let mut process = Process::run(bound_to(&exchange));
     exchange.client.delete_queue(&private_name(&process));
     process.wait_for_log("the private queue expired or was deleted");
+    crate::support::wait_for("the new queue", || process.log().matches("consuming").count() == 2);
     exchange.publish_numbered(0..1);
     process.wait_for_numbers(0..1);
     process.stop();

@@ -36,6 +36,19 @@ pub fn limit_deliveries(queue: &Queue, limit: u64) {
     queue.client.declare_queue(&name, QueueDeclareOptions::durable(), &arguments);
 }
 
+fn set_policy(queue: &Queue, limits: &Value) {
+    let (broker, name) = (std::env::var("AMQP_BROKER_DIR").unwrap(), &queue.name);
+    let mut policy = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/broker"));
+    policy.args(["ctl", &broker, "set_policy", name, &format!("^{name}.quarantine$")]);
+    assert!(policy.arg(limits.to_string()).output().unwrap().status.success());
+}
+
+fn sorted_numbers(source: &Source) -> Vec<u64> {
+    let mut numbers = listed_numbers(source);
+    numbers.sort_unstable();
+    numbers
+}
+
 fn listed_numbers(source: &Source) -> Vec<u64> {
     listed(source).into_iter().flat_map(|kept| numbers_of([kept.body])).collect()
 }
@@ -202,6 +215,39 @@ mod transforms {
     }
 
     #[test]
+    fn a_filter_does_not_change_which_piece_is_owed() {
+        let (_queue, source, stored) = holding(r#"{"rows":[{"n":0},{"n":1},{"n":2}]}"#);
+        run(through(&source, &[SPLIT], refusing(&stored, &[1])), 1);
+        for (filter, replayed) in
+            [("if .n == 1 { abort }", (0, 1)), ("if .n != 1 { abort }", (1, 0))]
+        {
+            assert_eq!(replay(through(&source, &[SPLIT, filter], stored.sink())), replayed);
+        }
+        assert_eq!(stored.numbers(), [0, 2, 1]);
+    }
+
+    #[test]
+    fn a_piece_that_a_program_fails_on_is_owed_singly() {
+        let (_queue, source, stored) = holding(r#"{"rows":[{"n":0},{"n":1},{"n":2}]}"#);
+        let programs = [SPLIT, "assert!(.n != 1)"];
+        run(through(&source, &programs, stored.sink()), 1);
+        assert_eq!(replay(through(&source, &programs, stored.sink())), (0, 1));
+        assert_eq!(replay(through(&source, &[SPLIT], stored.sink())), (1, 0));
+        assert_eq!(stored.numbers(), [0, 2, 1]);
+    }
+
+    #[test]
+    fn one_sinks_storing_does_not_pay_for_anothers_filter() {
+        let ((_queue, source, stored), archive) = (holding(r#"{"n":0}"#), Stored::default());
+        let both = |program| {
+            through(&source, &[program], stored.sink()).with_sink("archive", ["in"], archive.sink())
+        };
+        run(both("assert!(false)"), 1);
+        assert_eq!([replay(both("abort")), replay(both("."))], [(0, 1), (1, 0)]);
+        assert_eq!([stored.numbers(), archive.numbers()], [[0], [0]]);
+    }
+
+    #[test]
     fn a_newly_split_event_stays_until_every_piece_is_stored() {
         let (_queue, source, stored) = holding(r#"{"n":9,"rows":[{"n":0},{"n":1}]}"#);
         run(to(&source, refusing_all()), 1);
@@ -280,26 +326,61 @@ fn a_replay_waits_for_a_reader_that_is_half_way() {
 fn past_a_policys_length_limit_copies_go_to_the_file() {
     let limits = [json!({"max-length": 50}), json!({"max-length": 50, "delivery-limit": 2})];
     for (queue, limits) in [Queue::classic(), Queue::quorum()].into_iter().zip(limits) {
-        let (broker, data_dir) =
-            (std::env::var("AMQP_BROKER_DIR").unwrap(), tempfile::tempdir().unwrap());
-        let mut policy = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/broker"));
-        policy.args([
-            "ctl",
-            &broker,
-            "set_policy",
-            &queue.name,
-            &format!("^{}.quarantine$", queue.name),
-        ]);
-        assert!(policy.arg(limits.to_string()).output().unwrap().status.success());
+        let data_dir = tempfile::tempdir().unwrap();
+        set_policy(&queue, &limits);
         queue.publish_numbered(0..300);
         let source = source(queue.source(json!({}))).with_data_dir(data_dir.path());
         run(to(&source, refusing_all()), 300);
         for _ in 0..5 {
-            let mut numbers = listed_numbers(&source);
-            numbers.sort_unstable();
-            assert_eq!(numbers, Vec::from_iter(0..300));
+            assert_eq!(sorted_numbers(&source), Vec::from_iter(0..300));
         }
     }
+}
+
+#[test]
+fn a_queue_that_is_far_past_its_length_limit_loses_nothing_to_looks() {
+    let (queue, data_dir) = (Queue::quorum(), tempfile::tempdir().unwrap());
+    queue.publish_numbered(0..2500);
+    let source = source(queue.source(json!({}))).with_data_dir(data_dir.path());
+    run(to(&source, refusing_all()), 2500);
+    set_policy(&queue, &json!({"max-length": 50, "delivery-limit": 1}));
+    for _ in 0..4 {
+        assert_eq!(sorted_numbers(&source), Vec::from_iter(0..2500));
+    }
+}
+
+#[test]
+fn a_user_who_may_not_publish_is_told_so_and_spends_no_delivery() {
+    let queue = Queue::quorum();
+    limit_deliveries(&queue, 1);
+    queue.publish_numbered(0..5);
+    let [own, readers] = ["guest", "reader"]
+        .map(|user| source(queue.source(json!({"connection_string": url_as(user, user)}))));
+    run(to(&own, refusing_all()), 5);
+    for _ in 0..3 {
+        let error = block_on(readers.quarantine().next_message()).unwrap_err().to_string();
+        assert!(error.contains("published again") && error.contains("write access"), "{error}");
+    }
+    assert_eq!(listed_numbers(&own), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn other_programs_messages_are_listed_once_whatever_their_priority_and_size() {
+    let (queue, data_dir) = (Queue::quorum(), tempfile::tempdir().unwrap());
+    limit_deliveries(&queue, 1);
+    let message = |n| {
+        let padding = "x".repeat(if n == 7 { 100_000 } else { 1 });
+        let message = Message::numbered(n, 0).key(&format!("{}.quarantine", queue.name));
+        let priority = if n % 10 == 0 { 0 } else { 9 };
+        message.headers(json!({"padding": padding})).with(|it| it.with_priority(priority))
+    };
+    let began = amqp_source::event::Timestamp::now();
+    queue.client.publish("", (0..200).map(message));
+    let source = source(queue.source(json!({}))).with_data_dir(data_dir.path());
+    for _ in 0..4 {
+        assert_eq!(sorted_numbers(&source), Vec::from_iter(0..200));
+    }
+    assert!(listed(&source).iter().all(|message| message.quarantined_at >= began));
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn one_source_stops_and_starts_while_the_others_go_on() {
     stored.wait_for(200);
     assert_eq!((first.consumers(), first.ready()), (0, 100));
     assert!(host.snapshot().is_ready);
-    assert_eq!(monitor.status().sources[0].state, SourceState::Stopped);
+    assert_eq!(Vec::from_iter(monitor.status().sources.iter().map(|it| &*it.name)), ["second"]);
 
     // The run outlasts its last source.
     block_on(control.stop_source("second")).unwrap();
@@ -38,6 +38,31 @@ fn one_source_stops_and_starts_while_the_others_go_on() {
     assert_eq!(stored.numbers(), Vec::from_iter(0..300));
     assert_eq!(monitor.status().sources[0].totals.messages, 200);
     assert!(matches!(block_on(control.stop_source("first")), Err(ControlError::NotRunning)));
+}
+
+#[test]
+fn tenants_join_an_empty_pipeline_and_share_one_connection_for_their_lag() {
+    let (queues, proxy) = ([(); 5].map(|()| Queue::classic()), crate::support::Proxy::start());
+    let (sender, sources) = std::sync::mpsc::channel();
+    let sink = amqp_source::sink::from_fn(move |batch| {
+        sender.send(batch.source().to_owned()).unwrap();
+        async { Ok(()) }
+    });
+    let pipeline = Pipeline::new().with_sink("out", ["*"], sink);
+    let (control, monitor, host) = (pipeline.control(), pipeline.monitor(), Host::start(pipeline));
+    for queue in &queues {
+        let tenant = named(&queue.name, queue.source(json!({"connection_string": proxy.url()})));
+        block_on(control.start_source(tenant)).unwrap();
+        queue.publish_numbered(0..1);
+        assert_eq!(sources.recv_timeout(crate::support::PATIENCE).unwrap(), queue.name);
+    }
+    let before = proxy.attempts();
+    wait_for("every count", || {
+        let is_counted = |it: &SourceStatus| it.lag_messages.and(it.quarantine_messages).is_some();
+        monitor.status().sources.iter().all(is_counted)
+    });
+    assert_eq!(proxy.attempts(), before + 1);
+    host.stop();
 }
 
 #[test]

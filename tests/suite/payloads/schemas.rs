@@ -36,15 +36,15 @@ mod avro {
     #[test]
     fn logical_types_are_text() {
         let schema = record(json!({
-            "day": {"type": "int", "logicalType": "date"},
             "at": {"type": "long", "logicalType": "timestamp-micros"},
-            "cost": {"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2},
             "code": {"type": "fixed", "name": "Code", "size": 2},
+            "cost": {"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2},
+            "day": {"type": "int", "logicalType": "date"},
         }));
         let cost = bytes((-450i16).to_be_bytes());
         check(
             codec_with("avro", json!({"schema": schema})),
-            [[long(365), long(1_600_000_000_000_002), cost, vec![0xfe, 1]].concat()],
+            [[long(1_600_000_000_000_002), vec![0xfe, 1], cost, long(365)].concat()],
             json!([{"day": "1971-01-01", "at": "2020-09-13T12:26:40.000002Z", "cost": "-4.50", "code": "/gE="}]),
         );
     }

@@ -87,15 +87,42 @@ fn a_reader_that_gains_or_loses_a_group_carries_its_position_over() {
 #[test]
 fn a_position_in_an_old_stream_is_not_carried_into_a_new_one() {
     let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
-    for numbers in [0..5, 100..120] {
+    let alone = Protocol::STREAM.source(&stream, from("first"));
+    for (numbers, source) in [(0..5, alone), (100..120, member(&stream, "next"))] {
         stream.delete();
         stream.declare();
         stream.publish_numbered(numbers.clone());
-        let offset = if numbers.start == 0 { "first" } else { "next" };
-        let mut process = follow(member(&stream, offset), data_dir.path());
+        let mut process = follow(source, data_dir.path());
         process.wait_for_numbers(numbers);
         process.stop();
     }
+}
+
+#[test]
+fn a_group_takes_no_position_from_another_group_or_from_a_running_reader() {
+    let (stream, [one_dir, other_dir]) = (Queue::stream(), [(); 2].map(|()| tempdir().unwrap()));
+    stream.publish_numbered(0..10);
+    let read_all = |settings: Value, data_dir: &Path| {
+        let process =
+            follow(Protocol::STREAM.source(&stream, json!({"stream": settings})), data_dir);
+        process.wait_for_numbers(0..10);
+        process
+    };
+    read_all(json!({"group": "a"}), one_dir.path()).stop();
+    read_all(json!({"group": "b"}), one_dir.path()).stop();
+
+    let mut alone = read_all(json!({}), other_dir.path());
+    read_all(json!({"group": "c"}), other_dir.path()).stop();
+    alone.stop();
+    // The group has a position of its own now, and leaves the other reader's alone.
+    stream.publish_numbered(10..20);
+    let both = [json!({"group": "c"}), json!({})].map(|settings| {
+        let source = Protocol::STREAM.source(&stream, json!({"stream": settings}));
+        let process = follow(source, other_dir.path());
+        process.wait_for_numbers(10..20);
+        process
+    });
+    assert!(both.iter().all(|process| process.numbers() == Vec::from_iter(10..20)));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::{
 
 use amqp_source::{
     BoxError, async_trait,
-    position::{FileStore, Position, PositionStore, StreamKey},
+    position::{Checkpoint, FileStore, Position, PositionStore, StreamKey},
 };
 
 use super::*;
@@ -62,12 +62,12 @@ struct InMemory(Arc<Mutex<Position>>);
 
 #[async_trait]
 impl PositionStore for InMemory {
-    async fn load(&self, _: &StreamKey) -> Result<Option<Position>, BoxError> {
-        Ok(Some(*self.0.lock().unwrap()))
+    async fn load_checkpoint(&self, _: &StreamKey) -> Result<Option<Checkpoint>, BoxError> {
+        Ok(Some((*self.0.lock().unwrap()).into()))
     }
 
-    async fn save(&self, _: &StreamKey, position: Position) -> Result<(), BoxError> {
-        *self.0.lock().unwrap() = position;
+    async fn save_checkpoint(&self, _: &StreamKey, checkpoint: Checkpoint) -> Result<(), BoxError> {
+        *self.0.lock().unwrap() = checkpoint.position;
         Ok(())
     }
 }
@@ -117,7 +117,10 @@ fn a_version_1_file_is_read_and_written_as_it_was_released() {
     };
     fs::create_dir(&folder).unwrap();
     fs::write(folder.join(NAME), CONTENT).unwrap();
-    assert_eq!(block_on(store.load(&key)).unwrap(), Some(Position::NextOffset(7)));
-    block_on(store.save(&key, Position::NextOffset(8))).unwrap();
+    assert_eq!(
+        block_on(store.load_checkpoint(&key)).unwrap(),
+        Some(Position::NextOffset(7).into())
+    );
+    block_on(store.save_checkpoint(&key, Position::NextOffset(8).into())).unwrap();
     assert_eq!(fs::read_to_string(folder.join(NAME)).unwrap(), CONTENT.replace('7', "8"));
 }

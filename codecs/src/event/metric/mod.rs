@@ -44,6 +44,7 @@ pub struct Metric {
 
 /// How a point relates to the earlier ones of its series. The numbers are OTLP's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Temporality {
     /// Not said, as for an ordinary gauge.
     #[default]

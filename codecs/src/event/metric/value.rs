@@ -2,6 +2,7 @@ use crate::event::{Fields, Object, Text, Value, array, object};
 
 /// The type of a [`Metric`](super::Metric), with what was measured.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum MetricValue {
     /// A reading: a number, the text of an Influx string field, or null if none was recorded.
     Gauge(Value),
@@ -116,6 +117,7 @@ pub struct Sample {
 
 /// What a [`Distribution`] is meant to be aggregated into.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Statistic {
     /// Counts in buckets.
     #[default]

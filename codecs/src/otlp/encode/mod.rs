@@ -38,6 +38,7 @@ impl RecordOptions {
 
 /// What [`encode_request`] made of some events.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct EncodedRequest {
     /// The request, in Protocol Buffers. It is empty if no event is in it.
     pub body: Vec<u8>,

@@ -3,11 +3,8 @@
 use memchr::memmem;
 use vrl::value::ObjectMap;
 
-use super::{count, number, within_copies, within_steps, within_values};
-use crate::vrl::{
-    budget::{Limit, OBJECT_BYTES, VALUE_BYTES, within_memory},
-    limits::input,
-};
+use super::{count, input, number, within_copies, within_steps, within_values};
+use crate::vrl::budget::{Limit, OBJECT_BYTES, VALUE_BYTES, within_memory};
 
 /// Also for Ruby's hashes, which nest with the same characters.
 pub(super) fn json(text: &[u8]) -> Result<(), Limit> {

@@ -4,11 +4,8 @@
 use memchr::memmem;
 use vrl::value::{ObjectMap, Value};
 
-use super::{within_steps, within_values};
-use crate::vrl::{
-    budget::Limit,
-    limits::{bytes_of, input},
-};
+use super::{bytes_of, input, within_steps, within_values};
+use crate::vrl::budget::Limit;
 
 pub(super) fn check(call: &ObjectMap) -> Result<(), Limit> {
     let text = input(call);

@@ -3,34 +3,44 @@
 //!
 //! Each estimate errs on the high side, and takes no longer than one pass over the arguments.
 
+mod bombs;
 mod documents;
 mod key_value;
 mod yaml;
 
+use bombs::{inflates_within, within_depth, within_size};
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use vrl::value::{ObjectMap, Value};
 
-use super::{
-    budget::{Limit, MAX_BYTES, OBJECT_BYTES, VALUE_BYTES, within_memory},
-    guard::CostCheck,
-    limits::{bytes_of, input},
-};
+use super::budget::{Limit, MAX_BYTES, OBJECT_BYTES, VALUE_BYTES, within_memory};
+
+/// Looks at a call's arguments, by name, before the function does.
+pub(super) type Check = fn(&ObjectMap) -> Result<(), Limit>;
 
 /// A step is about the time to look at one byte, so this many take about a second.
 const MAX_STEPS: usize = 1_000_000_000;
 
-pub(super) fn check_for(function: &str) -> Option<CostCheck> {
+pub(super) fn check_for(function: &str) -> Option<Check> {
     Some(match function {
         "chunks" => |call| within_values(input(call).len() / number(call, "chunk_size").max(1)),
         "contains_all" => {
             |call| within_steps(input(call).len(), elements(call, "substrings").len())
         }
-        "decode_lz4" => documents::lz4,
+        "decode_gzip" => |call| inflates_within(MultiGzDecoder::new(input(call))),
+        "decode_lz4" => {
+            |call| within_size(bombs::lz4_size(call)).and_then(|()| documents::lz4(call))
+        }
+        "decode_snappy" => |call| within_size(bombs::snappy_size(input(call))),
+        "decode_zlib" => |call| inflates_within(ZlibDecoder::new(input(call))),
+        "decode_zstd" => {
+            |call| zstd::Decoder::with_buffer(input(call)).map_or(Ok(()), inflates_within)
+        }
         "decode_punycode" | "encode_punycode" => punycode,
         "encode_key_value" | "encode_logfmt" | "flatten" => flatten,
         "find" => |call| within_steps(input(call).len(), length(call, "pattern") / 16),
         "format_number" => format_number,
         "join" => |call| within_copies(elements(call, "value").len(), length(call, "separator")),
-        "parse_aws_cloudwatch_log_subscription_message" | "parse_json" | "parse_ruby_hash" => {
+        "parse_aws_cloudwatch_log_subscription_message" | "parse_json" => {
             |call| documents::json(input(call))
         }
         "parse_cbor" => |call| documents::cbor(input(call)),
@@ -42,18 +52,35 @@ pub(super) fn check_for(function: &str) -> Option<CostCheck> {
         "parse_key_value" | "parse_logfmt" => key_value::check,
         "parse_query_string" | "parse_url" => |call| within_pieces(call, b"&"),
         "parse_regex_all" => parse_regex_all,
+        "parse_ruby_hash" => |call| {
+            within_depth(bombs::bracket_depth(input(call)))
+                .and_then(|()| documents::json(input(call)))
+        },
         "parse_tokens" => |call| within_pieces(call, b" \t[\""),
-        "parse_xml" => |call| documents::xml(input(call)),
+        "parse_xml" => |call| {
+            within_depth(bombs::xml_depth(input(call))).and_then(|()| documents::xml(input(call)))
+        },
         "parse_yaml" => |call| yaml::check(input(call)),
         "replace" => replace,
+        "set" => bombs::check_set,
         "sieve" => |call| {
             let longest = length(call, "replace_single").max(length(call, "replace_repeated"));
             within_copies(input(call).len(), longest)
         },
         "split" => split,
+        "unflatten" => bombs::check_unflatten,
         "zip" => zip,
         _ => return None,
     })
+}
+
+/// An argument of the wrong type is left for the function to refuse.
+fn bytes_of<'a>(call: &'a ObjectMap, keyword: &str) -> Option<&'a [u8]> {
+    call.get(keyword)?.as_bytes().map(|bytes| &bytes[..])
+}
+
+fn input(call: &ObjectMap) -> &[u8] {
+    bytes_of(call, "value").unwrap_or_default()
 }
 
 fn within_steps(times: usize, steps: usize) -> Result<(), Limit> {

@@ -4,9 +4,8 @@ use vrl::compiler::CompileConfig;
 
 use super::Input;
 use crate::{
-    decoder::{BuildError, DecodeError, Events},
+    decoder::{BuildError, DecodeError, Events, transform::Transform},
     event::{Event, Signal},
-    transform::Transform,
     vrl::program::{Outcome, Program},
 };
 
@@ -23,6 +22,7 @@ pub struct FilterOptions {
 /// Which events a filter keeps.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "WrittenCondition")]
+#[non_exhaustive]
 pub enum Condition {
     /// Those for which this VRL expression is true.
     Vrl(String),

@@ -65,7 +65,11 @@ impl<'a> Input<'a> {
             + frame.as_ref().map_or(0, |frame| frame.len());
         let metadata =
             program.metadata.before(event.metadata(), frame, event.vector_metadata(), &mut convert);
-        program.run((value.into(), metadata.map_err(too_large)?), input_bytes, &mut output.deadline)
+        program.run(
+            (value.into(), metadata.map_err(too_large)?),
+            input_bytes,
+            &mut output.time_budget,
+        )
     }
 }
 

@@ -9,9 +9,8 @@ use vrl::value::{ObjectMap, Value as VrlValue};
 
 use super::{Input, rebuild};
 use crate::{
-    decoder::{BuildError, DecodeError, Events},
+    decoder::{BuildError, DecodeError, Events, transform::Transform},
     event::{Claims, Data, Event, Log, Metadata},
-    transform::Transform,
     vrl::{
         convert::{FromVrl, events_of, is_unchanged},
         failure::Failure,

@@ -10,7 +10,6 @@ use std::{
     sync::OnceLock,
 };
 
-use amqp_source::sink::escape_controls;
 use console::{Command, Console};
 use record::{Fields, Record, Style};
 use tracing::{
@@ -24,7 +23,7 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::text::without_logins;
+use crate::{escape::escape_controls, text::without_logins};
 
 static CONSOLE: OnceLock<Console> = OnceLock::new();
 

@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use amqp_source::{
-    event::{self, Object, Timestamp},
-    sink::escape_controls,
-};
+use amqp_source::event::{self, Object, Timestamp};
 use crossterm::style::Stylize;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,7 +11,7 @@ use tracing::{
     field::{Field, Visit},
 };
 
-use crate::text::without_logins;
+use crate::{escape::escape_controls, text::without_logins};
 
 /// A message or field may quote a producer or a server, so it is cut to this.
 const MAX_TEXT_BYTES: usize = 4096;

@@ -9,13 +9,12 @@ use std::{
 use amqp_source::{
     QuarantinedMessage, Source,
     event::{Object, Text, Value},
-    sink::escape_controls,
 };
 use anyhow::Context;
 use bytes::Bytes;
 
 use super::reading::Reading;
-use crate::{exit::OutputError, print};
+use crate::{escape::escape_controls, exit::OutputError, print};
 
 /// A longer listing waits in a temporary file.
 const MAX_BYTES_IN_MEMORY: usize = 32 << 20;

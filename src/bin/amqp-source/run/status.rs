@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, convert::Infallible, net::SocketAddr, time::Duration};
 
-use amqp_source::{Monitor, SourceStatus, sink::escape_controls};
+use amqp_source::{Monitor, SourceStatus};
 use anyhow::Context;
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -18,6 +18,8 @@ use tokio::{
     task::JoinHandle,
     time::{sleep, timeout},
 };
+
+use crate::escape::escape_controls;
 
 /// In seconds, from a write to a pipe up to a sink that is being retried.
 const BUCKETS: [f64; 14] =

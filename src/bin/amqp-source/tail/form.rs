@@ -5,12 +5,11 @@ use std::io::{self, Write};
 use amqp_source::{
     encoding::Encoder,
     event::{Event, FieldPath, Object, Text, Value},
-    sink::escape_controls,
 };
 use crossterm::style::Stylize;
 use jiff::tz::TimeZone;
 
-use crate::text;
+use crate::{escape::escape_controls, text};
 
 pub struct Form {
     pub style: Style,

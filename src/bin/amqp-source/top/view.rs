@@ -2,11 +2,14 @@
 
 use std::cmp::Reverse;
 
-use amqp_source::{config::Address, event::Timestamp, sink::escape_controls};
+use amqp_source::{config::Address, event::Timestamp};
 use serde_json::{Value, json};
 
 use super::tally::{HISTORY, Row, Table, Tally};
-use crate::text::{compact, fit, width};
+use crate::{
+    escape::escape_controls,
+    text::{compact, fit, width},
+};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 

@@ -14,20 +14,19 @@ use amqp_source_codecs::event::Timestamp;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{
-    Finding, STREAM_OFFSET,
-    connection::Connection,
-    delivery::{Assembler, is_deliver},
-    wire::FrameKind,
-};
+use super::{Finding, STREAM_OFFSET, delivery::Assembler};
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::Subscription,
-    broker::link::{
-        Delivery, FoundQueue, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement,
-        Subscribed,
+    broker::{
+        Cause, Subscription, admin,
+        arguments::field_table,
+        dialect::Rejection,
+        link::{
+            Delivery, FoundQueue, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement,
+            Subscribed,
+        },
+        wire::amqp091::{connection::Connection, frames::FrameKind, protocol_error},
     },
-    broker::{Cause, admin, arguments::field_table, dialect::Rejection},
     config::{MAX_NAME_BYTES, StreamOffset},
 };
 
@@ -130,7 +129,7 @@ async fn subscribe(
         Ok(Basic(AMQPMethod::ConsumeOk(ok))) => {
             Ok((ok.consumer_tag.to_string(), ready_messages, found))
         }
-        Ok(_) => Err(super::protocol_error("a wrong answer")),
+        Ok(_) => Err(protocol_error("a wrong answer")),
         Err(error) if matches!(error.cause(), Some(Cause::ClassicQueue | Cause::NoStream)) => {
             Err(BrokerError::unavailable(error).during("the queue seemed to be a stream"))
         }
@@ -159,7 +158,7 @@ pub(super) async fn count_ready(
     let action = format!("looking for the queue `{name}`");
     match connection.request(&action, look_for(name)).await {
         Ok(Queue(queue::AMQPMethod::DeclareOk(found))) => Ok(Some(found.message_count.into())),
-        Ok(_) => Err(super::protocol_error("a wrong answer")),
+        Ok(_) => Err(protocol_error("a wrong answer")),
         // Some brokers need more than read permission for this request, but not for consuming.
         Err(error) if error.kind() == BrokerErrorKind::Refused => Ok(None),
         // It may be the exclusive queue of the host's connection.
@@ -174,7 +173,7 @@ impl Consumer {
     fn read_frames(&mut self, arrivals: &mut Vec<Delivery>) -> Result<bool, BrokerError> {
         let (now, before) = (Timestamp::now(), (arrivals.len(), self.subscribed));
         while let Some(frame) = self.connection.wire.next_frame()? {
-            if frame.kind != FrameKind::Method || is_deliver(&frame) {
+            if frame.kind != FrameKind::Method || frame.is_deliver() {
                 arrivals.extend(self.assembler.push(frame, now)?);
                 continue;
             }

@@ -61,7 +61,7 @@ pub(crate) fn read_properties(mut input: Bytes, metadata: &mut Metadata) {
 pub(crate) fn body(bytes: Bytes, metadata: &Metadata) -> Body {
     #[cfg(feature = "amqp10")]
     if metadata.properties.get("type").and_then(Value::as_str) == Some("amqp-1.0") {
-        return crate::broker::link::amqp10::encoded_body(bytes);
+        return crate::broker::link::values::body::encoded_body(bytes);
     }
     Body::Bytes(bytes)
 }

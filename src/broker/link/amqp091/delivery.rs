@@ -2,31 +2,34 @@
 
 use std::{mem, sync::Arc};
 
-use amqp_source_codecs::event::{Layout, Metadata, Object, RawText, Text, Timestamp, Value};
+use amqp_source_codecs::{
+    Layout,
+    event::{Metadata, Object, RawText, Text, Timestamp, Value},
+};
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::{
     STREAM_OFFSET,
     content::{self, read_properties, short_string},
-    protocol_error,
-    wire::{FrameKind, RawFrame},
 };
 use crate::{
     BrokerError,
-    broker::link::{Delivery, Envelope, pipe::bytes_left_in_buffers},
+    broker::{
+        link::{Delivery, Envelope},
+        wire::{
+            amqp091::{
+                frames::{DELIVER, FrameKind, RawFrame},
+                protocol_error,
+            },
+            pipe::bytes_left_in_buffers,
+        },
+    },
 };
-
-/// The class and method numbers of `basic.deliver`.
-const DELIVER: [u8; 4] = [0, 60, 0, 60];
 
 const NO_PROPERTIES: &[u8] = &[0, 0];
 
 /// More than this is allocated only as the bytes really arrive.
 const MAX_RESERVED_BYTES: usize = 16 << 20;
-
-pub(super) fn is_deliver(frame: &RawFrame) -> bool {
-    frame.kind == FrameKind::Method && frame.payload().starts_with(&DELIVER)
-}
 
 /// On a stream, the offset in the headers takes the place of the delivery tag.
 pub(in crate::broker::link) fn read_stream_offset(metadata: &mut Metadata) {

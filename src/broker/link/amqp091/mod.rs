@@ -4,22 +4,18 @@
 //! string as UTF-8. This one reads only when the consumer has room, leaves bodies where they
 //! arrived, and takes any bytes that a producer sent.
 
-mod connection;
 mod consumer;
 pub(crate) mod content;
 mod delivery;
 mod queue_kind;
-mod wire;
 
-use connection::Connection;
-pub(in crate::broker) use connection::{Greeted, greet};
 pub(super) use consumer::{consumer_arguments, open};
 pub(super) use delivery::read_stream_offset;
 pub(super) use queue_kind::Finding;
 
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::{Endpoint, Subscription, admin},
+    broker::{Endpoint, Subscription, admin, wire::amqp091::briefly},
 };
 
 /// The consume argument that says where to start on a stream, and the header that gives the offset.
@@ -65,33 +61,10 @@ pub(super) async fn prepare_queue(
     Ok(QueueFacts { is_rabbitmq: broker.is_rabbitmq(), finding, ready_messages })
 }
 
-/// RabbitMQ's reason, if it keeps this user out of the URL's virtual host.
-#[cfg(feature = "amqp10")]
-pub(super) async fn virtual_host_refusal(endpoint: &Endpoint) -> Option<BrokerError> {
-    let error = briefly(endpoint, async |_| Ok(())).await.err()?;
-    (error.cause() == Some(crate::broker::Cause::NotAllowed))
-        .then(|| error.during("over AMQP 0-9-1"))
-}
-
 pub(super) fn no_stream(subscription: &Subscription) -> BrokerError {
     let queue = &subscription.topology.queue;
     let wish =
         if subscription.range.is_some() { "a range is asked for" } else { "`stream` is set" };
     let conflict = format_args!("{wish}, but the queue `{queue}` is no stream");
     BrokerError::new(BrokerErrorKind::Conflict, conflict)
-}
-
-/// Does `work` on a connection of its own.
-async fn briefly<T>(
-    endpoint: &Endpoint,
-    work: impl AsyncFnOnce(&mut Connection) -> Result<T, BrokerError>,
-) -> Result<T, BrokerError> {
-    let mut connection = Connection::open(endpoint, 0).await?;
-    let result = work(&mut connection).await;
-    let closed = connection.close().await;
-    result.and_then(|answer| closed.map(|()| answer))
-}
-
-fn protocol_error(what: &str) -> BrokerError {
-    BrokerError::unavailable(format_args!("the peer does not keep to AMQP 0-9-1: {what}"))
 }

@@ -11,9 +11,8 @@ use amq_protocol::protocol::{
 use serde_json::json;
 
 use super::{
-    connection::Connection,
     consumer::{consume, qos, stream_arguments},
-    no_stream, protocol_error,
+    no_stream,
 };
 use crate::{
     BrokerError, BrokerErrorKind,
@@ -21,6 +20,7 @@ use crate::{
         Broker, Cause, Endpoint, Subscription,
         arguments::field_table,
         link::{FoundQueue, QueueKind},
+        wire::amqp091::{connection::Connection, protocol_error},
     },
     config::StreamOffset,
 };
@@ -108,7 +108,7 @@ async fn by_asking(
     subscription: &Subscription,
 ) -> Result<(QueueKind, Option<u64>), BrokerError> {
     #[cfg(feature = "amqp10")]
-    match crate::broker::link::amqp10::describe_queue(endpoint, &subscription.topology.queue).await
+    match crate::broker::wire::amqp10::describe_queue(endpoint, &subscription.topology.queue).await
     {
         Ok(Some(described)) => return Ok(described),
         Ok(None) => {}
@@ -126,7 +126,7 @@ async fn by_refusal(
     let (queue, action) = (&subscription.topology.queue, action(subscription));
     let probe =
         consume(queue, &subscription.consumer_tag, stream_arguments(StreamOffset::Next), false);
-    let answer = super::briefly(endpoint, async |connection| {
+    let answer = crate::broker::wire::amqp091::briefly(endpoint, async |connection| {
         connection.request(&action, qos(1)).await?;
         connection.request(&action, probe).await
     });

@@ -6,9 +6,10 @@ use fe2o3_amqp_types::{
 };
 use serde_amqp::{described::Described, descriptor::Descriptor};
 
-use super::{incoming::Sender, selector::as_sql};
+use super::selector::as_sql;
 use crate::{
     BrokerError,
+    broker::wire::amqp10::incoming::Sender,
     config::{Filter, FilterType, StreamOffset},
 };
 

@@ -6,22 +6,30 @@
 use std::sync::Arc;
 
 use amqp_source_codecs::{
+    Layout,
     decoding::DecodeError,
-    event::{Layout, Metadata, Object, RawText, Text, Timestamp, Value},
+    event::{Metadata, Object, RawText, Text, Timestamp, Value},
 };
 use bytes::Bytes;
 
-use super::{
-    body::{Structured, plain_bytes},
-    incoming::integer,
-    item::{Item, Items},
-    value::Values,
+use crate::{
+    broker::wire::amqp10::section::Section,
+    broker::{
+        link::{
+            Delivery, Envelope,
+            properties::{Fields, UNREADABLE, instant},
+            values::{
+                Values,
+                body::{Structured, plain_bytes},
+            },
+        },
+        wire::amqp10::{
+            incoming::integer,
+            item::{Item, Items},
+        },
+    },
+    message::Body,
 };
-use crate::broker::link::{
-    Delivery, Envelope,
-    properties::{Fields, UNREADABLE, instant},
-};
-use crate::message::Body;
 
 /// The lists and maps in a message's metadata may take this much memory for each of its bytes.
 const METADATA_GROWTH: usize = 64;
@@ -43,46 +51,6 @@ const PROPERTIES: [&str; 13] = [
     "group_sequence",
     "reply_to_group_id",
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Section {
-    Header,
-    DeliveryAnnotations,
-    MessageAnnotations,
-    Properties,
-    ApplicationProperties,
-    /// Data, a sequence or a value.
-    Body,
-    Footer,
-}
-
-/// In the order of their codes.
-const SECTIONS: [(&str, Section); 9] = [
-    ("amqp:header:list", Section::Header),
-    ("amqp:delivery-annotations:map", Section::DeliveryAnnotations),
-    ("amqp:message-annotations:map", Section::MessageAnnotations),
-    ("amqp:properties:list", Section::Properties),
-    ("amqp:application-properties:map", Section::ApplicationProperties),
-    ("amqp:data:binary", Section::Body),
-    ("amqp:amqp-sequence:list", Section::Body),
-    ("amqp:amqp-value:*", Section::Body),
-    ("amqp:footer:map", Section::Footer),
-];
-const FIRST_SECTION_CODE: u64 = 0x70;
-
-impl Section {
-    #[inline]
-    pub(super) fn next<'a>(sections: &mut Items<'a>) -> Option<(Self, Item<'a>)> {
-        let (descriptor, item) = sections.next_described()?;
-        let (_, section) = match descriptor.unsigned() {
-            Some(code) => {
-                SECTIONS.get(usize::try_from(code.checked_sub(FIRST_SECTION_CODE)?).ok()?)
-            }
-            None => SECTIONS.iter().find(|(name, _)| descriptor.text() == Some(name.as_bytes())),
-        }?;
-        Some((*section, item))
-    }
-}
 
 /// Makes deliveries of the messages of one link.
 pub(crate) struct MessageReader {

@@ -1,16 +1,17 @@
 //! Attaches to a queue, a topic or a partition of any broker but RabbitMQ.
 
 use super::{
-    connection::Connection,
-    destination::Destination,
     filters::{Filters, not_applied},
     terminus::{Attached, NodeKind, SHARED_SUBSCRIPTIONS, attach, no_subscriptions},
 };
 use crate::{
     BrokerError,
-    broker::dialect::{Dialect, Topics},
-    broker::link::{FoundQueue, QueueKind},
-    broker::{Checked, Subscription},
+    broker::{
+        Checked, Subscription,
+        dialect::{Dialect, Topics},
+        link::{FoundQueue, QueueKind},
+        wire::amqp10::{connection::Connection, destination::Destination},
+    },
     config::StreamOffset,
 };
 

@@ -3,15 +3,18 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
-    connection::Connection,
     filters::{Filters, has_selector, not_applied},
     terminus::{Attached, NodeKind, attach, no_subscriptions},
 };
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::link::{FoundQueue, QueueKind, amqp091},
-    broker::topology::node::unbound,
-    broker::{Endpoint, Subscription, admin, dialect::RABBITMQ},
+    broker::{
+        Endpoint, Subscription, admin,
+        dialect::RABBITMQ,
+        link::{FoundQueue, QueueKind, amqp091},
+        topology::node::unbound,
+        wire::amqp10::connection::Connection,
+    },
     config::{FilterType, MAX_NAME_BYTES, StreamOffset},
 };
 

@@ -13,24 +13,29 @@ use fe2o3_amqp_types::{
 use tokio::time::Instant;
 
 use super::{
-    connection::{Connection, HANDLE},
-    credit::Credit,
-    destination::Destination,
-    incoming::Incoming,
-    locks::Locks,
-    message::MessageReader,
-    node, protocol_error, rabbitmq,
-    renewal::Renewal,
+    credit::Credit, locks::Locks, message::MessageReader, node, rabbitmq, renewal::Renewal,
     terminus::Attached,
-    wire::Transfer,
 };
 use crate::{
     BrokerError, BrokerErrorKind,
-    broker::link::{
-        Delivery, FoundQueue, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement,
-        Subscribed, pipe::bytes_left_in_buffers,
+    broker::{
+        dialect::Rejection,
+        link::{
+            Delivery, FoundQueue, Link, LinkOptions, Opened, QueueKind, Resizing, Settlement,
+            Subscribed,
+        },
+        transport::step,
+        wire::{
+            amqp10::{
+                connection::{Connection, HANDLE},
+                destination::Destination,
+                frames::Transfer,
+                incoming::Incoming,
+                protocol_error,
+            },
+            pipe::bytes_left_in_buffers,
+        },
     },
-    broker::{dialect::Rejection, transport::step},
 };
 
 /// A link with locks reads even when the consumer has no room, since it cannot renew a lock that

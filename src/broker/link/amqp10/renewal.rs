@@ -4,15 +4,17 @@
 use fe2o3_amqp_types::primitives::{Uuid, Value};
 use tokio::time::Instant;
 
-use super::{
-    connection::Connection,
-    locks::Locks,
-    management::{Management, Reply, Request},
-    wire::Transfer,
-};
+use super::locks::Locks;
 use crate::{
     BrokerError,
-    broker::{Endpoint, PasswordWatch},
+    broker::{
+        Endpoint, PasswordWatch,
+        wire::amqp10::{
+            connection::Connection,
+            frames::Transfer,
+            management::{Management, Reply, Request},
+        },
+    },
 };
 
 /// RabbitMQ takes a new token over AMQP 1.0 from this version on.

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use amqp_source_codecs::{
+    Layout,
     decoding::{DecodeError, Decoder, Events},
-    event::{Layout, Metadata, RawText, Text, Timestamp},
+    event::{Metadata, RawText, Text, Timestamp},
 };
 use bytes::{Buf, Bytes};
 
-use super::{
-    item::Items,
-    message::{MessageReader, Section},
-};
+use super::message::MessageReader;
 use crate::{
-    broker::link::{Delivery, Envelope},
+    broker::{
+        link::{Delivery, Envelope},
+        wire::amqp10::{item::Items, section::Section},
+    },
     message::Body,
 };
 

@@ -8,16 +8,18 @@ use fe2o3_amqp_types::{
     primitives::{Array, Symbol, Value},
 };
 
-use super::{
-    connection::{Connection, HANDLE, plain_attach},
-    filters::{Filters, amqp_value},
-    incoming::Sender,
-};
+use super::filters::{Filters, amqp_value};
 use crate::{
     BrokerError,
-    broker::Subscription,
-    broker::dialect::{Dialect, Topics},
-    broker::link::FoundQueue,
+    broker::{
+        Subscription,
+        dialect::{Dialect, Topics},
+        link::FoundQueue,
+        wire::amqp10::{
+            connection::{Connection, HANDLE, plain_attach},
+            incoming::Sender,
+        },
+    },
     config::{Arguments, SubscriptionConfig},
 };
 

@@ -6,65 +6,17 @@
 
 mod consumer;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use amqp_source_codecs::event::Metadata;
 use consumer::HostConsumer;
-use lapin::Channel;
-use tokio::{sync::Mutex, task::JoinHandle};
+use tokio::task::JoinHandle;
 
 use super::{FoundQueue, LinkOptions, Opened, QueueKind, Resizing, amqp091};
 use crate::{
-    broker::{BrokerError, transport::step},
+    broker::{BrokerError, HostChannel, transport::step},
     config::{MAX_NAME_BYTES, Protocol},
 };
-
-/// The channel, as all the consumers of a source share it.
-#[derive(Debug)]
-pub(crate) struct HostChannel {
-    channel: Channel,
-    /// A prefetch applies to the channel's next consumer, so only one link may set it at a time.
-    prefetch_lock: Mutex<()>,
-    /// Why the channel failed. It is not used again even if lapin recovers it, since the tags of
-    /// its deliveries then start again.
-    failure: OnceLock<String>,
-}
-
-impl PartialEq for HostChannel {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
-    }
-}
-
-impl HostChannel {
-    pub(crate) fn new(channel: Channel) -> Arc<Self> {
-        Arc::new(Self { channel, prefetch_lock: Mutex::new(()), failure: OnceLock::new() })
-    }
-
-    fn ensure_open(&self) -> Result<(), BrokerError> {
-        match self.failure.get() {
-            None if self.channel.status().connected() => Ok(()),
-            reason => Err(BrokerError::host_channel_closed(reason.map(String::as_str))),
-        }
-    }
-
-    /// Every error that lapin gives on a channel means that the channel has closed.
-    fn fail(&self, error: &lapin::Error) -> BrokerError {
-        let reason = self.failure.get_or_init(|| BrokerError::from_lapin(error, false).to_string());
-        BrokerError::host_channel_closed(Some(reason))
-    }
-
-    /// The prefetch that was last set on the channel, where 0 means no limit.
-    fn prefetch(&self) -> u16 {
-        self.channel.status().qos().prefetch_count.unwrap_or(0)
-    }
-
-    /// Returns once the broker has acted on all that was sent before. It changes nothing.
-    async fn round_trip(&self) -> lapin::Result<()> {
-        let _lock = self.prefetch_lock.lock().await;
-        self.channel.basic_qos(self.prefetch(), Default::default()).await
-    }
-}
 
 /// Declares and looks at the queue by way of the endpoint, and then subscribes on the channel.
 pub(super) async fn open(

@@ -10,8 +10,8 @@ use crate::{
     BrokerError, BrokerErrorKind,
     broker::{
         Broker, Credentials, Endpoint,
-        link::pipe::{Heartbeat, Pipe},
         transport::{self, step},
+        wire::pipe::{Heartbeat, Pipe},
     },
     config::{AuthMechanism, BrokerUrl},
 };
@@ -34,7 +34,9 @@ impl Connection {
             advertised: Default::default(),
             timeout: url.timeout,
         };
-        step(url.timeout, "logging in", connection.log_in(endpoint)).await?;
+        step(url.timeout, "logging in", connection.log_in(endpoint))
+            .await
+            .map_err(BrokerError::at_login)?;
         Ok(connection)
     }
 

@@ -21,8 +21,10 @@ use crate::{
     BrokerError,
     broker::{
         Cause, Endpoint,
-        link::LinkOptions,
-        topology::stream_probe::{Pinned, Probe},
+        link::{
+            LinkOptions,
+            probe::{Pinned, Probe},
+        },
     },
     config::StreamOffset,
 };
@@ -76,7 +78,7 @@ impl Member {
         let stream = options.subscription.topology.queue.clone();
         Self {
             offsets: StoredOffsets { group: group.into(), stream },
-            probe: Probe::new(options.endpoint, options.subscription),
+            probe: Probe::new(options.endpoint, options.subscription, |it| super::open(it).boxed()),
             start: options.start,
             is_start_known: options
                 .subscription

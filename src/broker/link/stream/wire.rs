@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 use super::protocol_error;
-use crate::{BrokerError, broker::link::pipe::Pipe, config::StreamOffset};
+use crate::{BrokerError, broker::wire::pipe::Pipe, config::StreamOffset};
 
 /// The broker sends a chunk in one frame, whatever size was agreed.
 const MAX_FRAME_BYTES: usize = 1 << 30;

@@ -98,7 +98,7 @@ fn a_damaged_body_from_amqp091_keeps_its_exact_bytes() {
         let mut bytes = b"\0Su\xa0\x02ab\0Sw\xa1\x02cd\0Sx\xc1\x01\0".to_vec();
         let at = rng.usize(..bytes.len());
         bytes[at] = rng.u8(..);
-        let body = crate::broker::link::amqp10::encoded_body(bytes.clone().into());
+        let body = crate::broker::link::values::body::encoded_body(bytes.clone().into());
         assert_eq!(body.bytes(), &bytes);
         if let Body::Wrapped(wrapped, unwrap) = body {
             assert!(unwrap(&wrapped).len() < bytes.len());

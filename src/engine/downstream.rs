@@ -1,0 +1,26 @@
+use std::sync::Arc;
+
+use super::{routing::Router, stats::SinkStats};
+use crate::{process::Processor, sink::worker::SinkHandle};
+
+/// What a source's messages go through.
+pub(crate) struct Downstream {
+    pub processor: Processor,
+    pub router: Router,
+    /// The sinks that take any of the source's outputs, in the router's order.
+    pub sinks: Vec<(SinkHandle, Arc<SinkStats>)>,
+    /// Whether there is a program, which may remove secrets that must not reach a sink or the log.
+    pub has_program: bool,
+}
+
+impl Downstream {
+    /// The sinks that what the transform at `step` makes can reach.
+    pub(super) fn sinks_behind(&self, step: usize) -> impl Iterator<Item = &str> {
+        let sinks = self.sink_names().enumerate();
+        sinks.filter_map(move |(index, name)| self.router.leads_to(step, index).then_some(name))
+    }
+
+    pub(crate) fn sink_names(&self) -> impl Iterator<Item = &str> {
+        self.sinks.iter().map(|(sink, _)| &*sink.name)
+    }
+}

@@ -1,0 +1,155 @@
+//! Puts the messages that a pass leaves back in the quarantine, so that it can acknowledge them.
+
+use std::{io, mem};
+
+use bytes::Bytes;
+use lapin::{BasicProperties, message::Delivery};
+use tokio::task::spawn_blocking;
+
+use super::{
+    file::QuarantineFile,
+    headers,
+    queue_reader::{MAX_BATCH, MAX_BATCH_BYTES},
+    queue_writer::QueueWriter,
+    record::Record,
+    store::Location,
+};
+use crate::{
+    broker::{BrokerError, BrokerErrorKind},
+    engine::quarantine::Owed,
+};
+
+pub(super) struct Republisher {
+    writer: QueueWriter,
+    /// Takes what the queue refuses, unless returning that to the queue does no harm.
+    file: Option<QuarantineFile>,
+    /// Marks the copies of this pass.
+    pass: i64,
+    /// The copies that wait to be published, with the tags of the messages that they replace.
+    waiting: Vec<(u64, Copy)>,
+    /// Why the broker did not take the latest copies.
+    refusal: Option<BrokerError>,
+    filed: usize,
+}
+
+/// A message as it is to be published again.
+pub(super) struct Copy {
+    /// `None` if they do not fit in a frame.
+    properties: Option<BasicProperties>,
+    body: Bytes,
+    /// `None` if this release cannot read it.
+    record: Option<Record>,
+    /// Whether it differs from the message in the queue.
+    pub is_changed: bool,
+}
+
+impl Copy {
+    /// Another program's message becomes a copy like ours, which keeps its routing key and its time.
+    pub(super) fn new(
+        properties: BasicProperties,
+        body: Bytes,
+        record: Option<&Record>,
+        frame_max: usize,
+    ) -> Self {
+        let foreign = record.filter(|_| !headers::is_copy(&properties));
+        let properties = foreign.map_or(Some(properties), |it| headers::write(it, frame_max));
+        Self { properties, body, record: record.cloned(), is_changed: foreign.is_some() }
+    }
+
+    pub(super) fn with_owed(self, owed: Owed, frame_max: usize) -> Self {
+        let properties = self.properties.and_then(|it| headers::with_owed(&it, &owed, frame_max));
+        let record = self.record.map(|record| Record { owed: Some(owed), ..record });
+        Self { properties, record, is_changed: true, ..self }
+    }
+}
+
+impl Republisher {
+    pub(super) fn new(Location { queue, file, .. }: &Location, may_have_limit: bool) -> Self {
+        Self {
+            writer: QueueWriter::new(queue.clone()),
+            file: may_have_limit.then(|| file.clone()),
+            pass: fastrand::i64(..),
+            waiting: Vec::new(),
+            refusal: None,
+            filed: 0,
+        }
+    }
+
+    /// Fails if no copy could be published, so that a mere look does not move them all to the file.
+    pub(super) async fn check(&mut self) -> Result<(), BrokerError> {
+        let action = "checking that the messages can be published again, as a listing does";
+        self.writer.check().await.map_err(|error| error.during(action))
+    }
+
+    /// Whether this pass has published the message.
+    pub(super) fn made(&self, delivery: &Delivery) -> bool {
+        headers::pass(&delivery.properties) == Some(self.pass)
+    }
+
+    pub(super) fn push(&mut self, tag: u64, copy: Copy) {
+        self.waiting.push((tag, copy));
+    }
+
+    /// Returns the tags of the messages that now have a safe copy. A full queue gains room as it is
+    /// read, so a batch of refused copies waits for the next call, unless this `is_last`.
+    pub(super) async fn flush(&mut self, is_last: bool) -> Vec<u64> {
+        let waiting = mem::take(&mut self.waiting);
+        let (mut safe, refused) = self.publish(waiting, Some(self.pass)).await;
+        let bytes: usize = refused.iter().map(|(_, copy)| copy.body.len()).sum();
+        if !is_last && refused.len() <= 2 * MAX_BATCH && bytes <= 2 * MAX_BATCH_BYTES {
+            self.waiting = refused;
+        } else if let Some(file) = self.file.clone() {
+            let records = refused.into_iter().filter_map(|(tag, copy)| Some((tag, copy.record?)));
+            let (tags, records): (Vec<_>, Vec<_>) = records.unzip();
+            match append(file, records).await {
+                Ok(()) => {
+                    self.filed += tags.len();
+                    safe.extend(tags);
+                }
+                Err(error) => tracing::warn!(
+                    "messages are returned to the queue, which counts against any delivery limit: {error}"
+                ),
+            }
+        }
+        safe
+    }
+
+    /// Returns the tags of the copies that the broker took, and the copies that it did not.
+    pub(super) async fn publish(
+        &mut self,
+        copies: Vec<(u64, Copy)>,
+        pass: Option<i64>,
+    ) -> (Vec<u64>, Vec<(u64, Copy)>) {
+        // During an alarm, each batch would cost a timeout.
+        let is_blocked =
+            self.refusal.as_ref().is_some_and(|it| it.kind() == BrokerErrorKind::Unavailable);
+        if copies.is_empty() || is_blocked {
+            return (Vec::new(), copies);
+        }
+        let mut is_queued = vec![false; copies.len()];
+        let copy = |index: usize, _| {
+            let Copy { properties, body, .. } = &copies[index].1;
+            Some((pass.into_iter().fold(properties.clone()?, headers::with_pass), body.clone()))
+        };
+        self.refusal = self.writer.publish(copy, true, &mut is_queued).await.err();
+        let (queued, refused): (Vec<_>, _) = copies.into_iter().zip(is_queued).partition(|it| it.1);
+        let tags = queued.into_iter().map(|((tag, _), _)| tag).collect();
+        (tags, refused.into_iter().map(|(copy, _)| copy).collect())
+    }
+
+    pub(super) async fn close(&mut self) {
+        self.writer.close().await;
+        if let Some(file) = self.file.as_ref().filter(|_| self.filed > 0) {
+            let (messages, file) = (self.filed, file.name());
+            tracing::warn!(
+                messages,
+                file,
+                "the queue did not take messages back, so the file has them"
+            );
+        }
+    }
+}
+
+async fn append(file: QuarantineFile, records: Vec<Record>) -> io::Result<()> {
+    if records.is_empty() { Ok(()) } else { spawn_blocking(move || file.append(&records)).await? }
+}
