@@ -48,7 +48,7 @@ class Crate:
 
     def load(self, module: Module, file: Path) -> None:
         code = COMMENTS_AND_STRINGS.sub("", file.read_text())
-        code = re.sub(r"#\[cfg\(test\)\]\s*mod \w+(;| \{.*)", "", code, flags=re.S)
+        code = re.sub(r"#\[cfg\(test\)\]\s*mod \w+(;| \{.*?\n\})", "", code, flags=re.S)
         self.code[module] = code
         folder = file.parent if file.stem in ("lib", "main", "mod") else file.with_suffix("")
         for name in re.findall(r"\bmod (\w+);", code):

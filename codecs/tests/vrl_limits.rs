@@ -134,7 +134,8 @@ fn a_loop_is_stopped_when_its_time_is_up() {
 }
 
 /// Programs whose loops and products can fail, return or break, which the checks must not change.
-const AWKWARD: [&str; 6] = [
+const AWKWARD: [&str; 7] = [
+    r#"_, error = to_int("x" + string!(.message)) * 2; error"#,
     ". = (.a * 2 * .b) ?? 5",
     ". = (to_int(.a) * 3) ?? 5",
     r#". = map_values(array!(parse_json!("[1]"))) -> |v| { upcase(v) } ?? "no""#,

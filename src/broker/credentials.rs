@@ -8,7 +8,7 @@ use super::BrokerError;
 use crate::{BoxError, config::Secret};
 
 /// The user and password for one connection.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Credentials {
     pub(crate) user: String,
     pub(crate) password: Secret,

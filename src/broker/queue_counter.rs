@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
-use super::{BrokerError, BrokerErrorKind, Endpoint, admin::Admin};
+use super::{BrokerError, BrokerErrorKind, Credentials, Endpoint, admin::Admin};
 
 #[derive(Clone, Default)]
 pub(crate) struct QueueCounters(Arc<Mutex<Vec<Weak<QueueCounter>>>>);
@@ -13,18 +13,24 @@ pub(crate) struct QueueCounters(Arc<Mutex<Vec<Weak<QueueCounter>>>>);
 /// It connects when it is first asked, and again after a failure.
 pub(crate) struct QueueCounter {
     endpoint: Endpoint,
+    /// The endpoint with no credential supplier, and the login that it first gave.
+    login: (Endpoint, Option<Credentials>),
     admin: tokio::sync::Mutex<Option<Admin>>,
 }
 
 impl QueueCounters {
-    pub(crate) fn at(&self, endpoint: &Endpoint) -> Arc<QueueCounter> {
+    pub(crate) async fn at(&self, endpoint: &Endpoint) -> Arc<QueueCounter> {
         let connection_name = env!("CARGO_PKG_NAME").into();
         let endpoint = Endpoint { connection_name, all_urls: Arc::default(), ..endpoint.clone() };
+        let login = match endpoint.login().await {
+            Ok(login) => (Endpoint { supplier: None, ..endpoint.clone() }, Some(login)),
+            Err(_) => (endpoint.clone(), None),
+        };
         let mut counters = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         counters.retain(|counter| counter.strong_count() > 0);
-        let shared = counters.iter().filter_map(Weak::upgrade).find(|it| it.endpoint == endpoint);
+        let shared = counters.iter().filter_map(Weak::upgrade).find(|it| it.login == login);
         shared.unwrap_or_else(|| {
-            let counter = Arc::new(QueueCounter { endpoint, admin: None.into() });
+            let counter = Arc::new(QueueCounter { endpoint, login, admin: None.into() });
             counters.push(Arc::downgrade(&counter));
             counter
         })

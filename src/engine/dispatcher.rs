@@ -15,7 +15,7 @@ use super::{
     ledger::{Fate, Ledger},
     position::Recorder,
     quarantine::{Blame, Quarantine},
-    routing::{Output, Taken},
+    routing::{Output, Taken, Transformed},
     schedule::Outcome,
     stats::Pause,
 };
@@ -92,14 +92,20 @@ impl Dispatcher {
     }
 
     /// Called before the events of these messages are dispatched.
-    pub(super) fn announce(&self, messages: &[Message]) {
-        self.quarantine.decoded(messages, &self.downstream);
-    }
-
-    /// Called for the events that the transform at `step` has dropped, or failed on.
-    pub(super) fn announce_stopped(&self, step: usize, events: &[Origin]) {
-        for sink in self.downstream.sinks_behind(step) {
-            self.quarantine.stopped(sink, events);
+    pub(super) fn announce(&self, messages: &[Message], transformed: &Transformed) {
+        let (quarantine, downstream) = (&self.quarantine, &self.downstream);
+        quarantine.decoded(messages, downstream);
+        for (step, (_, made)) in transformed.outputs.iter().enumerate() {
+            let failures = transformed.failures.iter().filter(|failure| failure.step == step);
+            for (index, sink) in downstream.sink_names().enumerate() {
+                if downstream.router.takes(index, Output::Transform(step)) {
+                    quarantine.made(sink, made, false);
+                }
+                if downstream.router.leads_to(step, index) {
+                    quarantine.made(sink, &transformed.dropped[step], true);
+                    failures.clone().for_each(|it| quarantine.made(sink, &it.events, false));
+                }
+            }
         }
     }
 

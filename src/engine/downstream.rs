@@ -14,12 +14,6 @@ pub(crate) struct Downstream {
 }
 
 impl Downstream {
-    /// The sinks that what the transform at `step` makes can reach.
-    pub(super) fn sinks_behind(&self, step: usize) -> impl Iterator<Item = &str> {
-        let sinks = self.sink_names().enumerate();
-        sinks.filter_map(move |(index, name)| self.router.leads_to(step, index).then_some(name))
-    }
-
     pub(crate) fn sink_names(&self) -> impl Iterator<Item = &str> {
         self.sinks.iter().map(|(sink, _)| &*sink.name)
     }

@@ -33,7 +33,7 @@ impl LagWatch {
     pub(super) async fn follow_queue(self) {
         self.wait(self.wiring.monitor.lag_is_wanted()).await;
         let Wiring { stats, stop, monitor, .. } = &*self.wiring;
-        let counter = monitor.queue_counters.at(&self.endpoint);
+        let counter = monitor.queue_counters.at(&self.endpoint).await;
         while !stop.is_cancelled()
             && let Some(ready) = counter.count(&self.subscription.topology.queue).await.transpose()
         {

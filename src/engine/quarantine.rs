@@ -32,13 +32,14 @@ pub(crate) trait Quarantine: Send + Sync {
     /// The events of these messages are about to go to the sinks.
     fn decoded(&self, _messages: &[Message], _downstream: &Downstream) {}
 
+    /// Tells of the events that the transforms have made for `sink`, or have failed on or dropped on
+    /// the way there. It is called before any of their messages' events are dispatched.
+    fn made(&self, _sink: &str, _events: &[Origin], _are_dropped: bool) {}
+
     /// The indices of the events that `sink` is to get, unless it is to get them all.
     fn select(&self, _sink: &str, _events: &[Origin]) -> Option<Vec<usize>> {
         None
     }
-
-    /// These events were on their way to `sink`, and a transform has dropped them or failed on them.
-    fn stopped(&self, _sink: &str, _events: &[Origin]) {}
 
     /// `sink` has stored these events.
     fn stored(&self, _sink: &str, _events: &[Origin]) {}

@@ -4,9 +4,9 @@
 //! - **Unavailable:** wait, and try again in order.
 //! - **Refused:** halve the parcel, until single events are refused.
 //! - **Doubtful:** try again in order. If the parcel goes on failing, let other signals pass it, and
-//!   send single events of its own ahead. If it fails once a later event is accepted, set it aside,
-//!   and halve it at each further failure. An event that has failed often enough there is refused,
-//!   as far as the events accepted meanwhile show that the sink works.
+//!   send single events of its own ahead. If it fails once another event has got past it, set it
+//!   aside, and halve it at each further failure. An event that has failed often enough there is
+//!   refused, as far as the events offered and accepted meanwhile show that the sink works.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -77,6 +77,8 @@ struct Track {
     backoff: Backoff,
     /// The rank of the latest parcel that it has accepted.
     latest_accepted: u64,
+    /// The latest time at which it was offered a parcel that it then accepted.
+    worked_at: Option<Instant>,
     /// The refusals that its accepted events allow, less those that were made.
     credit: i64,
 }
@@ -115,7 +117,8 @@ impl Schedule {
     /// `last_tag`.
     pub(super) fn pop(&mut self, last_tag: u64, now: Instant) -> Option<Parcel> {
         self.signals.iter_mut().for_each(|it| _ = it.paused_until.take_if(|until| *until <= now));
-        let parcel = self.copy_ahead(last_tag).or_else(|| self.take_next(last_tag, now))?;
+        let mut parcel = self.copy_ahead(last_tag).or_else(|| self.take_next(last_tag, now))?;
+        parcel.history.offered_at = Some(now);
         if parcel.is_aside() {
             self.tries_aside.push(parcel.rank);
         } else if parcel.history.attempts > 0 {
@@ -140,6 +143,7 @@ impl Schedule {
             let track = &mut self.signals[signal as usize];
             track.backoff.reset();
             track.latest_accepted = track.latest_accepted.max(parcel.rank);
+            track.worked_at = track.worked_at.max(parcel.history.offered_at);
             track.credit += REFUSALS_PER_ACCEPTED * parcel.events.len() as i64;
         }
         match parcel.history.turn {
@@ -226,7 +230,11 @@ impl Schedule {
             (parcel.events[0].signal(), parcel.signal_as_sent(), parcel.events.len() == 1);
         let History { doubt, turn, .. } = &mut parcel.history;
         let credits = self.signals.each_ref().map(|track| track.credit);
-        let doubt = *doubt.get_or_insert(Doubt { since: now, credits });
+        let doubt = doubt.get_or_insert(Doubt { since: now, credits });
+        // Requests that were under way when an outage began may succeed, which shows nothing.
+        if self.signals[sent_as as usize].worked_at < Some(doubt.since) {
+            doubt.credits = credits;
+        }
         let has_credit = credits[sent_as as usize] > doubt.credits[sent_as as usize];
         let is_overtaken = self.signals[sent_as as usize].latest_accepted > parcel.rank;
         match turn {
@@ -370,6 +378,7 @@ impl Default for Track {
             paused_until: None,
             backoff: Backoff::new(MAX_BACKOFF),
             latest_accepted: 0,
+            worked_at: None,
             credit: 0,
         }
     }

@@ -202,6 +202,7 @@ impl Pipeline {
         selection: QuarantineSelection,
         shutdown: impl Future,
     ) -> Result<Replayed, Error> {
+        inputs::require_some("sources", self.sources.len())?;
         self.sinks.iter_mut().for_each(|sink| sink.acknowledges = true);
         for Source { parts, .. } in &mut self.sources {
             // Whatever fails again stays in the quarantine, and no private queue is read.

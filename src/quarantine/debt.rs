@@ -12,9 +12,23 @@ use crate::{
 };
 
 pub(super) struct Debt {
-    before: Owed,
-    /// For each sink, the owed events that set out for it, and whether it has stored each.
-    under_way: BTreeMap<String, BTreeMap<Origin, bool>>,
+    events: u32,
+    accounts: BTreeMap<String, Account>,
+}
+
+/// What one sink lacks, and what this replay has made for it.
+struct Account {
+    lacking: BTreeSet<EventId>,
+    /// The lacking ids that this replay has not made, as when an event is now split in another way.
+    unmatched: BTreeSet<EventId>,
+    made: BTreeMap<Origin, Progress>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    Dropped,
+    Unstored,
+    Stored,
 }
 
 impl Debt {
@@ -24,56 +38,65 @@ impl Debt {
         events: u32,
         sinks: impl Iterator<Item = &'a str>,
     ) -> Self {
-        let under_way = BTreeMap::from_iter(sinks.map(|sink| (sink.to_owned(), BTreeMap::new())));
-        let everything = || {
-            let all = BTreeSet::from_iter((0..events).map(EventId::all_of));
-            let sinks = under_way.keys().map(|sink| (sink.clone(), all.clone())).collect();
-            Owed { events, sinks }
+        let sinks = BTreeSet::from_iter(sinks.map(str::to_owned));
+        let lacking = match recorded {
+            Some(owed) if owed.events == events && owed.sinks.keys().eq(&sinks) => owed.sinks,
+            _ => {
+                let all = BTreeSet::from_iter((0..events).map(EventId::all_of));
+                sinks.into_iter().map(|sink| (sink, all.clone())).collect()
+            }
         };
-        let holds = |owed: &Owed| owed.events == events && owed.sinks.keys().eq(under_way.keys());
-        Self { before: recorded.filter(holds).unwrap_or_else(everything), under_way }
+        let accounts = lacking.into_iter().map(|(sink, lacking)| {
+            (sink, Account { unmatched: lacking.clone(), lacking, made: BTreeMap::new() })
+        });
+        Self { events, accounts: accounts.collect() }
     }
 
-    /// Notes that an event is on its way to `sink`, and returns whether the sink lacks it. If the
-    /// transforms now split an event that it lacks in another way, it lacks every piece.
-    pub(super) fn set_out(&mut self, sink: &str, event: Origin) -> bool {
-        let (Some(lacking), Some(under_way)) =
-            (self.before.sinks.get(sink), self.under_way.get_mut(sink))
-        else {
-            return true;
-        };
-        let is_split_anew = |lacked: &EventId| lacked.pieces != event.id.pieces;
-        let is_owed = lacking.contains(&event.id)
-            || lacking.range(event.id.siblings()).next().is_some_and(is_split_anew);
-        under_way.extend(is_owed.then_some((event, false)));
-        is_owed
+    /// Notes how far an event has come on its way to `sink`, and returns whether it is owed.
+    pub(super) fn note(&mut self, sink: &str, event: Origin, progress: Progress) -> bool {
+        self.accounts.get_mut(sink).is_none_or(|account| {
+            account.unmatched.remove(&event.id);
+            account.made.insert(event, progress);
+            account.is_owed(event.id)
+        })
     }
 
-    pub(super) fn stored(&mut self, sink: &str, event: Origin) {
-        if let Some(under_way) = self.under_way.get_mut(sink) {
-            under_way.insert(event, true);
-        }
-    }
-
-    /// The pieces that set out for a sink take the place of those that it lacked of the same event.
     pub(super) fn verdict(&self) -> Verdict {
-        let index = |event: &Origin| event.id.index;
-        let routed =
-            BTreeSet::from_iter(self.under_way.values().flat_map(|it| it.keys().map(index)));
-        let mut owed = self.before.clone();
-        for (lacking, under_way) in owed.sinks.values_mut().zip(self.under_way.values()) {
-            let own = BTreeSet::from_iter(under_way.keys().map(index));
-            // An event that had never been routed was owed to every sink, but is meant only for some.
-            lacking.retain(|id| !if id.pieces == 0 { &routed } else { &own }.contains(&id.index));
-            let unstored = under_way.iter().filter(|(_, is_stored)| !**is_stored);
-            lacking.extend(unstored.map(|(event, _)| event.id));
-        }
+        let made = || self.accounts.values().flat_map(|account| &account.made);
+        let routed = made().map(|(event, _)| event.id.index).collect();
+        let sinks =
+            self.accounts.iter().map(|(sink, it)| (sink.clone(), it.still_lacking(&routed)));
+        let owed = Owed { events: self.events, sinks: sinks.collect() };
         if owed.sinks.values().all(BTreeSet::is_empty) {
             Verdict::Remove
-        } else if self.under_way.values().flat_map(BTreeMap::values).any(|is_stored| *is_stored) {
+        } else if made().any(|(_, progress)| *progress == Progress::Stored) {
             Verdict::Update(owed)
         } else {
             Verdict::Keep
         }
+    }
+}
+
+impl Account {
+    /// If a lacking piece cannot be found, any other piece of its event may be the one.
+    fn is_owed(&self, id: EventId) -> bool {
+        self.lacking.contains(&id) || self.unmatched.range(id.siblings()).next().is_some()
+    }
+
+    /// `routed` has the index of each event that set out for any sink.
+    fn still_lacking(&self, routed: &BTreeSet<u32>) -> BTreeSet<EventId> {
+        let owed = |wanted: Progress| {
+            let made = self.made.iter().filter(move |(_, progress)| **progress == wanted);
+            BTreeSet::from_iter(made.map(|(event, _)| event.id).filter(|id| self.is_owed(*id)))
+        };
+        let own = BTreeSet::from_iter(self.made.keys().map(|event| event.id.index));
+        // An event that had never been routed was owed to every sink, but is meant only for some.
+        let is_replaced =
+            |id: &EventId| if id.pieces == 0 { routed } else { &own }.contains(&id.index);
+        // One way to the sink may drop what another stores.
+        let mut lacking = &owed(Progress::Dropped) - &owed(Progress::Stored);
+        lacking.extend(owed(Progress::Unstored));
+        lacking.extend(self.lacking.iter().filter(|id| !is_replaced(id)));
+        lacking
     }
 }

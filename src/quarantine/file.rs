@@ -113,6 +113,17 @@ impl QuarantineFile {
         append().map_err(|error| self.cannot("write", &error))
     }
 
+    /// Appends each record to the file of its own source, which is where its commands may remove it.
+    pub(super) fn append_for_readers(&self, records: &[Record]) -> io::Result<()> {
+        let mut by_source = BTreeMap::<_, Vec<_>>::new();
+        for record in records {
+            let source = record.reader.as_ref().map_or(&self.source, |reader| &reader.source);
+            by_source.entry(source).or_default().push(record.clone());
+        }
+        let file = |source: &String| Self { source: source.clone(), ..self.clone() };
+        by_source.into_iter().try_for_each(|(source, records)| file(source).append(&records))
+    }
+
     /// A file's name gives back its source's only if that is plain, so its lines are asked too.
     fn others(&self) -> impl Iterator<Item = Self> {
         let entries = self.data_dir.folder(FOLDER).and_then(fs::read_dir).into_iter().flatten();

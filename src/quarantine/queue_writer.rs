@@ -57,12 +57,15 @@ impl QueueWriter {
         result
     }
 
-    /// Finds out whether the broker takes this user's messages, with one that goes to no queue.
+    /// Finds out whether the broker takes this user's messages, with some that go to no queue. An
+    /// alarm blocks a connection only after its first.
     pub(super) async fn check(&mut self) -> Result<(), BrokerError> {
         let (client, channel) = self.connect(true).await?;
-        let (nowhere, options, properties) = Default::default();
-        let publish = channel.basic_publish("".into(), nowhere, options, &[], properties);
-        client.request("publishing", client.request("publishing", publish).await?).await?;
+        for _ in 0..2 {
+            let (nowhere, options, properties) = Default::default();
+            let publish = channel.basic_publish("".into(), nowhere, options, &[], properties);
+            client.request("publishing", client.request("publishing", publish).await?).await?;
+        }
         self.connected = Some((client, channel));
         Ok(())
     }

@@ -18,7 +18,7 @@ use tokio::{
 use super::{
     QuarantineSelection,
     contents::{Contents, Place, Purpose, Verdict},
-    debt::Debt,
+    debt::{Debt, Progress},
 };
 use crate::{
     BrokerError, Error,
@@ -188,8 +188,14 @@ impl Unsettled {
         lock(&self.0)
     }
 
-    fn with_debt<T>(&self, tag: u64, work: impl FnOnce(&mut Debt) -> T) -> Option<T> {
-        Some(work(&mut lock(self.lock().get(&tag)?.debt.as_ref()?)))
+    /// Notes how far these events have come, and returns the indices of those that `sink` is owed.
+    fn note(&self, sink: &str, events: &[Origin], progress: Progress) -> Vec<usize> {
+        let unsettled = self.lock();
+        let is_owed = |event: Origin| {
+            let debt = unsettled.get(&event.tag).and_then(|message| message.debt.as_ref());
+            debt.is_none_or(|debt| lock(debt).note(sink, event, progress))
+        };
+        (0..events.len()).filter(|index| is_owed(events[*index])).collect()
     }
 }
 
@@ -212,22 +218,16 @@ impl Quarantine for Unsettled {
         }
     }
 
-    fn select(&self, sink: &str, events: &[Origin]) -> Option<Vec<usize>> {
-        let is_owed =
-            |event: Origin| self.with_debt(event.tag, |it| it.set_out(sink, event)) != Some(false);
-        Some((0..events.len()).filter(|index| is_owed(events[*index])).collect())
+    fn made(&self, sink: &str, events: &[Origin], are_dropped: bool) {
+        self.note(sink, events, if are_dropped { Progress::Dropped } else { Progress::Unstored });
     }
 
-    fn stopped(&self, sink: &str, events: &[Origin]) {
-        for &event in events {
-            self.with_debt(event.tag, |debt| debt.set_out(sink, event));
-        }
+    fn select(&self, sink: &str, events: &[Origin]) -> Option<Vec<usize>> {
+        Some(self.note(sink, events, Progress::Unstored))
     }
 
     fn stored(&self, sink: &str, events: &[Origin]) {
-        for &event in events {
-            self.with_debt(event.tag, |debt| debt.stored(sink, event));
-        }
+        self.note(sink, events, Progress::Stored);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Puts the messages that a pass leaves back in the quarantine, so that it can acknowledge them.
 
-use std::{io, mem};
+use std::mem;
 
 use bytes::Bytes;
 use lapin::{BasicProperties, message::Delivery};
@@ -16,19 +16,17 @@ use super::{
 };
 use crate::{
     broker::{BrokerError, BrokerErrorKind},
-    engine::quarantine::Owed,
+    engine::{propagate, quarantine::Owed},
 };
 
 pub(super) struct Republisher {
     writer: QueueWriter,
-    /// Takes what the queue refuses, unless returning that to the queue does no harm.
+    /// Takes what a full queue refuses, unless returning that to the queue does no harm.
     file: Option<QuarantineFile>,
     /// Marks the copies of this pass.
     pass: i64,
     /// The copies that wait to be published, with the tags of the messages that they replace.
     waiting: Vec<(u64, Copy)>,
-    /// Why the broker did not take the latest copies.
-    refusal: Option<BrokerError>,
     filed: usize,
 }
 
@@ -70,14 +68,13 @@ impl Republisher {
             file: may_have_limit.then(|| file.clone()),
             pass: fastrand::i64(..),
             waiting: Vec::new(),
-            refusal: None,
             filed: 0,
         }
     }
 
-    /// Fails if no copy could be published, so that a mere look does not move them all to the file.
+    /// Fails if no copy could be published, before any message is taken.
     pub(super) async fn check(&mut self) -> Result<(), BrokerError> {
-        let action = "checking that the messages can be published again, as a listing does";
+        let action = "checking that the messages that stay can be published again";
         self.writer.check().await.map_err(|error| error.during(action))
     }
 
@@ -92,26 +89,21 @@ impl Republisher {
 
     /// Returns the tags of the messages that now have a safe copy. A full queue gains room as it is
     /// read, so a batch of refused copies waits for the next call, unless this `is_last`.
-    pub(super) async fn flush(&mut self, is_last: bool) -> Vec<u64> {
+    pub(super) async fn flush(&mut self, is_last: bool) -> Result<Vec<u64>, BrokerError> {
         let waiting = mem::take(&mut self.waiting);
-        let (mut safe, refused) = self.publish(waiting, Some(self.pass)).await;
+        let (mut safe, refused) = self.publish(waiting, Some(self.pass)).await?;
         let bytes: usize = refused.iter().map(|(_, copy)| copy.body.len()).sum();
         if !is_last && refused.len() <= 2 * MAX_BATCH && bytes <= 2 * MAX_BATCH_BYTES {
             self.waiting = refused;
         } else if let Some(file) = self.file.clone() {
             let records = refused.into_iter().filter_map(|(tag, copy)| Some((tag, copy.record?)));
             let (tags, records): (Vec<_>, Vec<_>) = records.unzip();
-            match append(file, records).await {
-                Ok(()) => {
-                    self.filed += tags.len();
-                    safe.extend(tags);
-                }
-                Err(error) => tracing::warn!(
-                    "messages are returned to the queue, which counts against any delivery limit: {error}"
-                ),
-            }
+            let appended = spawn_blocking(move || file.append_for_readers(&records)).await;
+            appended.unwrap_or_else(propagate).map_err(BrokerError::refused)?;
+            self.filed += tags.len();
+            safe.extend(tags);
         }
-        safe
+        Ok(safe)
     }
 
     /// Returns the tags of the copies that the broker took, and the copies that it did not.
@@ -119,22 +111,22 @@ impl Republisher {
         &mut self,
         copies: Vec<(u64, Copy)>,
         pass: Option<i64>,
-    ) -> (Vec<u64>, Vec<(u64, Copy)>) {
-        // During an alarm, each batch would cost a timeout.
-        let is_blocked =
-            self.refusal.as_ref().is_some_and(|it| it.kind() == BrokerErrorKind::Unavailable);
-        if copies.is_empty() || is_blocked {
-            return (Vec::new(), copies);
+    ) -> Result<(Vec<u64>, Vec<(u64, Copy)>), BrokerError> {
+        if copies.is_empty() {
+            return Ok(Default::default());
         }
         let mut is_queued = vec![false; copies.len()];
         let copy = |index: usize, _| {
             let Copy { properties, body, .. } = &copies[index].1;
             Some((pass.into_iter().fold(properties.clone()?, headers::with_pass), body.clone()))
         };
-        self.refusal = self.writer.publish(copy, true, &mut is_queued).await.err();
+        match self.writer.publish(copy, true, &mut is_queued).await {
+            Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
+            Ok(()) | Err(_) => {}
+        }
         let (queued, refused): (Vec<_>, _) = copies.into_iter().zip(is_queued).partition(|it| it.1);
         let tags = queued.into_iter().map(|((tag, _), _)| tag).collect();
-        (tags, refused.into_iter().map(|(copy, _)| copy).collect())
+        Ok((tags, refused.into_iter().map(|(copy, _)| copy).collect()))
     }
 
     pub(super) async fn close(&mut self) {
@@ -144,12 +136,8 @@ impl Republisher {
             tracing::warn!(
                 messages,
                 file,
-                "the queue did not take messages back, so the file has them"
+                "the queue did not take messages back, so they are in this file or beside it"
             );
         }
     }
-}
-
-async fn append(file: QuarantineFile, records: Vec<Record>) -> io::Result<()> {
-    if records.is_empty() { Ok(()) } else { spawn_blocking(move || file.append(&records)).await? }
 }

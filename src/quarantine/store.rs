@@ -67,11 +67,10 @@ pub(crate) async fn run_with_store(wiring: Arc<Wiring>) -> Result<(), Error> {
     let location = Location::of(&wiring.source);
     let writer = Writer { queue: QueueWriter::new(location.queue.clone()), failed_at: None };
     let store = Arc::new(Store { location, writer: writer.into(), has_grown: Notify::new() });
-    let counter_at = |endpoint| wiring.monitor.queue_counters.at(endpoint);
-    let counters = Vec::from_iter(store.location.queue.endpoints.iter().map(counter_at));
+    let mut counters = Vec::new();
     let result = select! {
         result = run_source(wiring.clone(), store.clone()) => result,
-        never = store.keep_count(&wiring, &counters) => never,
+        never = store.keep_count(&wiring, &mut counters) => never,
     };
     join_all(counters.into_iter().map(QueueCounter::release)).await;
     store.writer.lock().await.queue.close().await;
@@ -142,8 +141,11 @@ impl Store {
     }
 
     /// Keeps the source's gauge up to date, once somebody watches it. This never returns.
-    async fn keep_count<T>(&self, wiring: &Wiring, counters: &[Arc<QueueCounter>]) -> T {
+    async fn keep_count<T>(&self, wiring: &Wiring, counters: &mut Vec<Arc<QueueCounter>>) -> T {
         wiring.monitor.lag_is_wanted().await;
+        for endpoint in &self.location.queue.endpoints {
+            counters.push(wiring.monitor.queue_counters.at(endpoint).await);
+        }
         let mut no_queue_until = Instant::now();
         loop {
             let count = async {

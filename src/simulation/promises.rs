@@ -202,6 +202,14 @@ fn a_bad_event_holds_up_no_other_signal() {
 }
 
 #[test]
+fn successes_from_before_an_outage_condemn_nothing() {
+    let outages = vec![(Duration::from_secs(10)..Duration::from_secs(70), Fault::HiddenError)];
+    let latency = Duration::from_millis(500);
+    let run = run(Scenario { outages, latency, fails_fast: true, ..steady(1000) }, 0);
+    assert_eq!(run.wrongly_blamed(), [0; 0]);
+}
+
+#[test]
 fn a_stray_success_in_an_outage_condemns_few_events() {
     let outages = vec![(Duration::ZERO..Duration::from_secs(70), Fault::HiddenError)];
     let scenario = Scenario { outages, lucky: Some(31), interval: Duration::ZERO, ..steady(200) };

@@ -33,13 +33,17 @@ impl Receiver {
 
     /// Takes the time of a request, and fails it for a reason other than its events.
     async fn receive(&self, is_harmless: bool) -> Result<(), Failure> {
-        sleep(self.scenario.latency).await;
-        let Scenario { outages, flakiness, .. } = &*self.scenario;
+        let Scenario { outages, flakiness, latency, fails_fast, .. } = &*self.scenario;
+        let until_fault = if *fails_fast { Duration::from_millis(1) } else { *latency };
+        sleep(until_fault).await;
         let outages = outages.iter().filter(|(span, _)| span.contains(&self.started_at.elapsed()));
         let by_chance = flakiness.filter(|(chance, _)| fastrand::f64() < *chance);
         let mut faults = outages.map(|(_, fault)| *fault).chain(by_chance.map(|(_, fault)| fault));
         match faults.find(|fault| *fault != Fault::HiddenError || !is_harmless) {
-            None => Ok(()),
+            None => {
+                sleep(*latency - until_fault).await;
+                Ok(())
+            }
             Some(Fault::Unavailable) => Err(Failure::Unavailable("503".into(), None)),
             Some(Fault::Refusal) => Err(Failure::Refuse("400".into())),
             Some(Fault::Error | Fault::HiddenError) => Err(Failure::Retry("500".into())),

@@ -56,6 +56,8 @@ pub(super) struct Scenario {
     pub settings: &'static str,
     pub resizes_freely: bool,
     pub latency: Duration,
+    /// Whether a fault is answered at once, while earlier requests are still succeeding.
+    pub fails_fast: bool,
     pub outages: Vec<(Range<Duration>, Fault)>,
     /// The chance that a request has this fault.
     pub flakiness: Option<(f64, Fault)>,
@@ -118,6 +120,7 @@ impl Scenario {
             scenario.actions.push((moment(rng), action));
         }
         scenario.actions.sort_by_key(|(at, _)| *at);
+        scenario.fails_fast = rng.bool();
         scenario
     }
 

@@ -22,8 +22,11 @@ pub struct Batch {
     pub(super) place: Option<Arc<StreamPlace>>,
 }
 
-/// An event's place in its message. With the source, the stream and the message's offset, it makes a
-/// key that is the same each time that the event is read.
+/// An event's place in its message. With something that names the message, it makes a key that is
+/// the same each time that the event is read.
+///
+/// On a stream, the source, the partition and the offset name a message. On a queue they do not,
+/// since its offsets start again at each connection; use the producer's `message_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct EventIndex {

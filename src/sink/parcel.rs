@@ -57,6 +57,7 @@ pub(crate) struct History {
     pub attempts: u32,
     /// The signal under which the sink sent them, if it says.
     pub sent_as: Option<Signal>,
+    pub offered_at: Option<Instant>,
     pub doubt: Option<Doubt>,
     pub turn: Turn,
 }
@@ -65,7 +66,7 @@ pub(crate) struct History {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Doubt {
     pub since: Instant,
-    /// For each signal, the refusals that the schedule had credit for.
+    /// For each signal, the schedule's credit that does not count for this parcel.
     pub credits: [i64; Signal::ALL.len()],
 }
 

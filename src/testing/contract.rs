@@ -41,8 +41,8 @@ pub trait Destination: Sync {
         Message::new(format!(r#"{{"id":{id},"message":"event {id}"}}"#))
     }
 
-    /// A message that the sink may be unable to store. If it is stored, it has no id. The default is
-    /// not JSON.
+    /// A message that the sink may be unable to store. It has no id, so only the messages beside it
+    /// are checked. The default is not JSON.
     fn bad_message(&self) -> Message {
         Message::new("{")
     }
@@ -113,8 +113,9 @@ struct Round {
 /// - It answers every receipt, at the latest after [`flush`](Sink::flush).
 /// - It refuses no good event, and an outage does not end the run.
 ///
-/// If the sink confirms from a task of its own, run this on a runtime with several threads.
-/// Otherwise a write that follows its confirmation at once may go unseen.
+/// A write that closely follows its confirmation is seen only if the sink can be held still while
+/// [`Destination::stored_ids`] runs. So that must share no lock or connection with the sink, and a
+/// sink that confirms from a task of its own needs a runtime with several threads.
 ///
 /// # Errors
 /// The first breach.

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// A look at the destination may be slow, so only a run's first confirmations get one.
-const CONFIRMATIONS_SEEN: usize = 8;
+const CONFIRMATIONS_SEEN: usize = 32;
 
 /// The look may need a lock or a thread that the waiting sink holds.
 const MAX_HOLD: Duration = Duration::from_secs(1);

@@ -95,13 +95,8 @@ fn client_config(tls: &TlsConfig, folder: &Path) -> Result<Arc<ClientConfig>, Co
     let mut config = match files::identity(tls, folder)? {
         None => builder.with_no_client_auth(),
         Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| {
-            ConfigError::new(
-                "crt_file",
-                format_args!(
-                    "the certificate and key cannot be used together: {}",
-                    explained(error)
-                ),
-            )
+            let mismatch = || format!("the certificate and key cannot be used together: {error}");
+            ConfigError::new("crt_file", old_version(&error).unwrap_or_else(mismatch))
         })?,
     };
     if tls.alpn_protocols.iter().any(|name| !(1..=255).contains(&name.len())) {
@@ -121,18 +116,14 @@ fn provider() -> Result<Arc<CryptoProvider>, ConfigError> {
     provider.ok_or_else(|| ConfigError::new("", remedy))
 }
 
-/// Puts an error that users often meet into words that help.
-pub(super) fn explained(error: rustls::Error) -> rustls::Error {
-    match &error {
-        rustls::Error::InvalidCertificate(CertificateError::Other(other))
-            if other.0.downcast_ref() == Some(&webpki::Error::UnsupportedCertVersion) =>
-        {
-            let remedy = "the certificate is X.509 version 1, which is not accepted; make a new one with a `subjectAltName`, \
-                          as with `openssl req -addext` and `openssl x509 -copy_extensions copy`";
-            rustls::Error::General(remedy.into())
-        }
-        _ => error,
-    }
+/// Words that help, if `error` is about a certificate of version 1, as old scripts make them.
+pub(super) fn old_version(error: &rustls::Error) -> Option<String> {
+    let rustls::Error::InvalidCertificate(CertificateError::Other(other)) = error else {
+        return None;
+    };
+    let remedy = "it is X.509 version 1, which is not accepted; make a new one with a `subjectAltName`, \
+                  as with `openssl req -addext` and `openssl x509 -copy_extensions copy`";
+    (other.0.downcast_ref() == Some(&webpki::Error::UnsupportedCertVersion)).then(|| remedy.into())
 }
 
 fn roots(tls: &TlsConfig, folder: &Path) -> Result<RootCertStore, ConfigError> {

@@ -9,7 +9,7 @@ use rustls::{
     server::ParsedCertificate,
 };
 
-use super::client::explained;
+use super::client::old_version;
 
 /// rustls's own two checks of a server's certificate, each of which the user can turn off.
 #[derive(Debug)]
@@ -66,4 +66,9 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
+}
+
+fn explained(error: Error) -> Error {
+    old_version(&error)
+        .map_or(error, |cause| Error::General(format!("the server's certificate: {cause}")))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Event, Log, Object, Text, Value, decode_error::DecodeError, free_name};
+use super::{Event, Object, Text, Value, decode_error::DecodeError, free_name};
 
 const NOTE_NAMES: [&str; 3] = ["decode_error", "raw_base64", "refuse_error"];
 
@@ -83,16 +83,15 @@ impl Event {
 
     /// The event's own fields as they are written. A long repair of a frame is cut there.
     pub(crate) fn written_fields(&self) -> Object {
-        let fields = self.data().fields();
-        match (fields.get("message"), self.raw()) {
-            (Some(Value::Text(text)), Some(_))
-                if fields.len() == 1 && text.len() > MAX_REPAIRED_BYTES =>
-            {
-                let start = &text[..text.floor_char_boundary(MAX_REPAIRED_BYTES)];
-                Log::from_message(format!("{start}…")).to_fields()
-            }
-            _ => fields,
+        let mut fields = self.data().fields();
+        if let (Some(Value::Text(text)), Some(_)) = (fields.get("message"), self.raw())
+            && text.len() > MAX_REPAIRED_BYTES
+            && text.contains(char::REPLACEMENT_CHARACTER)
+        {
+            let start = &text[..text.floor_char_boundary(MAX_REPAIRED_BYTES)];
+            fields.insert("message", format!("{start}…"));
         }
+        fields
     }
 
     pub(crate) fn set_raw(&mut self, frame: Bytes) {

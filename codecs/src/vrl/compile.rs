@@ -1,5 +1,7 @@
 //! Compiles a program against the functions that stay inside the process.
 
+use std::collections::BTreeSet;
+
 use vrl::{
     compiler::{CompileConfig, Compiler, Function, Program, TypeState},
     diagnostic::{Diagnostic, DiagnosticList},
@@ -38,7 +40,8 @@ pub(super) fn program(source: &str, config: fn() -> CompileConfig) -> Result<Pro
         .map_err(describe_all)?;
 
     functions.push(Box::new(MemoryCheck));
-    let (mut instrumenter, mut config) = (Instrumenter::default(), config());
+    let (mut instrumenter, mut config) =
+        (Instrumenter { functions: &functions, variables: BTreeSet::new() }, config());
     let tree = instrumenter.program(vrl::parser::parse(source).map_err(|error| error.to_string())?);
     config.set_custom(Variables(instrumenter.variables.into_iter().collect()));
     Ok(Compiler::compile(&functions, tree, &state, config).map_err(describe_all)?.program)

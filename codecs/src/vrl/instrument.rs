@@ -3,19 +3,22 @@
 
 use std::collections::BTreeSet;
 
-use vrl::{parser::ast::*, prelude::Span};
+use vrl::{
+    parser::ast::*,
+    prelude::{Function, Span, kind},
+};
 
 use super::memory_check::{NAME, Role};
 
 /// These build their result from what the closure returns.
 const COLLECTING: [&str; 3] = ["map_keys", "map_values", "replace_with"];
 
-#[derive(Default)]
-pub(super) struct Instrumenter {
+pub(super) struct Instrumenter<'a> {
+    pub functions: &'a [Box<dyn Function>],
     pub variables: BTreeSet<Ident>,
 }
 
-impl Instrumenter {
+impl Instrumenter<'_> {
     pub(super) fn program(&mut self, program: Program) -> Program {
         let mut root = |root| match root {
             RootExpr::Expr(expression) => RootExpr::Expr(self.expression(expression)),
@@ -93,11 +96,22 @@ impl Instrumenter {
 
     fn operation(&mut self, Op(left, opcode, right): Op) -> Op {
         let (mut left, mut right) = (self.expression(*left), self.expression(*right));
-        if *opcode == Opcode::Mul {
+        if *opcode == Opcode::Mul && (self.may_be_text(&left) || self.may_be_text(&right)) {
             left = check(Role::LeftFactor, opcode.span(), vec![left]);
             right = check(Role::RightFactor, opcode.span(), vec![right]);
         }
         Op(Box::new(left), opcode, Box::new(right))
+    }
+
+    fn may_be_text(&self, expression: &Expr) -> bool {
+        match expression {
+            Expr::Literal(node) => !matches!(**node, Literal::Integer(_) | Literal::Float(_)),
+            Expr::FunctionCall(call) => (self.functions.iter())
+                .filter(|function| function.identifier() == call.ident.inner().as_ref())
+                .any(|function| function.return_kind() & kind::BYTES != 0),
+            Expr::Op(operation) => self.may_be_text(&operation.0) || self.may_be_text(&operation.2),
+            _ => true,
+        }
     }
 
     fn assignment(&mut self, assignment: Assignment) -> Assignment {

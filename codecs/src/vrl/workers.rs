@@ -3,68 +3,77 @@
 
 use std::{
     io,
-    num::NonZero,
-    sync::{Arc, Mutex, OnceLock, PoisonError, mpsc},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU32, Ordering::Relaxed},
+        mpsc,
+    },
     thread,
     time::{Duration, Instant},
 };
 
 use cpu_time::ProcessTime;
 
-/// There are this many more threads than cores, for calls that were given up on and still run.
-const SPARE_THREADS: usize = 2;
+/// The most threads of one program. A call that was given up on keeps its thread until it ends.
+const MAX_THREADS: usize = 256;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// How many threads of all programs are at work, and so share the process's CPU time.
+static BUSY: AtomicU32 = AtomicU32::new(0);
+
 type Job = Box<dyn FnOnce() + Send>;
 
-/// The threads of one program. They start at the first use, and end when this is dropped.
+/// The idle threads of one program, which end when this is dropped.
 #[derive(Debug, Default)]
-pub(super) struct Workers(OnceLock<mpsc::Sender<Job>>);
+pub(super) struct Workers {
+    idle: Mutex<Vec<mpsc::Sender<Job>>>,
+    /// Each thread has a clone.
+    threads: Arc<()>,
+}
 
 impl Workers {
-    /// Waits for a free thread, and runs `work` there. Returns `None` once that has surely used
-    /// `limit`, since the wall clock and the process's CPU time have both passed it.
+    /// Runs `work` on another thread. Returns `None` once that thread's share of the process's CPU
+    /// time has passed `limit`, since only a thread itself can read its own clock.
     pub(super) fn run<T: Send + 'static>(
         &self,
         limit: Duration,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<Option<T>> {
-        let ((begin, begun), (finish, finished)) = (mpsc::channel(), mpsc::channel());
-        let job = Box::new(move || {
-            let _ = begin.send(());
-            let _ = finish.send(work());
-        });
-        self.0
-            .get_or_init(start)
-            .send(job)
-            .map_err(|_| io::Error::other("no thread could start"))?;
-        let mut since = None;
-        loop {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let (worker, (finish, finished)) = (idle().pop(), mpsc::channel());
+        let worker = worker.map_or_else(|| self.start(), Ok)?;
+        let _ = worker.send(Box::new(move || drop(finish.send(work()))));
+        let (mut used, mut last) = (Duration::ZERO, None);
+        while used <= limit {
             match finished.recv_timeout(POLL_INTERVAL) {
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
-                result => return Ok(result.ok()),
+                result => return Ok(result.ok().inspect(|_| idle().push(worker))),
             }
-            since = since
-                .or_else(|| begun.try_recv().ok().map(|()| (Instant::now(), ProcessTime::now())));
-            if since.is_some_and(|(wall, cpu)| wall.elapsed().min(cpu.elapsed()) > limit) {
-                return Ok(None);
+            if let Some((wall, cpu)) = last.replace((Instant::now(), ProcessTime::now())) {
+                used += wall.elapsed().min(cpu.elapsed() / BUSY.load(Relaxed).max(1));
             }
         }
+        Ok(None)
     }
-}
 
-fn start() -> mpsc::Sender<Job> {
-    let (sender, jobs) = mpsc::channel::<Job>();
-    let jobs = Arc::new(Mutex::new(jobs));
-    for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) + SPARE_THREADS {
-        let jobs = jobs.clone();
-        let next = move || jobs.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
-        let _ = thread::Builder::new()
-            .name("vrl".into())
-            .spawn(|| std::iter::from_fn(next).for_each(|job| job()));
+    fn start(&self) -> io::Result<mpsc::Sender<Job>> {
+        if Arc::strong_count(&self.threads) > MAX_THREADS {
+            return Err(io::Error::other(
+                "too many earlier calls of the program are still running",
+            ));
+        }
+        let ((sender, jobs), counted) = (mpsc::channel::<Job>(), self.threads.clone());
+        thread::Builder::new().name("vrl".into()).spawn(move || {
+            for job in jobs {
+                BUSY.fetch_add(1, Relaxed);
+                job();
+                BUSY.fetch_sub(1, Relaxed);
+            }
+            drop(counted);
+        })?;
+        Ok(sender)
     }
-    sender
 }
 
 #[cfg(test)]
@@ -72,13 +81,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn calls_that_are_given_up_on_only_delay_the_next() {
-        let (workers, stop) = (Workers::default(), Arc::new(OnceLock::new()));
-        for _ in 0..thread::available_parallelism().unwrap().get() + SPARE_THREADS {
-            let stop = stop.clone();
+    fn a_thread_lasts_and_calls_that_are_given_up_on_hold_up_no_other() {
+        let (workers, stop) = (Workers::default(), Arc::new(std::sync::OnceLock::<()>::new()));
+        for stop in vec![stop.clone(); 8] {
             assert!(workers.run(Duration::ZERO, move || *stop.wait()).unwrap().is_none());
         }
-        thread::spawn(move || (thread::sleep(4 * POLL_INTERVAL), stop.set(())));
-        assert_eq!(workers.run(POLL_INTERVAL, || 7).unwrap(), Some(7));
+        let thread = || workers.run(Duration::MAX, || thread::current().id()).unwrap().unwrap();
+        assert_eq!(thread(), thread());
+        stop.set(()).unwrap();
     }
 }

@@ -32,7 +32,7 @@ impl Handover<'_> {
             origins.extend((0..message.events as u32).map(own));
             self.ledger.note_decoded(message);
         }
-        self.dispatcher.announce(&messages);
+        self.dispatcher.announce(&messages, &transformed);
         if events.iter().any(|event| event.decode_error().is_some()) {
             let goes_on = |(event, origin): &(Event, Origin)| self.goes_on(event, *origin);
             (events, origins) = events.into_iter().zip(origins).filter(goes_on).unzip();
@@ -42,10 +42,7 @@ impl Handover<'_> {
         }
         self.dispatcher.dispatch(None, events, origins, self.ledger, now);
         transformed.failures.iter().for_each(|failure| self.quarantine(failure));
-        for (step, dropped) in transformed.dropped.iter().enumerate() {
-            self.wiring.stats.dropped.add(dropped.len());
-            self.dispatcher.announce_stopped(step, dropped);
-        }
+        self.wiring.stats.dropped.add(transformed.dropped.iter().map(Vec::len).sum());
         for (step, (events, origins)) in transformed.outputs.into_iter().enumerate() {
             self.dispatcher.dispatch(Some(step), events, origins, self.ledger, now);
         }
@@ -58,8 +55,8 @@ impl Handover<'_> {
         tracing::warn!(transform = &**transform, offset, events = events.len(), "{error}");
         let blame = Blame::new(&format!("transform `{transform}`: {error}"), None);
         self.ledger.set_fate(events[0].tag, Fate::Quarantine(blame.into()));
-        self.dispatcher.announce_stopped(*step, events);
-        for sink in self.downstream.sinks_behind(*step) {
+        let sinks = self.downstream.sink_names().enumerate();
+        for (_, sink) in sinks.filter(|(index, _)| self.downstream.router.leads_to(*step, *index)) {
             events.iter().for_each(|event| self.ledger.owe(*event, sink, self.downstream));
         }
     }

@@ -21,10 +21,7 @@ use crate::{
     BrokerError, Error,
     broker::{
         Subscription,
-        link::{
-            self, Link, LinkOptions, Opened, QueueKind,
-            probe::{Pinned, Probe},
-        },
+        link::{self, Link, LinkOptions, Opened, QueueKind, probe::Pinned},
     },
     config::{ConfigError, Protocol, StreamOffset},
     engine::Wiring,
@@ -78,7 +75,7 @@ impl Follower {
             report_start(&options, false);
             return Ok(opened);
         }
-        let correction = self.verify_start(&link::probe(endpoint, subscription), start).await?;
+        let correction = self.verify_start(&options).await?;
         if let Some(start) = correction {
             options.start = start;
             opened.link.close().await?;
@@ -161,22 +158,28 @@ impl Follower {
     /// stream's first message.
     async fn verify_start(
         &mut self,
-        probe: &Probe,
-        start: StreamOffset,
+        options: &LinkOptions<'_>,
     ) -> Result<Option<StreamOffset>, BrokerError> {
-        if !self.recorder.is_stored() {
+        let LinkOptions { endpoint, subscription, start, .. } = *options;
+        let probe = &link::probe(endpoint, subscription);
+        if !self.recorder.is_saving() {
             return Ok(None);
         }
         let Some(next) = self.recorder.next_offset() else {
             // The start is saved as an offset. Asking for the end again after a lost connection
             // would skip the messages published in between.
-            if let Some(Pinned { offset, last }) = probe.pin(start).await? {
+            if let Some(next) = link::group_position(endpoint, subscription).await? {
+                self.recorder.record(next);
+            } else if let Some(Pinned { offset, last }) = probe.pin(start).await? {
                 last.into_iter().for_each(|last| self.recorder.remember(last));
                 self.recorder.record(offset);
             }
             return Ok(None);
         };
-        let Some(last_read) = next.checked_sub(1) else { return Ok(None) };
+        // The broker has a group's position, and deletes it with the stream.
+        let Some(last_read) = next.checked_sub(1).filter(|_| subscription.group().is_none()) else {
+            return Ok(None);
+        };
         Ok(match identify(probe, last_read, self.recorder.last_seen().as_ref()).await? {
             Identity::Same(seen) => {
                 seen.into_iter().for_each(|seen| self.recorder.remember(seen));

@@ -249,11 +249,12 @@ impl Recorder {
 
     /// The marker that computes the positions of this lane's batches, if positions are stored.
     pub(in crate::engine) fn marker(&self, sink: &Arc<str>) -> Option<Marker> {
-        self.is_stored().then(|| Marker::new(self.key.clone(), self.progress(), sink.clone()))
+        (self.store.is_some() && !self.is_in_group)
+            .then(|| Marker::new(self.key.clone(), self.progress(), sink.clone()))
     }
 
-    pub(super) fn is_stored(&self) -> bool {
-        self.store.is_some() && !self.is_in_group
+    pub(super) fn is_saving(&self) -> bool {
+        self.saver.is_some()
     }
 
     /// Saves the last position.

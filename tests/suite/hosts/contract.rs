@@ -57,7 +57,7 @@ struct Row {
 }
 
 impl Writer {
-    /// The ids of the events whose keys are new, or `None` if an event is bad.
+    /// The ids of the events whose keys in a stream are new, or `None` if an event is bad.
     fn new_ids(&self, batch: &Batch) -> Option<Vec<u64>> {
         let rows = batch.iter().map(|event| event.as_log()?.deserialize::<Row>().ok());
         let (rows, mut keys) = (rows.collect::<Option<Vec<_>>>()?, self.table.keys.lock().unwrap());

@@ -81,10 +81,13 @@ async fn undecodable_input_is_no_record() {
 
 #[tokio::test]
 async fn the_text_beside_a_long_binary_frame_is_cut() {
-    let events = events(source(codec("bytes")), vec![0xff; 300_000]).await;
-    let written = serde_json::to_value(&events[0]).unwrap();
-    let length = |name: &str| written[name].as_str().unwrap().len();
-    assert!(length("message") < 66_000 && length("raw_base64") == 400_000);
+    let mut body = b"<13>1 - - - - - - ".to_vec();
+    body.resize(300_000, 0xff);
+    for name in ["bytes", "json", "syslog"] {
+        let written = serde_json::to_value(&events(source(codec(name)), &body).await[0]).unwrap();
+        let length = |name: &str| written[name].as_str().unwrap().len();
+        assert!(length("message") < 66_000 && length("raw_base64") == 400_000, "{name}");
+    }
 }
 
 #[tokio::test]

@@ -237,6 +237,29 @@ mod transforms {
     }
 
     #[test]
+    fn pieces_of_uneven_splits_are_owed_singly() {
+        let body = r#"{"rows":[{"rows":[{"n":0},{"n":1}]},{"rows":[{"n":2},{"n":3},{"n":4}]},{}]}"#;
+        let ((_queue, source, stored), programs) =
+            (holding(body), [SPLIT, "if !exists(.rows) { abort }", SPLIT]);
+        run(through(&source, &programs, refusing(&stored, &[1])), 1);
+        assert_eq!(replay(through(&source, &programs, stored.sink())), (1, 0));
+        assert_eq!(stored.sorted_numbers(), [0, 1, 2, 3, 4]);
+    }
+
+    #[test]
+    fn an_event_that_one_way_drops_and_another_stores_is_delivered() {
+        let (_queue, source, stored) = holding(r#"{"n":0}"#);
+        let both_ways = |bad| {
+            (Pipeline::new().with_source(source.clone()))
+                .with_transform("drops", ["in"], remap("abort"))
+                .with_transform("keeps", ["in"], remap("."))
+                .with_sink("out", ["drops", "keeps"], refusing(&stored, bad))
+        };
+        run(both_ways(&[0]), 1);
+        assert_eq!([replay(both_ways(&[0])), replay(both_ways(&[]))], [(0, 1), (1, 0)]);
+    }
+
+    #[test]
     fn one_sinks_storing_does_not_pay_for_anothers_filter() {
         let ((_queue, source, stored), archive) = (holding(r#"{"n":0}"#), Stored::default());
         let both = |program| {
@@ -344,9 +367,13 @@ fn a_queue_that_is_far_past_its_length_limit_loses_nothing_to_looks() {
     let source = source(queue.source(json!({}))).with_data_dir(data_dir.path());
     run(to(&source, refusing_all()), 2500);
     set_policy(&queue, &json!({"max-length": 50, "delivery-limit": 1}));
-    for _ in 0..4 {
+    let other = Source::new("other", crate::support::source_config(&queue.source(json!({}))));
+    assert!(listed(&other.unwrap().with_data_dir(data_dir.path())).is_empty());
+    for _ in 0..3 {
         assert_eq!(sorted_numbers(&source), Vec::from_iter(0..2500));
     }
+    assert_eq!(replay(to(&source, sink::Blackhole)), (2500, 0));
+    assert!(listed(&source).is_empty());
 }
 
 #[test]

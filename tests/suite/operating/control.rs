@@ -52,7 +52,8 @@ fn tenants_join_an_empty_pipeline_and_share_one_connection_for_their_lag() {
     let (control, monitor, host) = (pipeline.control(), pipeline.monitor(), Host::start(pipeline));
     for queue in &queues {
         let tenant = named(&queue.name, queue.source(json!({"connection_string": proxy.url()})));
-        block_on(control.start_source(tenant)).unwrap();
+        let login = async || Ok(amqp_source::Credentials::new("guest", "guest"));
+        block_on(control.start_source(tenant.with_credentials(login))).unwrap();
         queue.publish_numbered(0..1);
         assert_eq!(sources.recv_timeout(crate::support::PATIENCE).unwrap(), queue.name);
     }

@@ -85,6 +85,15 @@ fn a_reader_that_gains_or_loses_a_group_carries_its_position_over() {
 }
 
 #[test]
+fn a_reader_that_loses_its_group_before_its_first_message_skips_nothing() {
+    let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
+    stream.publish_numbered(0..5);
+    follow(member(&stream, "next"), data_dir.path()).stop();
+    stream.publish_numbered(5..10);
+    follow(Protocol::STREAM.source(&stream, from("next")), data_dir.path()).wait_for_numbers(5..10);
+}
+
+#[test]
 fn a_position_in_an_old_stream_is_not_carried_into_a_new_one() {
     let (stream, data_dir) = (Queue::stream(), tempdir().unwrap());
     let alone = Protocol::STREAM.source(&stream, from("first"));
