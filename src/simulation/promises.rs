@@ -203,10 +203,14 @@ fn a_bad_event_holds_up_no_other_signal() {
 
 #[test]
 fn successes_from_before_an_outage_condemn_nothing() {
-    let outages = vec![(Duration::from_secs(10)..Duration::from_secs(70), Fault::HiddenError)];
-    let latency = Duration::from_millis(500);
-    let run = run(Scenario { outages, latency, fails_fast: true, ..steady(1000) }, 0);
-    assert_eq!(run.wrongly_blamed(), [0; 0]);
+    for seed in 0..5 {
+        let start = Duration::from_millis(5000 + 130 * seed);
+        let outages = vec![(start..Duration::from_secs(70), Fault::HiddenError)];
+        let [latency, interval] = [500, 20].map(Duration::from_millis);
+        let run =
+            run(Scenario { outages, latency, interval, fails_fast: true, ..steady(500) }, seed);
+        assert_eq!(run.wrongly_blamed(), [0; 0]);
+    }
 }
 
 #[test]

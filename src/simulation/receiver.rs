@@ -40,6 +40,7 @@ impl Receiver {
         let by_chance = flakiness.filter(|(chance, _)| fastrand::f64() < *chance);
         let mut faults = outages.map(|(_, fault)| *fault).chain(by_chance.map(|(_, fault)| fault));
         match faults.find(|fault| *fault != Fault::HiddenError || !is_harmless) {
+            None if is_harmless => Ok(()),
             None => {
                 sleep(*latency - until_fault).await;
                 Ok(())

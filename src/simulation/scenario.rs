@@ -56,7 +56,7 @@ pub(super) struct Scenario {
     pub settings: &'static str,
     pub resizes_freely: bool,
     pub latency: Duration,
-    /// Whether a fault is answered at once, while earlier requests are still succeeding.
+    /// Whether only storing takes time, so that a failure can overtake an earlier success.
     pub fails_fast: bool,
     pub outages: Vec<(Range<Duration>, Fault)>,
     /// The chance that a request has this fault.
