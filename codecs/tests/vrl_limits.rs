@@ -74,6 +74,7 @@ fn a_call_whose_result_is_out_of_proportion_is_refused() {
         ("format_number(1, to_int!(.message))", "-1".into()),
         ("zip!(parse_json!(.message))", "[]".into()),
         (r#""*" * to_int!(.message)"#, "99999999999".into()),
+        (r#"set!({}, [], "*") * to_int!(.message) ?? 0"#, "99999999999".into()),
     ] {
         assert_refused(&format!(".a = {call}"), body, MEMORY);
     }

@@ -99,11 +99,11 @@ impl Dispatcher {
             let failures = transformed.failures.iter().filter(|failure| failure.step == step);
             for (index, sink) in downstream.sink_names().enumerate() {
                 if downstream.router.takes(index, Output::Transform(step)) {
-                    quarantine.made(sink, made, false);
+                    quarantine.made(sink, made);
                 }
                 if downstream.router.leads_to(step, index) {
-                    quarantine.made(sink, &transformed.dropped[step], true);
-                    failures.clone().for_each(|it| quarantine.made(sink, &it.events, false));
+                    quarantine.made(sink, &transformed.dropped[step]);
+                    failures.clone().for_each(|it| quarantine.made(sink, &it.events));
                 }
             }
         }

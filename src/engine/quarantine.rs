@@ -34,7 +34,7 @@ pub(crate) trait Quarantine: Send + Sync {
 
     /// Tells of the events that the transforms have made for `sink`, or have failed on or dropped on
     /// the way there. It is called before any of their messages' events are dispatched.
-    fn made(&self, _sink: &str, _events: &[Origin], _are_dropped: bool) {}
+    fn made(&self, _sink: &str, _events: &[Origin]) {}
 
     /// The indices of the events that `sink` is to get, unless it is to get them all.
     fn select(&self, _sink: &str, _events: &[Origin]) -> Option<Vec<usize>> {

@@ -228,26 +228,29 @@ impl Schedule {
     fn doubt(&mut self, mut parcel: Parcel, now: Instant) -> Outcome {
         let (signal, sent_as, is_alone) =
             (parcel.events[0].signal(), parcel.signal_as_sent(), parcel.events.len() == 1);
+        let judged_from = if self.has_aside() { now } else { now + PATIENCE };
+        let was_slow = parcel.history.offered_at.is_some_and(|at| at + PATIENCE <= now);
         let History { doubt, turn, .. } = &mut parcel.history;
         let credits = self.signals.each_ref().map(|track| track.credit);
-        let doubt = doubt.get_or_insert(Doubt { since: now, credits });
-        // Requests that were under way when an outage began may succeed, which shows nothing.
-        if self.signals[sent_as as usize].worked_at < Some(doubt.since) {
+        let doubt = doubt.get_or_insert(Doubt { judged_from, credits });
+        // Some requests still succeed while an outage begins, which shows nothing.
+        if self.signals[sent_as as usize].worked_at < Some(doubt.judged_from) {
             doubt.credits = credits;
         }
         let has_credit = credits[sent_as as usize] > doubt.credits[sent_as as usize];
         let is_overtaken = self.signals[sent_as as usize].latest_accepted > parcel.rank;
         match turn {
             Turn::Ahead => Outcome::Narrowing,
+            // A parcel that hung while others passed it has had its patience.
+            Turn::InOrder if now < doubt.judged_from && !(was_slow && is_overtaken) => {
+                self.has_doubt = true;
+                Outcome::Paused(self.pause(parcel, &Signal::ALL, Duration::ZERO, now))
+            }
             Turn::InOrder if is_overtaken || has_credit => {
                 self.failures_forgiven *= u32::from(self.has_aside());
                 *turn = Turn::Aside { failures: 0, alone: 0 };
                 self.push(parcel, now);
                 Outcome::Narrowing
-            }
-            Turn::InOrder if now < doubt.since + PATIENCE && !self.has_aside() => {
-                self.has_doubt = true;
-                Outcome::Paused(self.pause(parcel, &Signal::ALL, Duration::ZERO, now))
             }
             Turn::InOrder => {
                 (self.has_doubt, self.sending_ahead) = (true, Some((signal, EVENTS_AHEAD)));

@@ -19,16 +19,10 @@ pub(super) struct Debt {
 /// What one sink lacks, and what this replay has made for it.
 struct Account {
     lacking: BTreeSet<EventId>,
-    /// The lacking ids that this replay has not made, as when an event is now split in another way.
+    /// The lacking ids that this replay has not made, as when the transforms have changed.
     unmatched: BTreeSet<EventId>,
-    made: BTreeMap<Origin, Progress>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Progress {
-    Dropped,
-    Unstored,
-    Stored,
+    /// Each event that set out for the sink, and whether it is stored.
+    made: BTreeMap<Origin, bool>,
 }
 
 impl Debt {
@@ -52,11 +46,11 @@ impl Debt {
         Self { events, accounts: accounts.collect() }
     }
 
-    /// Notes how far an event has come on its way to `sink`, and returns whether it is owed.
-    pub(super) fn note(&mut self, sink: &str, event: Origin, progress: Progress) -> bool {
+    /// Notes an event that has set out for `sink`, and returns whether it is owed.
+    pub(super) fn note(&mut self, sink: &str, event: Origin, is_stored: bool) -> bool {
         self.accounts.get_mut(sink).is_none_or(|account| {
             account.unmatched.remove(&event.id);
-            account.made.insert(event, progress);
+            account.made.insert(event, is_stored);
             account.is_owed(event.id)
         })
     }
@@ -69,7 +63,7 @@ impl Debt {
         let owed = Owed { events: self.events, sinks: sinks.collect() };
         if owed.sinks.values().all(BTreeSet::is_empty) {
             Verdict::Remove
-        } else if made().any(|(_, progress)| *progress == Progress::Stored) {
+        } else if made().any(|(_, is_stored)| *is_stored) {
             Verdict::Update(owed)
         } else {
             Verdict::Keep
@@ -78,25 +72,21 @@ impl Debt {
 }
 
 impl Account {
-    /// If a lacking piece cannot be found, any other piece of its event may be the one.
+    /// If a lacking id is not made again, anything made of the same event may take its place.
     fn is_owed(&self, id: EventId) -> bool {
         self.lacking.contains(&id) || self.unmatched.range(id.siblings()).next().is_some()
     }
 
     /// `routed` has the index of each event that set out for any sink.
     fn still_lacking(&self, routed: &BTreeSet<u32>) -> BTreeSet<EventId> {
-        let owed = |wanted: Progress| {
-            let made = self.made.iter().filter(move |(_, progress)| **progress == wanted);
-            BTreeSet::from_iter(made.map(|(event, _)| event.id).filter(|id| self.is_owed(*id)))
-        };
         let own = BTreeSet::from_iter(self.made.keys().map(|event| event.id.index));
         // An event that had never been routed was owed to every sink, but is meant only for some.
-        let is_replaced =
-            |id: &EventId| if id.pieces == 0 { routed } else { &own }.contains(&id.index);
-        // One way to the sink may drop what another stores.
-        let mut lacking = &owed(Progress::Dropped) - &owed(Progress::Stored);
-        lacking.extend(owed(Progress::Unstored));
-        lacking.extend(self.lacking.iter().filter(|id| !is_replaced(id)));
-        lacking
+        let is_replaced = |id: &EventId| {
+            if *id == EventId::all_of(id.index) { routed } else { &own }.contains(&id.index)
+        };
+        let unstored =
+            self.made.iter().filter(|(it, is_stored)| !**is_stored && self.is_owed(it.id));
+        let unreplaced = self.lacking.iter().copied().filter(|id| !is_replaced(id));
+        unstored.map(|(event, _)| event.id).chain(unreplaced).collect()
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A policy may give the queue a delivery limit, and each message that is returned to it uses that
 //! up. So a message that stays is published to the back of the queue, and then acknowledged. After
-//! a whole pass the queue is in its old order. If the queue is too full to take one back, it goes to
+//! a whole pass the queue is in its old order. If the queue does not take one back, it goes to
 //! the file. Only a classic queue, which has no such limit, has its messages returned.
 //!
 //! Each batch has a consumer of its own, whose prefetch is exactly that batch. So no message arrives
@@ -86,7 +86,9 @@ impl QueueReader {
         while self.unread.is_empty() {
             self.to_acknowledge.extend(self.republisher.flush(false).await?);
             let ready = self.count().await?.message_count().into();
-            if !self.subscribe(self.unfetched.min(ready)).await? {
+            if self.republisher.outage.is_some()
+                || !self.subscribe(self.unfetched.min(ready)).await?
+            {
                 break;
             }
             self.acknowledge().await?;
@@ -132,7 +134,7 @@ impl QueueReader {
         }
         self.client.request("closing", self.channel.close(REPLY_SUCCESS, "".into())).await?;
         self.client.close().await;
-        flushed
+        self.republisher.outage.map_or(flushed, Err)
     }
 
     async fn connect(location: &Location, purpose: Purpose) -> Result<Option<Self>, BrokerError> {
@@ -255,21 +257,20 @@ impl QueueReader {
         self.batch_size =
             (self.batch_size * GROWTH).min(MAX_BATCH_BYTES / largest).clamp(1, MAX_BATCH);
         if self.purpose == Purpose::Replay && !self.is_classic {
-            self.renew(&returned).await?;
+            self.renew(&returned).await;
         }
         Ok(())
     }
 
     /// Publishes the messages that a crash has returned, and reads them at the end of the pass. A
     /// replay holds them for long, so each further crash would bring them closer to the limit.
-    async fn renew(&mut self, tags: &[u64]) -> Result<(), BrokerError> {
+    async fn renew(&mut self, tags: &[u64]) {
         let copies = Vec::from_iter(tags.iter().filter_map(|tag| self.undecided.remove_entry(tag)));
-        let (published, refused) = self.republisher.publish(copies, None).await?;
+        let (published, refused) = self.republisher.publish(copies, None).await;
         self.unfetched += published.len() as u64;
         self.to_acknowledge.extend(published);
         self.undecided.extend(refused);
         self.unread.retain(|(tag, _)| self.undecided.contains_key(tag));
-        Ok(())
     }
 
     /// Those at the front share one acknowledgement.

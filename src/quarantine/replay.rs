@@ -18,7 +18,7 @@ use tokio::{
 use super::{
     QuarantineSelection,
     contents::{Contents, Place, Purpose, Verdict},
-    debt::{Debt, Progress},
+    debt::Debt,
 };
 use crate::{
     BrokerError, Error,
@@ -188,12 +188,12 @@ impl Unsettled {
         lock(&self.0)
     }
 
-    /// Notes how far these events have come, and returns the indices of those that `sink` is owed.
-    fn note(&self, sink: &str, events: &[Origin], progress: Progress) -> Vec<usize> {
+    /// Notes events that have set out for `sink`, and returns the indices of those that are owed.
+    fn note(&self, sink: &str, events: &[Origin], are_stored: bool) -> Vec<usize> {
         let unsettled = self.lock();
         let is_owed = |event: Origin| {
             let debt = unsettled.get(&event.tag).and_then(|message| message.debt.as_ref());
-            debt.is_none_or(|debt| lock(debt).note(sink, event, progress))
+            debt.is_none_or(|debt| lock(debt).note(sink, event, are_stored))
         };
         (0..events.len()).filter(|index| is_owed(events[*index])).collect()
     }
@@ -218,16 +218,16 @@ impl Quarantine for Unsettled {
         }
     }
 
-    fn made(&self, sink: &str, events: &[Origin], are_dropped: bool) {
-        self.note(sink, events, if are_dropped { Progress::Dropped } else { Progress::Unstored });
+    fn made(&self, sink: &str, events: &[Origin]) {
+        self.note(sink, events, false);
     }
 
     fn select(&self, sink: &str, events: &[Origin]) -> Option<Vec<usize>> {
-        Some(self.note(sink, events, Progress::Unstored))
+        Some(self.note(sink, events, false))
     }
 
     fn stored(&self, sink: &str, events: &[Origin]) {
-        self.note(sink, events, Progress::Stored);
+        self.note(sink, events, true);
     }
 }
 

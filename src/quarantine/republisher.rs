@@ -21,13 +21,15 @@ use crate::{
 
 pub(super) struct Republisher {
     writer: QueueWriter,
-    /// Takes what a full queue refuses, unless returning that to the queue does no harm.
+    /// Takes what the queue does not, unless returning that to the queue does no harm.
     file: Option<QuarantineFile>,
     /// Marks the copies of this pass.
     pass: i64,
     /// The copies that wait to be published, with the tags of the messages that they replace.
     waiting: Vec<(u64, Copy)>,
     filed: usize,
+    /// Why the broker takes no more copies, as in an alarm. The pass must then end.
+    pub outage: Option<BrokerError>,
 }
 
 /// A message as it is to be published again.
@@ -69,6 +71,7 @@ impl Republisher {
             pass: fastrand::i64(..),
             waiting: Vec::new(),
             filed: 0,
+            outage: None,
         }
     }
 
@@ -91,7 +94,7 @@ impl Republisher {
     /// read, so a batch of refused copies waits for the next call, unless this `is_last`.
     pub(super) async fn flush(&mut self, is_last: bool) -> Result<Vec<u64>, BrokerError> {
         let waiting = mem::take(&mut self.waiting);
-        let (mut safe, refused) = self.publish(waiting, Some(self.pass)).await?;
+        let (mut safe, refused) = self.publish(waiting, Some(self.pass)).await;
         let bytes: usize = refused.iter().map(|(_, copy)| copy.body.len()).sum();
         if !is_last && refused.len() <= 2 * MAX_BATCH && bytes <= 2 * MAX_BATCH_BYTES {
             self.waiting = refused;
@@ -111,22 +114,20 @@ impl Republisher {
         &mut self,
         copies: Vec<(u64, Copy)>,
         pass: Option<i64>,
-    ) -> Result<(Vec<u64>, Vec<(u64, Copy)>), BrokerError> {
-        if copies.is_empty() {
-            return Ok(Default::default());
+    ) -> (Vec<u64>, Vec<(u64, Copy)>) {
+        if copies.is_empty() || self.outage.is_some() {
+            return (Vec::new(), copies);
         }
         let mut is_queued = vec![false; copies.len()];
         let copy = |index: usize, _| {
             let Copy { properties, body, .. } = &copies[index].1;
             Some((pass.into_iter().fold(properties.clone()?, headers::with_pass), body.clone()))
         };
-        match self.writer.publish(copy, true, &mut is_queued).await {
-            Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
-            Ok(()) | Err(_) => {}
-        }
+        let refusal = self.writer.publish(copy, true, &mut is_queued).await.err();
+        self.outage = refusal.filter(|error| error.kind() == BrokerErrorKind::Unavailable);
         let (queued, refused): (Vec<_>, _) = copies.into_iter().zip(is_queued).partition(|it| it.1);
         let tags = queued.into_iter().map(|((tag, _), _)| tag).collect();
-        Ok((tags, refused.into_iter().map(|(copy, _)| copy).collect()))
+        (tags, refused.into_iter().map(|(copy, _)| copy).collect())
     }
 
     pub(super) async fn close(&mut self) {

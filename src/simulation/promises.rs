@@ -202,10 +202,13 @@ fn a_bad_event_holds_up_no_other_signal() {
 }
 
 #[test]
-fn successes_from_before_an_outage_condemn_nothing() {
-    for seed in 0..5 {
+fn successes_at_the_start_of_an_outage_condemn_nothing() {
+    for seed in 0..10 {
         let start = Duration::from_millis(5000 + 130 * seed);
-        let outages = vec![(start..Duration::from_secs(70), Fault::HiddenError)];
+        // The receiver fails for a moment, works for another, and then fails for good.
+        let [up, down] = [50, 400].map(|millis| start + Duration::from_millis(millis * (seed % 2)));
+        let spans = [start..up, down..Duration::from_secs(70)];
+        let outages = Vec::from(spans.map(|span| (span, Fault::HiddenError)));
         let [latency, interval] = [500, 20].map(Duration::from_millis);
         let run =
             run(Scenario { outages, latency, interval, fails_fast: true, ..steady(500) }, seed);

@@ -38,16 +38,14 @@ pub(crate) struct Origin {
     pub part: u32,
 }
 
-/// Names one of a message's events, in a way that a filter does not change. It is a part of the
-/// quarantine's stored format.
+/// Names one of a message's events. It is a part of the quarantine's stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "[u32; 3]", into = "[u32; 3]")]
+#[serde(from = "[u32; 2]", into = "[u32; 2]")]
 pub(crate) struct EventId {
     /// The place of the decoded event in its message.
     pub index: u32,
-    /// If transforms have split that event, this is one of so many pieces.
-    pub piece: u32,
-    pub pieces: u32,
+    /// A hash of the transforms that it has passed, and of its place in what each one made.
+    pub lineage: u32,
 }
 
 /// How events have fared with their sink so far. The parts of a parcel inherit it.
@@ -65,7 +63,8 @@ pub(crate) struct History {
 /// How things stood at a parcel's first doubtful failure.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Doubt {
-    pub since: Instant,
+    /// The end of the schedule's patience. Only parcels that are offered later show that the sink works.
+    pub judged_from: Instant,
     /// For each signal, the schedule's credit that does not count for this parcel.
     pub credits: [i64; Signal::ALL.len()],
 }
@@ -133,18 +132,20 @@ pub(crate) enum FailureKind {
 impl EventId {
     /// Stands for whatever becomes of a decoded event.
     pub(crate) fn all_of(index: u32) -> Self {
-        Self { index, piece: 0, pieces: 0 }
+        Self { index, lineage: 0 }
     }
 
-    /// A decoded event that is not split.
-    pub(crate) fn whole(index: u32) -> Self {
-        Self { index, piece: 0, pieces: 1 }
+    /// An event that has passed no transform.
+    pub(crate) fn decoded(index: u32) -> Self {
+        Self { index, lineage: 1 }
     }
 
-    /// The ids of the `count` events that a transform has made of this one.
-    pub(crate) fn split(self, count: u32) -> impl Iterator<Item = Self> {
-        let (first, pieces) = (self.piece.wrapping_mul(count), self.pieces.wrapping_mul(count));
-        (0..count).map(move |nth| Self { piece: first.wrapping_add(nth), pieces, ..self })
+    /// The ids of the `count` events that `transform` has made of this one. The hash is FNV-1a.
+    pub(crate) fn through(self, transform: &str, count: u32) -> impl Iterator<Item = Self> + use<> {
+        let bytes = transform.bytes().chain(self.lineage.to_le_bytes()).chain(count.to_le_bytes());
+        let first = bytes
+            .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        (0..count).map(move |nth| Self { lineage: first.wrapping_add(nth), ..self })
     }
 
     /// Every id with the same index.
@@ -153,15 +154,15 @@ impl EventId {
     }
 }
 
-impl From<[u32; 3]> for EventId {
-    fn from([index, piece, pieces]: [u32; 3]) -> Self {
-        Self { index, piece, pieces }
+impl From<[u32; 2]> for EventId {
+    fn from([index, lineage]: [u32; 2]) -> Self {
+        Self { index, lineage }
     }
 }
 
-impl From<EventId> for [u32; 3] {
-    fn from(EventId { index, piece, pieces }: EventId) -> Self {
-        [index, piece, pieces]
+impl From<EventId> for [u32; 2] {
+    fn from(EventId { index, lineage }: EventId) -> Self {
+        [index, lineage]
     }
 }
 

@@ -108,7 +108,7 @@ impl Instrumenter<'_> {
             Expr::Literal(node) => !matches!(**node, Literal::Integer(_) | Literal::Float(_)),
             Expr::FunctionCall(call) => (self.functions.iter())
                 .filter(|function| function.identifier() == call.ident.inner().as_ref())
-                .any(|function| function.return_kind() & kind::BYTES != 0),
+                .any(|function| function.return_kind() & !(kind::INTEGER | kind::FLOAT) != 0),
             Expr::Op(operation) => self.may_be_text(&operation.0) || self.may_be_text(&operation.2),
             _ => true,
         }

@@ -22,6 +22,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How many threads of all programs are at work, and so share the process's CPU time.
 static BUSY: AtomicU32 = AtomicU32::new(0);
 
+/// More threads than this are not allowed for, or each slow call would be waited for longer.
+const MAX_SHARERS: u32 = 4;
+
 type Job = Box<dyn FnOnce() + Send>;
 
 /// The idle threads of one program, which end when this is dropped.
@@ -51,7 +54,8 @@ impl Workers {
                 result => return Ok(result.ok().inspect(|_| idle().push(worker))),
             }
             if let Some((wall, cpu)) = last.replace((Instant::now(), ProcessTime::now())) {
-                used += wall.elapsed().min(cpu.elapsed() / BUSY.load(Relaxed).max(1));
+                used +=
+                    wall.elapsed().min(cpu.elapsed() / BUSY.load(Relaxed).clamp(1, MAX_SHARERS));
             }
         }
         Ok(None)

@@ -28,7 +28,7 @@ impl Handover<'_> {
         let Unpacked { mut events, messages } = batch;
         let mut origins = Vec::with_capacity(events.len());
         for message in &messages {
-            let own = |index| Origin { tag: message.tag, id: EventId::whole(index), part: 0 };
+            let own = |index| Origin { tag: message.tag, id: EventId::decoded(index), part: 0 };
             origins.extend((0..message.events as u32).map(own));
             self.ledger.note_decoded(message);
         }

@@ -53,7 +53,7 @@ struct Made {
     events: Vec<Event>,
     ids: Vec<EventId>,
     bytes: usize,
-    /// The inputs that it made nothing of.
+    /// For each input that it made nothing of, the id that a single event would have had.
     dropped: Vec<EventId>,
     failed: Vec<EventId>,
     error: Option<DecodeError>,
@@ -81,7 +81,7 @@ impl Router {
         let taken = self.share_out(events, self.steps.iter().map(|step| &step.inputs[..]));
         let (mut made, mut room) = (Vec::<Made>::new(), limit.unwrap_or(MAX_DECODED_BYTES));
         for (step, taken) in self.steps.iter().zip(taken) {
-            let input = |index: usize| (&events[index], EventId::whole(index as u32));
+            let input = |index: usize| (&events[index], EventId::decoded(index as u32));
             let mut inputs: Vec<_> = match taken {
                 Taken::All => (0..events.len()).map(input).collect(),
                 Taken::Only(indices) => indices.into_iter().map(input).collect(),
@@ -147,15 +147,16 @@ impl Step {
             let outcome =
                 catch_unwind(AssertUnwindSafe(|| self.transform.apply(event, &mut output)));
             match outcome.unwrap_or_else(|_| Err(DecodeError::other("the transform panicked"))) {
-                Ok(()) if output.len() == before => made.dropped.push(id),
-                Ok(()) => made.ids.extend(id.split((output.len() - before) as u32)),
+                Ok(()) if output.len() == before => made.dropped.extend(id.through(&self.name, 1)),
+                Ok(()) => made.ids.extend(id.through(&self.name, (output.len() - before) as u32)),
                 Err(error) if error.is_message_limit() => {
-                    let failed = inputs.iter().map(|(_, id)| *id).collect();
+                    let failed =
+                        inputs.iter().flat_map(|(_, id)| id.through(&self.name, 1)).collect();
                     return Made { failed, error: Some(error), ..Made::default() };
                 }
                 Err(error) => {
                     output.roll_back(checkpoint);
-                    made.failed.push(id);
+                    made.failed.extend(id.through(&self.name, 1));
                     made.error.get_or_insert(error);
                 }
             }

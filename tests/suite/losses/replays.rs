@@ -215,9 +215,9 @@ mod transforms {
     }
 
     #[test]
-    fn a_filter_does_not_change_which_piece_is_owed() {
+    fn an_edited_filter_does_not_change_which_piece_is_owed() {
         let (_queue, source, stored) = holding(r#"{"rows":[{"n":0},{"n":1},{"n":2}]}"#);
-        run(through(&source, &[SPLIT], refusing(&stored, &[1])), 1);
+        run(through(&source, &[SPLIT, "."], refusing(&stored, &[1])), 1);
         for (filter, replayed) in
             [("if .n == 1 { abort }", (0, 1)), ("if .n != 1 { abort }", (1, 0))]
         {
@@ -227,12 +227,26 @@ mod transforms {
     }
 
     #[test]
+    fn what_a_sink_gets_by_one_way_does_not_pay_for_another() {
+        let (_queue, source, stored) = holding(r#"{"n":0,"rows":[{"n":1},{"n":2}]}"#);
+        let both_ways = |program| {
+            (Pipeline::new().with_source(source.clone()))
+                .with_transform("t", ["in"], remap(program))
+                .with_sink("out", ["in", "t"], stored.sink())
+        };
+        run(both_ways("assert!(false)"), 1);
+        let replays = ["assert!(false)", "abort", SPLIT].map(|program| replay(both_ways(program)));
+        assert_eq!(replays, [(0, 1), (0, 1), (1, 0)]);
+        assert_eq!(stored.numbers(), [0, 0, 1, 2]);
+    }
+
+    #[test]
     fn a_piece_that_a_program_fails_on_is_owed_singly() {
         let (_queue, source, stored) = holding(r#"{"rows":[{"n":0},{"n":1},{"n":2}]}"#);
         let programs = [SPLIT, "assert!(.n != 1)"];
         run(through(&source, &programs, stored.sink()), 1);
         assert_eq!(replay(through(&source, &programs, stored.sink())), (0, 1));
-        assert_eq!(replay(through(&source, &[SPLIT], stored.sink())), (1, 0));
+        assert_eq!(replay(through(&source, &[SPLIT, "."], stored.sink())), (1, 0));
         assert_eq!(stored.numbers(), [0, 2, 1]);
     }
 
