@@ -1,9 +1,6 @@
 //! Passes one consumer's batches to one sink, and decides when the sink must flush.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -101,7 +98,7 @@ impl Lane {
 
     /// Makes the sink's receipts stale, so that it gives back those that it has not tried yet.
     pub(super) fn recall(&mut self) {
-        self.return_path.recalls.fetch_add(1, Relaxed);
+        self.return_path.recalls.add(0);
         self.return_path.recalls_known += 1;
     }
 
@@ -112,7 +109,7 @@ impl Lane {
     pub(super) fn handle_answer(&mut self, parcel: &Parcel, verdict: &Verdict, now: Instant) {
         self.schedule.answered(parcel);
         self.marker.iter_mut().for_each(|marker| marker.handle_answer(parcel, verdict));
-        self.return_path.recalls_known += u64::from(parcel.holds_up_others(verdict));
+        self.return_path.recalls_known += u64::from(parcel.holds_up_from(verdict).is_some());
         self.unanswered -= parcel.events.len();
         self.unanswered_in_order -= if parcel.is_aside() { 0 } else { parcel.events.len() };
         self.silent_since = (self.unanswered > 0).then_some(now);

@@ -217,6 +217,11 @@ fn successes_at_the_start_of_an_outage_condemn_nothing() {
 }
 
 #[test]
+fn batches_that_are_given_back_do_not_recall_each_other_for_ever() {
+    assert_eq!(run(Scenario::draw(1637), 1637).check(), Ok(()));
+}
+
+#[test]
 fn a_stray_success_in_an_outage_condemns_few_events() {
     let outages = vec![(Duration::ZERO..Duration::from_secs(70), Fault::HiddenError)];
     let scenario = Scenario { outages, lucky: Some(31), interval: Duration::ZERO, ..steady(200) };

@@ -27,6 +27,7 @@ mod file;
 #[cfg(feature = "otlp")]
 mod otlp;
 mod parcel;
+mod recalls;
 mod receipt;
 mod stdout;
 pub(crate) mod worker;

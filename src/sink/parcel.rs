@@ -12,7 +12,7 @@ use amqp_source_codecs::event::{Event, Signal};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
-use super::Batch;
+use super::{Batch, recalls::Recalls};
 
 /// Events on their way to one sink, with what the source needs to account for them.
 #[derive(Clone, Debug)]
@@ -88,9 +88,8 @@ pub(crate) struct ReturnPath {
     pub source: Arc<str>,
     /// The index of the sink among its source's.
     pub lane: usize,
-    /// How often the batches that this lane had offered became stale.
-    pub recalls: Arc<AtomicU64>,
-    /// The value of `recalls` that the consumer knew of when it made the receipt.
+    pub recalls: Arc<Recalls>,
+    /// How many recalls the consumer knew of when it made the receipt.
     pub recalls_known: u64,
     /// How many answers on this lane were not a confirmation.
     pub unconfirmed: Arc<AtomicU64>,
@@ -214,12 +213,15 @@ impl Parcel {
         matches!(self.history.turn, Turn::Aside { .. })
     }
 
-    /// Whether later parcels must wait for this one after `verdict`.
-    pub(crate) fn holds_up_others(&self, verdict: &Verdict) -> bool {
+    /// The lowest rank of the parcels that must wait for this one after `verdict`, if any must.
+    pub(crate) fn holds_up_from(&self, verdict: &Verdict) -> Option<u64> {
         match verdict {
-            Verdict::Stored | Verdict::Failed(FailureKind::AllRefused, _) => false,
-            Verdict::Failed(FailureKind::Unavailable(_), _) => true,
-            _ => !self.is_aside(),
+            Verdict::Stored | Verdict::Failed(FailureKind::AllRefused, _) => None,
+            Verdict::Failed(FailureKind::Unavailable(_), _) => Some(0),
+            _ if self.is_aside() => None,
+            // If it recalled earlier parcels too, two could recall each other for ever.
+            Verdict::Untried => Some(self.rank),
+            Verdict::Failed(..) => Some(0),
         }
     }
 

@@ -55,7 +55,8 @@ impl Receipt {
     /// they were offered, or because it is stopping. A sink that queues batches keeps their order if
     /// it answers a stale one with [`unavailable`](Self::unavailable).
     pub fn is_stale(&self) -> bool {
-        self.return_path.recalls.load(Relaxed) > self.return_path.recalls_known
+        let ReturnPath { recalls, recalls_known, .. } = &self.return_path;
+        self.parcel.as_ref().is_some_and(|parcel| recalls.concern(parcel.rank, *recalls_known))
     }
 
     /// The events are stored, so their messages may be acknowledged.
@@ -137,7 +138,7 @@ impl Receipt {
         if let Some(parcel) = self.parcel.take() {
             let ReturnPath { replies, lane, recalls, unconfirmed, observers, .. } =
                 &self.return_path;
-            recalls.fetch_add(parcel.holds_up_others(&verdict).into(), Relaxed);
+            parcel.holds_up_from(&verdict).into_iter().for_each(|rank| recalls.add(rank));
             unconfirmed.fetch_add((!matches!(verdict, Verdict::Stored)).into(), Relaxed);
             observers.iter().for_each(|observer| observer.answered(&parcel.events, &verdict));
             // Once the connection's ledger is gone, there is nothing that the answer could settle.
