@@ -62,6 +62,7 @@ pub(super) struct Schedule {
     retrying: usize,
     /// The signal of a parcel that goes on failing, and how many events may still go ahead of it.
     sending_ahead: Option<(Signal, u32)>,
+    unavailable_until: Option<Instant>,
     /// Whether the latest failure in order was doubtful.
     has_doubt: bool,
     /// The most failures alone that an event has had and then been accepted, while others were set
@@ -117,6 +118,7 @@ impl Schedule {
     /// `last_tag`.
     pub(super) fn pop(&mut self, last_tag: u64, now: Instant) -> Option<Parcel> {
         self.signals.iter_mut().for_each(|it| _ = it.paused_until.take_if(|until| *until <= now));
+        self.unavailable_until.take_if(|until| *until <= now);
         let mut parcel = self.copy_ahead(last_tag).or_else(|| self.take_next(last_tag, now))?;
         parcel.history.offered_at = Some(now);
         if parcel.is_aside() {
@@ -167,8 +169,16 @@ impl Schedule {
         let (signal, was_ahead) = (parcel.events[0].signal(), parcel.history.turn == Turn::Ahead);
         let outcome = match kind {
             FailureKind::Unavailable(wait) => {
-                (self.has_doubt, self.sending_ahead) = (false, None);
-                Outcome::Paused(self.pause(parcel, &Signal::ALL, wait.min(MAX_REQUESTED_WAIT), now))
+                self.has_doubt = false;
+                // An event sent ahead goes first after the wait, or bad events could use up a rate limit.
+                match parcel.history.turn {
+                    Turn::InOrder => self.sending_ahead = None,
+                    Turn::Ahead => self.sending_ahead.get_or_insert((signal, 0)).1 += 1,
+                    Turn::Aside { .. } => {}
+                }
+                let wait = self.pause(parcel, &Signal::ALL, wait.min(MAX_REQUESTED_WAIT), now);
+                self.unavailable_until = Some(now + wait);
+                Outcome::Paused(wait)
             }
             FailureKind::Refused if parcel.events.len() > 1 => self.halve(&parcel, now),
             FailureKind::Refused | FailureKind::AllRefused => {
@@ -188,7 +198,7 @@ impl Schedule {
 
     /// Takes out every parcel that waits to be offered.
     pub(super) fn take_all(&mut self) -> Vec<Parcel> {
-        self.sending_ahead = None;
+        (self.sending_ahead, self.unavailable_until) = (None, None);
         self.signals.iter_mut().for_each(|track| track.paused_until = None);
         mem::take(&mut self.in_order).into_iter().chain(self.take_aside()).collect()
     }
@@ -312,7 +322,8 @@ impl Schedule {
     /// The next event to send ahead of a failing parcel, if one is due. It also stays in its place,
     /// so that its failure disturbs nothing.
     fn copy_ahead(&mut self, last_tag: u64) -> Option<Parcel> {
-        let (signal, left) = self.sending_ahead.take_if(|_| self.retrying == 0)?;
+        let is_due = self.retrying == 0 && self.unavailable_until.is_none();
+        let (signal, left) = self.sending_ahead.take_if(|_| is_due)?;
         let events = self
             .in_order
             .iter()

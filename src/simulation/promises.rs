@@ -95,7 +95,10 @@ impl Run {
         if !scenario.has_doubtful_faults() || has_one_fault {
             ensure(self.wrongly_blamed().is_empty(), "unavailability was blamed on a message")?;
         }
-        if !scenario.has_doubtful_faults() && !scenario.has_doubtful_poison() {
+        // The end of such an outage fails a batch doubtfully, and a second failure may set it aside.
+        let unclear = scenario.outages.iter().filter(|(_, fault)| *fault != Fault::Unavailable);
+        if !scenario.has_doubtful_faults() && !scenario.has_doubtful_poison() && unclear.count() < 2
+        {
             ensure(self.has_kept_order(), "a series is out of order")?;
         }
         if scenario.poison.is_none() && !scenario.has_doubtful_faults() {
@@ -219,6 +222,11 @@ fn successes_at_the_start_of_an_outage_condemn_nothing() {
 #[test]
 fn batches_that_are_given_back_do_not_recall_each_other_for_ever() {
     assert_eq!(run(Scenario::draw(1637), 1637).check(), Ok(()));
+}
+
+#[test]
+fn bad_events_that_use_up_a_rate_limit_do_not_starve_the_good() {
+    assert_eq!(run(Scenario::draw(4914), 4914).check(), Ok(()));
 }
 
 #[test]

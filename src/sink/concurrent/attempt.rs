@@ -1,6 +1,7 @@
 //! Sends one request, and checks a failure against a request with no events.
 
 use std::{
+    mem,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -29,6 +30,8 @@ pub(super) struct CheckedExporter<E> {
 struct Checks {
     passed_at: Option<Instant>,
     refused_at: Option<Instant>,
+    /// The empty requests that had passed when the receiver was too busy for the next.
+    passes: usize,
 }
 
 impl<E: Exporter> CheckedExporter<E> {
@@ -70,10 +73,13 @@ impl<E: Exporter> CheckedExporter<E> {
         }
         // A load balancer may take turns among good and bad nodes. With a fixed number of empty
         // requests, they could always reach the good ones, and the events the bad one.
-        for _ in 0..fastrand::usize(2..=3) {
+        let (needed, passed) = (fastrand::usize(2..=3), mem::take(&mut self.checks(signal).passes));
+        for passes in passed.min(needed - 1)..needed {
             let result = self.exporter.export_empty(signal).await;
-            if let Err(Failure::Refuse(_)) = result {
-                self.checks(signal).refused_at = Some(Instant::now());
+            match result {
+                Err(Failure::Refuse(_)) => self.checks(signal).refused_at = Some(Instant::now()),
+                Err(Failure::Unavailable(..)) => self.checks(signal).passes = passes,
+                _ => {}
             }
             result?;
         }
