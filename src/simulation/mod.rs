@@ -28,7 +28,8 @@ const SERIES: usize = 5;
 /// behind it cannot be told from an outage.
 const TRICKLE: Duration = Duration::from_secs(20);
 
-const TIME_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
+/// Hundreds of refused events take over a day if half of all requests find the receiver busy.
+const TIME_LIMIT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// What came of a scenario.
 struct Run {

@@ -25,7 +25,7 @@ pub(super) struct CheckedExporter<E> {
     checks: [Mutex<Checks>; Signal::ALL.len()],
 }
 
-/// When a request with no events last passed, and when one was last refused.
+/// How the latest requests with no events have fared.
 #[derive(Debug, Default)]
 struct Checks {
     passed_at: Option<Instant>,
