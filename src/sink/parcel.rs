@@ -55,6 +55,8 @@ pub(crate) struct History {
     pub attempts: u32,
     /// The signal under which the sink sent them, if it says.
     pub sent_as: Option<Signal>,
+    /// Whether a request with no events has passed since this single event was refused.
+    pub is_checked: bool,
     pub offered_at: Option<Instant>,
     pub doubt: Option<Doubt>,
     pub turn: Turn,

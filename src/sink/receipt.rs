@@ -118,6 +118,14 @@ impl Receipt {
         self.parcel.as_ref().is_some_and(Parcel::is_aside)
     }
 
+    pub(super) fn is_checked(&self) -> bool {
+        self.parcel.as_ref().is_some_and(|parcel| parcel.history.is_checked)
+    }
+
+    pub(super) fn note_checked(&mut self) {
+        self.parcel.iter_mut().for_each(|parcel| parcel.history.is_checked = true);
+    }
+
     pub(super) fn note_sent_as(&mut self, signal: Signal) {
         self.parcel.iter_mut().for_each(|parcel| parcel.history.sent_as = Some(signal));
     }

@@ -10,7 +10,7 @@ use amqp_source_codecs::event::Signal;
 use tokio::time::Instant;
 
 use super::{ExportRequest, Exporter};
-use crate::sink::Failure;
+use crate::sink::{Failure, Receipt};
 
 /// Narrowing down bad events makes many failures in a row, which share a check for this long.
 const PASS_LASTS: Duration = Duration::from_millis(100);
@@ -47,6 +47,9 @@ impl<E: Exporter> CheckedExporter<E> {
             _ => return result,
         };
         let is_final = is_refusal && request.events().nth(1).is_none();
+        if is_final && request.receipts.iter().all(Receipt::is_checked) {
+            return result;
+        }
         let checked = self.check(request.signal, is_final).await;
         let both = || format!("{reason}; a request with no events fails too");
         let wait = match (checked, is_refusal) {
@@ -59,7 +62,10 @@ impl<E: Exporter> CheckedExporter<E> {
                 return Err(Failure::Retry(reason.clone()));
             }
             // An outage may have ended just before the check.
-            _ if is_final => return self.exporter.export(request).await,
+            _ if is_final => {
+                request.receipts.iter_mut().for_each(Receipt::note_checked);
+                return self.exporter.export(request).await;
+            }
             _ => return result,
         };
         request.was_too_much = false;
