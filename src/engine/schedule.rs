@@ -191,7 +191,7 @@ impl Schedule {
         };
         // Narrowing down is progress, which a rate limit must not slow ever further.
         if !was_ahead && matches!(outcome, Outcome::Narrowing | Outcome::Refused(_)) {
-            self.signals[signal as usize].backoff.reset();
+            self.signals.iter_mut().for_each(|track| track.backoff.reset());
         }
         outcome
     }

@@ -220,13 +220,11 @@ fn successes_at_the_start_of_an_outage_condemn_nothing() {
 }
 
 #[test]
-fn batches_that_are_given_back_do_not_recall_each_other_for_ever() {
-    assert_eq!(run(Scenario::draw(1637), 1637).check(), Ok(()));
-}
-
-#[test]
-fn bad_events_that_use_up_a_rate_limit_do_not_starve_the_good() {
-    assert_eq!(run(Scenario::draw(4914), 4914).check(), Ok(()));
+fn rare_scenarios_keep_the_promises() {
+    // In the first, batches could recall each other for ever. The others have bad events and a rate limit.
+    for seed in [1637, 4914, 7557, 8726] {
+        assert_eq!(run(Scenario::draw(seed), seed).check(), Ok(()), "{seed}");
+    }
 }
 
 #[test]
