@@ -14,7 +14,7 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 ROOTS = ["src/lib.rs", "src/bin/amqp-source/main.rs", "codecs/src/lib.rs", "framing/src/lib.rs"]
-COMMENTS_AND_STRINGS = re.compile(r"""//[^\n]*|r(#+)".*?"\1|'(?:\\.|[^'\\])'|"(?:\\.|[^"\\])*\"""", re.S)
+COMMENTS_AND_STRINGS = re.compile(r"""//[^\n]*|r(#+)".*?"\1|'(?:\\.|[^'\\])'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 USE = re.compile(r"\buse\s+([^;<]+);")
 
 
@@ -48,7 +48,7 @@ class Crate:
 
     def load(self, module: Module, file: Path) -> None:
         code = COMMENTS_AND_STRINGS.sub("", file.read_text())
-        code = re.sub(r"#\[cfg\(test\)\]\s*mod \w+(;| \{.*?\n\})", "", code, flags=re.S)
+        code = re.sub(r"#\[cfg\(test\)\]\s*mod \w+(;| \{.*?\n\})", "", code, flags=re.DOTALL)
         self.code[module] = code
         folder = file.parent if file.stem in ("lib", "main", "mod") else file.with_suffix("")
         for name in re.findall(r"\bmod (\w+);", code):
@@ -77,7 +77,7 @@ class Crate:
     def imports(self) -> Iterator[tuple[Module, Module]]:
         for module, code in self.code.items():
             inline = re.findall(r"\w+(?:::\w+)+", USE.sub("", code))
-            named = {path[0] for path in map(lambda text: text.split("::"), inline)}
+            named = {text.split("::")[0] for text in inline}
             # A module that is imported only to name what is in it counts by those names.
             paths = [path for path, name in self.uses[module] if name not in named or name[0].isupper()]
             for path in paths + [tuple(text.split("::")) for text in inline]:
