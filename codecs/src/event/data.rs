@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Log, Metric, Object, Text, Trace};
 
-/// What an [`Event`] says.
+/// What an [`Event`](super::Event) says.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Data {
