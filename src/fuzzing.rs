@@ -1,7 +1,7 @@
 //! Gives the fuzz targets the links' readers of what producers wrote.
 
 use amqp_source_codecs::{
-    decoding::Events,
+    decoding::{BytesDecoder, Events},
     event::{Event, Log, Metadata},
 };
 use bytes::Bytes;
@@ -40,8 +40,8 @@ pub fn stream_chunk(chunk: &[u8]) -> Vec<Event> {
 
 fn delivery_events(Delivery { body, metadata, .. }: Delivery) -> Vec<Event> {
     let mut events = vec![metadata_event(Metadata::clone(&metadata))];
-    if let Body::Structured(body, decoder) = body {
-        let _ = Events::new(&mut events, metadata, body.len()).decode(decoder, body);
+    if let Body::Structured(body, decode) = body {
+        let _ = decode(&body, &BytesDecoder, &mut Events::new(&mut events, metadata, body.len()));
     }
     events
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use amqp_source_codecs::decoding::Decoder;
+use amqp_source_codecs::decoding::{DecodeError, Decoder, Events};
 use bytes::Bytes;
 
 /// The body of a message.
@@ -13,10 +13,13 @@ pub(crate) enum Body {
     /// Such bytes inside a protocol's own encoding, with the function that takes them out.
     #[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 has these"))]
     Wrapped(Bytes, fn(&Bytes) -> Bytes),
-    /// Values in the protocol's own encoding, with the decoder that reads that encoding.
+    /// Values in the protocol's own encoding, with the function that makes events of them.
     #[cfg_attr(not(feature = "amqp10"), expect(dead_code, reason = "only AMQP 1.0 has these"))]
-    Structured(Bytes, &'static dyn Decoder),
+    Structured(Bytes, DecodeValues),
 }
+
+/// It is given the source's codec, for the values that are text.
+pub(crate) type DecodeValues = fn(&Bytes, &dyn Decoder, &mut Events) -> Result<(), DecodeError>;
 
 impl Body {
     /// The body exactly as it arrived.

@@ -15,7 +15,7 @@ pub enum Encoding {
     /// One flat JSON object a line: the event's fields, then its metadata.
     #[default]
     Json,
-    /// A log's `message`. An event that has none is written as JSON.
+    /// A log's text. An event that has none is written as JSON.
     Text,
     /// Vector's own JSON form, which tells logs, metrics and traces apart.
     NativeJson,

@@ -63,16 +63,21 @@ fn notes_never_replace_a_producers_field() {
 }
 
 #[test]
-fn nested_metadata_merges_into_a_producers_object() {
+fn nested_metadata_merges_into_a_producers_object_that_has_room() {
     let places = [(MetadataField::RoutingKey, "amqp.key"), (MetadataField::Offset, "amqp.at.tag")];
     let layout = Arc::new(layout(&places).unwrap());
+    let ours = json!({"key": "app.info", "at": {"tag": 1}});
     for (body, expected) in [
-        ("{}", json!({"key": "app.info", "at": {"tag": 1}})),
-        (r#"{"amqp":{"key":7,"at":{"x":0}}}"#, json!({"key": 7, "at": {"x": 0, "tag": 1}})),
-        (r#"{"amqp":"mine"}"#, json!("mine")),
+        ("{}", json!([ours, null])),
+        (
+            r#"{"amqp":{"at":{"x":0}}}"#,
+            json!([{"key": "app.info", "at": {"x": 0, "tag": 1}}, null]),
+        ),
+        (r#"{"amqp":{"key":7}}"#, json!([{"key": 7}, ours])),
+        (r#"{"amqp":"mine"}"#, json!(["mine", ours])),
     ] {
         let line = written(event(body, Metadata { layout: layout.clone(), ..support::metadata() }));
-        assert_eq!(line["amqp"], expected);
+        assert_eq!(json!([line["amqp"], line["_amqp"]]), expected);
         assert!(line.get("routing").is_none() && line.get("exchange").is_none());
     }
 }

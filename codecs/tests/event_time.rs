@@ -85,6 +85,12 @@ fn a_time_with_no_zone_is_in_the_machines() {
 }
 
 #[test]
+fn a_time_with_a_zone_wins_over_one_without() {
+    assert_eq!(time(r#"{"@timestamp":"2025-03-04 12:11:12","ts":1741083072}"#), TIME);
+    assert_eq!(time("{\n  \"a\": 1,\n  \"ts\": 1741083072\n}"), TIME);
+}
+
+#[test]
 fn what_is_no_plausible_date_leaves_the_time_of_the_message() {
     for value in [
         json!(0.25),

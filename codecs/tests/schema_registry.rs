@@ -28,7 +28,8 @@ impl Decoder for OneSchema {
 }
 
 fn build(mut section: Value, text: &str, references: &[(&str, &str)]) -> Result<OneSchema, String> {
-    section["schema_registry"]["url"] = "http://localhost".into();
+    let url = &mut section["schema_registry"]["url"];
+    *url = format!("http://localhost{}", url.as_str().unwrap_or_default()).into();
     let Decoding::WithRegistry { codec, registry } = serde_json::from_value(section).unwrap()
     else {
         panic!("the section has a registry");
@@ -203,4 +204,68 @@ fn mutated_frames_decode_or_keep_their_bytes() {
     support::check_mutations(&protobuf(), &messages);
     let json = build(json!({"codec": "json"}), "{}", &[]).unwrap();
     support::check_mutations(&json, &[framed(br#"{"message":"some text"}"#)]);
+}
+
+fn apicurio(codec: &str) -> Value {
+    json!({"codec": codec, "schema_registry": {"url": "/apis/registry/v2"}})
+}
+
+#[test]
+fn only_apicurio_writes_the_length_of_the_schema_bytes() {
+    for schema in [r#""bytes""#, r#"{"type": "bytes"}"#] {
+        let confluent = build(json!({"codec": "avro"}), schema, &[]).unwrap();
+        assert_eq!(fields(&confluent, framed(b"abc")), json!({"message": "YWJj"}));
+        let apicurio = build(apicurio("avro"), schema, &[]).unwrap();
+        assert_eq!(fields(&apicurio, framed(b"\x06abc")), json!({"message": "YWJj"}));
+    }
+}
+
+#[test]
+fn apicurio_names_the_message_in_a_ref_or_a_header() {
+    let decoder = build(apicurio("protobuf"), MESSAGES, &[PRICE]).unwrap();
+    let (with_ref, bare) = (&b"\x08\x0a\x06Second\x08\x07"[..], &b"\x08\x07"[..]);
+    assert_eq!(fields(&decoder, framed(with_ref))["second"], 7);
+    assert!(error(&decoder, framed(bare)).contains("no `Ref`"));
+
+    let decode = |id_header, body| {
+        let mut metadata = support::metadata();
+        metadata.headers.insert(id_header, Bytes::from(258_u64.to_be_bytes().to_vec()));
+        metadata.headers.insert("apicurio.protobuf.type", Bytes::from("Second"));
+        support::line(&support::events_with(&decoder, body, metadata)[0])
+    };
+    for body in [with_ref, bare] {
+        assert!(decode("apicurio.value.globalId", body).contains(r#""second":7"#));
+    }
+    assert!(decode("apicurio.value.contentId", bare).contains("`schema_registry.id: content`"));
+}
+
+#[test]
+fn ccompat_is_refused_for_apicurios_long_ids() {
+    let registry = json!({"url": "/apis/ccompat/v7", "id_bytes": 8});
+    let error = build(json!({"codec": "json", "schema_registry": registry}), "", &[]).err();
+    assert!(error.unwrap().contains("/apis/registry/v2"));
+}
+
+#[test]
+fn a_schema_that_only_imports_publicly_stands_for_that_file() {
+    let schema = "syntax = 'proto3'; import public 'common/price.proto';";
+    let decoder = build(json!({"codec": "protobuf"}), schema, &[PRICE]).unwrap();
+    assert_eq!(fields(&decoder, framed(b"\0\x08\x2a")), json!({"cents": 42}));
+}
+
+#[test]
+fn every_built_in_import_compiles() {
+    let google = "calendar_period color date datetime dayofweek decimal expr fraction interval latlng \
+                  localized_text money month phone_number postal_address quaternion timeofday";
+    let files = google.split(' ').map(|name| format!("google/type/{name}"));
+    let files = files
+        .chain(["meta", "types/decimal", "type/variant"].map(|name| format!("confluent/{name}")));
+    let imports = String::from_iter(files.map(|name| format!("import '{name}.proto';")));
+    let message = "message M { google.type.Month month = 1; confluent.type.Decimal sum = 2; }";
+    let decoder = build(
+        json!({"codec": "protobuf"}),
+        &format!("syntax = 'proto3'; {imports} {message}"),
+        &[],
+    );
+    assert_eq!(fields(&decoder.unwrap(), framed(b"\0\x08\x05"))["month"], "MAY");
 }

@@ -48,14 +48,74 @@ fn one(source: &str, event: &Event) -> Event {
 }
 
 #[test]
-fn an_inferred_timestamp_outlasts_its_field_and_can_be_removed() {
-    let event = log(r#"{"ts":1741083072}"#);
-    for program in ["del(.ts)", ".ts = 1600000000"] {
-        assert!(
-            support::line(&one(program, &event)).contains(r#""timestamp":"2025-03-04T10:11:12Z""#)
-        );
+fn a_program_reads_what_the_log_means_by_its_present_fields() {
+    let event = log(r#"{"level":20,"time":1741083072000,"pid":7,"hostname":"h","msg":"m"}"#);
+    let means = |event: &Event| {
+        one(". = [[%log.severity, %log.host, %log.message, %log.timestamp]]", event).data().fields()
+    };
+    let means = |event: &Event| means(event).get("message").unwrap().to_string();
+    assert_eq!(means(&event), r#"["debug","h","m","2025-03-04T10:11:12Z"]"#);
+    let changed = one(r#"del(.hostname); .level = "warn"; .time = 1600000000"#, &event);
+    assert_eq!(means(&changed), r#"["warn",null,"m","2020-09-13T12:26:40Z"]"#);
+    assert_eq!(one("%log.host = 1", &event).vector_metadata(), None);
+}
+
+fn with_headers_at(path: &str, body: &str) -> Event {
+    let layout = Layout::new([(MetadataField::Headers, path.parse().unwrap())]).unwrap();
+    let headers = Object::from_iter([("token", "hunter2"), ("tenant", "acme")]);
+    let metadata = Metadata { headers, layout: layout.into(), ..support::metadata() };
+    support::events_with(&JsonDecoder::default(), body, metadata).remove(0)
+}
+
+#[test]
+fn metadata_whose_place_is_taken_gets_an_underscore_and_a_program_can_clean_it() {
+    for (path, body) in
+        [("headers", r#"{"headers":{"a":1}}"#), ("amqp.headers", r#"{"amqp":{"headers":1}}"#)]
+    {
+        let event = with_headers_at(path, body);
+        for end in ["", "; . = ."] {
+            let written = |source: String| {
+                let made = one(&(source + end), &event);
+                let line = support::line(&made);
+                #[cfg(feature = "otlp")]
+                {
+                    use amqp_source_codecs::otlp::encode::encode_request;
+                    let request = encode_request(
+                        std::slice::from_ref(&made),
+                        &Default::default(),
+                        usize::MAX,
+                    );
+                    assert_eq!(
+                        String::from_utf8_lossy(&request.body).contains("hunter2"),
+                        line.contains("hunter2")
+                    );
+                }
+                let line: serde_json::Value = serde_json::from_str(&line).unwrap();
+                assert_eq!(
+                    line.to_string().matches("acme").count(),
+                    usize::from(line.to_string().contains("acme"))
+                );
+                line.pointer(&format!("/_{}", path.replace('.', "/"))).cloned()
+            };
+            assert_eq!(
+                written(".b = 1".into()),
+                Some(json!({"token": "hunter2", "tenant": "acme"}))
+            );
+            assert_eq!(written(format!("del(._{path}.token)")), Some(json!({"tenant": "acme"})));
+            assert_eq!(written(format!("del(.{path}.token)")), None);
+        }
     }
-    assert!(!support::line(&one("del(.timestamp)", &event)).contains("timestamp"));
+}
+
+#[test]
+fn metadata_inside_a_producers_object_leaves_its_text_exact() {
+    let own = r#""amqp":{"n":1.50,"n":123456789012345678901234567890"#;
+    let event = with_headers_at("amqp.headers", &format!("{{{own} }}}}"));
+    let expected = format!(r#"{{{own},"headers":{{"token":"hunter2","tenant":"acme"}}}},"#);
+    assert!(support::line(&event).starts_with(&expected), "{}", support::line(&event));
+    for source in [".b = 1", ".b = .amqp.headers.token == 1", ". = ."] {
+        assert_eq!(support::line(&one(source, &event)).matches("hunter2").count(), 1, "{source}");
+    }
 }
 
 #[test]
@@ -185,14 +245,16 @@ fn the_otlp_attributes_leave_out_a_routing_key_that_was_removed() {
 }
 
 #[test]
-fn no_event_behind_a_program_has_the_exact_frame() {
+fn a_program_hides_the_frame_and_only_a_filter_keeps_its_copy() {
     let repaired = log(b"{\"user\":\"Ren\xe9\",\"password\":\"hunter2\"}");
     let undecodable = log(b"{\"password\":\xe9");
     for event in [repaired, undecodable] {
         assert!(event.raw().is_some());
         let kept = apply(&filter(json!("!exists(.raw_base64)")).unwrap(), &event).unwrap();
-        for made in [&one("del(.password)", &event), &kept[0]] {
-            assert!(!support::line(made).contains("raw_base64"));
+        assert_eq!(kept[0].raw(), event.raw());
+        let remapped = one("del(.password)", &event);
+        assert!(!support::line(&remapped).contains("raw_base64"));
+        for made in [&remapped, &kept[0]] {
             assert_eq!(made.frame(), None);
             assert_eq!(
                 made.to_object().get("decode_error").is_some(),
@@ -223,7 +285,9 @@ fn a_metric_offers_its_name_and_attributes_and_refuses_other_changes() {
     let own = r#""signal":"metric","name":"host_cpu","type":"gauge","value":"NaN","attributes":{"host":"a","key":"app.info"}"#;
     let metric = event(metric);
     assert_eq!(support::line(&one(source, &metric)), format!("{{{own},{METADATA}}}"));
-    for source in [".value = 1", ".tags.a = 1", "del(.name)", ".attributes = 1"] {
+    let with_tags = source.replacen("attributes", "tags", 1) + "; .tags.host = .attributes.host";
+    assert_eq!(support::line(&one(&with_tags, &metric)), format!("{{{own},{METADATA}}}"));
+    for source in [".value = 1", ".labels.a = 1", "del(.name)", ".attributes = 1"] {
         assert!(apply(&remap(source), &metric).unwrap_err().contains("a metric cannot hold"));
     }
 }

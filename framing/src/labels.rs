@@ -54,18 +54,25 @@ impl<'a> Labels<'a> {
             && self.compression.is_empty()
     }
 
+    /// Whether `name` is that of a compression.
+    pub fn is_compression(name: &str) -> bool {
+        compression(name.trim_ascii()).is_some()
+    }
+
+    /// These labels, with the compression `name` unless they have one.
+    #[must_use]
+    pub fn or_compression(self, name: &'a str) -> Self {
+        if self.compressions().iter().any(Option::is_some) {
+            self
+        } else {
+            Self { compression: name, ..self }
+        }
+    }
+
     /// Decompresses `body` to at most `limit` bytes. Producers may name one compression in several
     /// labels, so only the first label that names any counts.
     pub fn inflate(&self, mut body: Bytes, limit: usize) -> Result<Bytes, InflateError> {
-        let mut formats = [None; MAX_ENCODINGS];
-        for (format, name) in formats.iter_mut().zip(self.encodings()) {
-            *format = compression(name);
-        }
-        if formats.iter().all(Option::is_none) {
-            formats[0] = compression(self.compression.trim_ascii())
-                .or_else(|| compression_of_media_type(media_type(self.content_type)));
-        }
-        for format in formats.into_iter().rev().flatten() {
+        for format in self.compressions().into_iter().rev().flatten() {
             if !body.is_empty() {
                 body = format.variant_for(&body).inflate(&body, limit)?;
             }
@@ -104,6 +111,18 @@ impl<'a> Labels<'a> {
                 "the message's {place} is `{name:.QUOTED_CHARACTERS$}`, which is not known"
             ))
         })
+    }
+
+    fn compressions(&self) -> [Option<Format>; MAX_ENCODINGS] {
+        let mut formats = [None; MAX_ENCODINGS];
+        for (format, name) in formats.iter_mut().zip(self.encodings()) {
+            *format = compression(name);
+        }
+        if formats.iter().all(Option::is_none) {
+            formats[0] = compression(self.compression.trim_ascii())
+                .or_else(|| compression_of_media_type(media_type(self.content_type)));
+        }
+        formats
     }
 
     /// Spring AMQP writes `gzip, UTF-8`, and its older versions `gzip:UTF-8`.

@@ -19,6 +19,8 @@ pub struct FormatConfig {
     /// Headers that the message must have, each with its value. A number or boolean matches as
     /// its text.
     pub header: BTreeMap<String, String>,
+    /// The compression of these bodies if their labels name none, or `none`. Default: the source's.
+    pub compression: Option<String>,
     /// How these bodies are cut into frames. Default: the source's `framing`, except that a binary
     /// codec does not take over a delimiter.
     pub framing: Option<Framing>,

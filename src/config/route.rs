@@ -10,6 +10,6 @@ pub struct RouteConfig {
     pub topic_match: Option<String>,
     /// A regular expression, found anywhere in the text unless it is anchored.
     pub regex: Option<String>,
-    /// The field to match, as the `json` encoding names it. Default: the routing key.
+    /// The field to match, as the `json` encoding names it, or a part of a log's meaning such as `%log.severity`. Default: the routing key.
     pub field: Option<FieldPath>,
 }

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use amqp_source_codecs::{
     Layout, MetadataField,
-    event::{FieldPath, TimestampField},
+    event::{FieldPath, TimestampField, time_zone},
 };
 use amqp_source_framing::DEFAULT_MAX_INFLATED_BYTES;
 use schemars::JsonSchema;
@@ -70,11 +70,13 @@ pub struct SourceConfig {
     /// A compressed message that inflates past this is undecodable. Default: `64 MiB`.
     #[schemars(with = "Size")]
     pub max_inflated_bytes: ByteSize,
+    /// The compression of bodies whose labels name none, such as `gzip`. Default: `none`.
+    pub compression: Option<String>,
     /// How a body is cut into frames.
     pub framing: Framing,
     /// How a frame becomes events.
     pub decoding: Decoding,
-    /// Another `framing` or `decoding` for some messages. The first rule that matches wins.
+    /// Another `compression`, `framing` or `decoding` for some messages. The first rule that matches wins.
     pub formats: Vec<FormatConfig>,
     /// The field for the routing key; `amqp.key` nests, and `""` leaves it out.
     pub routing_key_field: String,
@@ -88,8 +90,10 @@ pub struct SourceConfig {
     pub headers_key: String,
     /// The field for the message's properties, likewise.
     pub properties_key: String,
-    /// The field that gives a log its `timestamp`, or `""` for none. Default: `@timestamp`, `@t`, `time` or `ts`.
+    /// The field that gives a log's time, or `""` for none but `timestamp`. Default: those that producers use, such as `@timestamp`.
     pub timestamp_field: Option<String>,
+    /// The zone of a log's times that state none, such as `Europe/Paris` or `UTC`. Default: `local`, the machine's.
+    pub timezone: Option<String>,
     /// Named outputs. An event goes to every route that it matches, else to `unmatched`.
     pub routes: BTreeMap<String, RouteConfig>,
     /// What becomes of input that cannot be decoded. `auto` is `quarantine` behind a VRL program, and otherwise `emit`. Default: `auto`.
@@ -172,6 +176,7 @@ impl Default for SourceConfig {
             prefetch_count: None,
             max_in_flight_bytes: ByteSize::mib(64),
             max_inflated_bytes: ByteSize::b(DEFAULT_MAX_INFLATED_BYTES as u64),
+            compression: None,
             framing: Framing::default(),
             decoding: Decoding::default(),
             formats: Vec::new(),
@@ -182,6 +187,7 @@ impl Default for SourceConfig {
             headers_key: String::new(),
             properties_key: String::new(),
             timestamp_field: None,
+            timezone: None,
             routes: BTreeMap::new(),
             on_undecodable: OnUndecodable::default(),
             on_refused: OnRefused::default(),
@@ -289,25 +295,28 @@ impl SourceConfig {
             (MetadataField::Headers, "headers_key", &self.headers_key),
             (MetadataField::Properties, "properties_key", &self.properties_key),
         ];
+        let field_at = |key, path: &str| match path.parse::<FieldPath>() {
+            Ok(path) if path.is_meaning() => {
+                Err(ConfigError::new(key, "`%log` is no field; name one"))
+            }
+            parsed => parsed.map_err(|error| ConfigError::new(key, error)),
+        };
         let mut places = Vec::new();
-        for (field, key, path) in settings.iter().filter(|(.., path)| !path.is_empty()) {
-            places.push((
-                *field,
-                path.parse::<FieldPath>().map_err(|error| ConfigError::new(key, error))?,
-            ));
+        for &(field, key, path) in settings.iter().filter(|(.., path)| !path.is_empty()) {
+            places.push((field, field_at(key, path)?));
         }
         let timestamp_field = match self.timestamp_field.as_deref() {
             None => TimestampField::Usual,
             Some("") => TimestampField::Off,
-            Some(path) => TimestampField::Named(
-                path.parse().map_err(|error| ConfigError::new("timestamp_field", error))?,
-            ),
+            Some(path) => TimestampField::Named(field_at("timestamp_field", path)?),
         };
+        let zone = time_zone(self.timezone.as_deref().unwrap_or_default())
+            .map_err(|cause| ConfigError::new("timezone", cause))?;
         let layout = Layout::new(places).map_err(|conflict| {
             let setting = settings.iter().find(|(field, ..)| *field == conflict.field);
             ConfigError::new(setting.map_or("", |(_, key, _)| key), conflict)
         })?;
-        Ok(layout.with_timestamp_field(timestamp_field))
+        Ok(layout.with_timestamp_field(timestamp_field).with_time_zone(zone))
     }
 }
 

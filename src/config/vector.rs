@@ -15,7 +15,7 @@ pub(crate) const IGNORED_KEYS: Notes = &[
     ("latency_ewma_alpha", FIXED_METRICS),
     ("metrics_storage_refresh_period", FIXED_METRICS),
     ("telemetry", FIXED_METRICS),
-    ("timezone", "`remap` and the `syslog` and `vrl` codecs each have their own `timezone`"),
+    ("timezone", "a source, a `remap` and the `vrl` codec each have their own `timezone`"),
     ("wildcard_matching", "every input must match an output"),
 ];
 
@@ -81,7 +81,7 @@ const MISSING_KEYS: &[(Option<&str>, Notes)] = &[
             ),
             ("drop_on_error", FAILED_EVENTS),
             ("files", "put the program in one `file`"),
-            ("metric_tag_values", "remove it; a metric's tags are `.attributes`, with every value"),
+            ("metric_tag_values", "remove it; a metric's `.tags` have every value"),
             ("reroute_dropped", FAILED_EVENTS),
         ],
     ),

@@ -23,10 +23,12 @@ const PLAIN_SEGMENTS: &[&str] = &[
     "opentelemetry",
     "otel",
     "otlp",
+    "registry",
     "trace",
     "traces",
     "v1",
     "v2",
+    "v3",
     "v6",
     "v7",
 ];

@@ -1,8 +1,9 @@
-//! A framing and a codec: the source's own, or those of a `formats` rule.
+//! A compression, a framing and a codec: the source's own, or those of a `formats` rule.
 
 use std::{path::Path, sync::Arc};
 
 use amqp_source_codecs::decoding::Decoder;
+use amqp_source_framing::Labels;
 
 use super::{Catalog, NewFramer};
 use crate::config::{ConfigError, Decoding, FormatConfig, Framing, SourceConfig};
@@ -14,6 +15,8 @@ const BINARY_CODECS: [&str; 6] = ["avro", "cbor", "msgpack", "native", "otlp", "
 pub(super) struct Format {
     pub new_framer: NewFramer,
     pub decoder: Arc<dyn Decoder>,
+    /// For bodies whose labels name none.
+    pub compression: Option<String>,
 }
 
 impl Format {
@@ -25,6 +28,7 @@ impl Format {
         Ok(Self {
             new_framer: framer(&source.framing, catalog)?,
             decoder: decoder(&source.decoding, catalog, folder)?,
+            compression: source.compression.as_deref().map_or(Ok(None), compression)?,
         })
     }
 
@@ -48,7 +52,23 @@ impl Format {
             Some(decoding) => decoder(decoding, catalog, folder)?,
             None => self.decoder.clone(),
         };
-        Ok(Self { new_framer, decoder })
+        let compression =
+            rule.compression.as_deref().map_or(Ok(self.compression.clone()), compression)?;
+        Ok(Self { new_framer, decoder, compression })
+    }
+}
+
+fn compression(name: &str) -> Result<Option<String>, ConfigError> {
+    match name {
+        _ if name.eq_ignore_ascii_case("none") => Ok(None),
+        _ if Labels::is_compression(name) => Ok(Some(name.into())),
+        _ => {
+            let known = [
+                "none", "gzip", "zlib", "deflate", "zstd", "snappy", "lz4", "brotli", "bzip2",
+                "xz", "lzma",
+            ];
+            Err(ConfigError::unknown("compression", "compression", name, &known))
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use amqp_source_codecs::{
-    decoding::{DecodeError, Decoder, Events},
+    decoding::{BytesDecoder, DecodeError, Decoder, Events},
     event::Metadata,
 };
 use amqp_source_framing::{Frame, FrameError, Frames, Hold};
@@ -57,18 +57,18 @@ impl Unpacker {
         now: Duration,
         out: &mut Unpacked,
     ) -> Result<(), Stall> {
-        let body = match body {
-            Body::Bytes(bytes) => bytes,
-            Body::Wrapped(wrapped, unwrap) => &unwrap(wrapped),
-            Body::Structured(encoded, decoder) => {
-                let decode = |events: &mut Events| events.decode(*decoder, encoded.clone());
-                return out.add(tag, encoded, metadata.clone(), limit, &mut self.waits, decode);
-            }
-        };
         let chosen = self.selectors.iter().position(|selector| selector.matches(metadata));
         let index = chosen.unwrap_or(self.selectors.len());
         let reader = &mut self.readers[index];
-        let (inflated, charset) = match reader.inflate(body.clone(), metadata, limit) {
+        let body = match body {
+            Body::Bytes(bytes) => bytes,
+            Body::Wrapped(wrapped, unwrap) => &unwrap(wrapped),
+            Body::Structured(encoded, decode) => {
+                let decode = |events: &mut Events| decode(encoded, &*reader.decoder, events);
+                return out.add(tag, encoded, metadata.clone(), limit, &mut self.waits, decode);
+            }
+        };
+        let (inflated, mut charset) = match reader.inflate(body.clone(), metadata, limit) {
             Ok(inflated) => inflated,
             Err(error) => {
                 return out
@@ -78,13 +78,7 @@ impl Unpacker {
         let headers_are_content = inflated.is_empty() && has_producer_headers(metadata);
         let metadata = if headers_are_content { &writing_headers(metadata) } else { metadata };
         self.frames.begin(tag, now);
-        if inflated.is_empty() && reader.keeps_empty_bodies {
-            // An empty body is one frame whatever the framing, since the headers may be the
-            // content.
-            self.frames.push(Bytes::new());
-        } else {
-            reader.framer.split(inflated.clone(), &mut self.frames);
-        }
+        reader.split(inflated.clone(), metadata, &mut charset, &mut self.frames);
         if self.frames.is_held() {
             self.held.insert(tag, Arc::new(metadata.unshared()));
             self.joined.extend(self.frames.drain().map(|frame| (index, frame)));
@@ -92,6 +86,9 @@ impl Unpacker {
         }
         let overflowed = self.frames.overflowed();
         out.add(tag, &inflated, metadata.clone(), limit, &mut self.waits, |events| {
+            if headers_are_content && events.has_log_in_headers() && !reader.decoder.may_redact() {
+                return events.decode(&BytesDecoder, Bytes::new());
+            }
             let mut result = if overflowed {
                 Err(DecodeError::other(FrameError::TooManyFrames))
             } else {

@@ -74,7 +74,7 @@ impl Unpacked {
         }
         *waits = 0;
         let bytes = body_len + events.footprint();
-        labels::name_unknown(&mut self.events[before..]);
+        labels::add_hints(&mut self.events[before..], body);
         self.messages.push(Message {
             tag,
             events: self.events.len() - before,

@@ -50,6 +50,18 @@ fn wait_for_quarantined(queue: &Queue, count: usize) -> Vec<Vec<u8>> {
     bodies
 }
 
+#[test]
+fn a_filter_keeps_the_exact_bytes_of_a_frame_of_which_it_drops_nothing() {
+    let queue = Queue::classic();
+    queue.publish([b"[{\"m\":\"\xe9\"},{\"level\":\"debug\"}]\n[{\"m\":\"\xe9\"},{}]"]);
+    let source = json_source(&queue, json!({"framing": {"method": "newline_delimited"}}));
+    let filter =
+        json!({"type": "filter", "inputs": ["in"], "condition": r#"%log.severity != "debug""#});
+    let events = run(source, json!({"last": filter})).wait_for_events(3);
+    let has_copy = events.iter().map(|event| event["raw_base64"].is_string());
+    assert_eq!(Vec::from_iter(has_copy), [false, true, true]);
+}
+
 fn transforms_filter_and_see_the_metadata(protocol: Protocol) {
     let queue = Queue::classic();
     queue.publish(["/pay", "/healthz", "/cart", "/old", "/end"].iter().zip(0..).map(

@@ -2,6 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
+use apache_avro::writer::datum::GenericDatumWriter;
 use bytes::Bytes;
 
 use super::{
@@ -19,10 +20,19 @@ use crate::decoder::{
 pub(crate) struct Registered {
     /// It also holds the reader's schema.
     containers: AvroDecoder,
+    is_apicurio: bool,
 }
 
+/// The schema `"bytes"`, for which Confluent's serializers leave out the length.
+#[derive(Debug)]
+struct BareBytes(DatumPlan);
+
 impl Registered {
-    pub(crate) fn new(options: &AvroOptions, folder: &Path) -> Result<Self, BuildError> {
+    pub(crate) fn new(
+        options: &AvroOptions,
+        folder: &Path,
+        is_apicurio: bool,
+    ) -> Result<Self, BuildError> {
         let has_reader = options.reader_schema.is_some() || options.reader_schema_file.is_some();
         let writers = [
             ("avro.schema", options.schema.is_some()),
@@ -38,6 +48,7 @@ impl Registered {
         let (_, reader) = options.load(folder)?;
         Ok(Self {
             containers: AvroDecoder { datums: None, container_plans: PlanCache::new(reader) },
+            is_apicurio,
         })
     }
 }
@@ -59,7 +70,10 @@ impl SchemaFormat for Registered {
             definitions.add(json, &format!("the reference `{name}`"))?;
         }
         let reader = self.containers.container_plans.reader();
-        Ok(Arc::new(plan_cache::compile(schema.text.as_bytes(), &definitions, reader)?))
+        let plan = plan_cache::compile(schema.text.as_bytes(), &definitions, reader)?;
+        let json = schema::json(schema.text.as_bytes()).unwrap_or_default();
+        let is_bare = !self.is_apicurio && (json == "bytes" || json["type"] == "bytes");
+        Ok(if is_bare { Arc::new(BareBytes(plan)) } else { Arc::new(plan) })
     }
 
     fn without_prefix(&self, frame: &[u8]) -> Option<&dyn Decoder> {
@@ -74,5 +88,20 @@ impl WriterSchema for DatumPlan {
 
     fn footprint(&self) -> usize {
         self.footprint
+    }
+}
+
+impl WriterSchema for BareBytes {
+    fn decode(&self, frame: &Bytes, start: usize, events: &mut Events) -> Result<(), DecodeError> {
+        let datum = apache_avro::types::Value::Bytes(frame[start..].to_vec());
+        let writer = GenericDatumWriter::builder(&apache_avro::Schema::Bytes).build();
+        let datum = writer
+            .and_then(|writer| writer.write_value_to_vec(datum))
+            .map_err(DecodeError::other)?;
+        decode_datum(&self.0, &datum.into(), 0, events)
+    }
+
+    fn footprint(&self) -> usize {
+        self.0.footprint
     }
 }

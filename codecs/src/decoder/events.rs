@@ -1,11 +1,11 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
 #[cfg(feature = "vrl")]
 use super::time_budget::TimeBudget;
 use super::{DecodeError, Decoder, MAX_EVENTS, raw_copies::RawCopies};
-use crate::event::{Data, Event, Metadata, Text};
+use crate::event::{Data, Event, InHeaders, Metadata, Text};
 
 /// The most memory that the events of one message may take, however large it is.
 pub const MAX_DECODED_BYTES: usize = 512 << 20;
@@ -42,6 +42,7 @@ pub struct Events<'a> {
     first: usize,
     metadata: Arc<Metadata>,
     metadata_bytes: usize,
+    in_headers: OnceLock<Option<InHeaders>>,
     allowance: usize,
     /// The allowance is never raised past this.
     ceiling: usize,
@@ -84,6 +85,7 @@ impl<'a> Events<'a> {
             events,
             metadata_bytes: metadata.footprint(),
             metadata,
+            in_headers: OnceLock::new(),
             allowance: allowance(BASE_ALLOWANCE, body_len),
             ceiling: MAX_DECODED_BYTES,
             footprint: 0,
@@ -211,13 +213,45 @@ impl<'a> Events<'a> {
                 self.push_undecodable(frame, error)
             }
             Ok(()) => {
-                let added = &mut self.events[checkpoint.len..];
-                added.iter_mut().for_each(Event::infer_timestamp);
-                Event::share_frame(added, frame, decoder.may_redact());
-                Ok(())
+                Event::share_frame(&mut self.events[checkpoint.len..], frame, decoder.may_redact());
+                // A program reads the headers itself, and nothing may get past it.
+                match self.has_log_in_headers() && !decoder.may_redact() {
+                    true => self.add_header_fields(checkpoint),
+                    false => Ok(()),
+                }
             }
             result => result,
         }
+    }
+
+    /// Whether the message is from a producer that puts its log, or a part of it, in headers.
+    #[inline]
+    pub fn has_log_in_headers(&self) -> bool {
+        self.in_headers().is_some()
+    }
+
+    /// If the message's body is an array of this many elements, it is one log with these fields.
+    #[inline]
+    pub(crate) fn element_names(&self) -> &'static [&'static str] {
+        self.in_headers().map_or(&[], |producer| producer.elements)
+    }
+
+    #[inline]
+    fn in_headers(&self) -> Option<&InHeaders> {
+        if self.metadata.headers.is_empty() {
+            return None;
+        }
+        self.in_headers.get_or_init(|| InHeaders::of(&self.metadata)).as_ref()
+    }
+
+    fn add_header_fields(&mut self, since: Checkpoint) -> Result<(), DecodeError> {
+        let fields = self.in_headers().map(|producer| producer.fields.clone()).unwrap_or_default();
+        for event in &mut self.events[since.len..] {
+            event.add_fields(&fields);
+            self.footprint += fields.footprint();
+            within(self.footprint, self.allowance)?;
+        }
+        Ok(())
     }
 
     /// Replaces all the message's events with one that keeps its `body` beside the cause.

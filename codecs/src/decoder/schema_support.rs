@@ -13,7 +13,7 @@ use jiff::{SignedDuration, civil::DateTime};
 
 use crate::{
     decoder::{DecodeError, Events, raw_copies::RawCopies},
-    event::{Event, Log, Text, Timestamp, Value, fraction_digits},
+    event::{Event, Log, Object, Text, Timestamp, Value, fraction_digits},
 };
 
 /// The memory of one field of an object.
@@ -42,6 +42,13 @@ impl<'a> Logs<'a> {
         events: &mut Events,
     ) -> Result<(), DecodeError> {
         match value {
+            Value::Array(elements)
+                if let names @ [_, ..] = events.element_names()
+                    && names.len() == elements.len() =>
+            {
+                let fields = Object::from_iter(names.iter().copied().zip(elements));
+                self.push_one(fields.into(), lossy, events)
+            }
             Value::Array(elements) => {
                 elements.into_iter().try_for_each(|element| self.push_one(element, lossy, events))
             }

@@ -24,7 +24,7 @@ impl Data {
         }
     }
 
-    /// An object with at least the fields whose names, without leading underscores, are in `names`.
+    /// An object with at least the fields whose names, but for leading underscores, are in `names`.
     pub(super) fn fields_named_like(&self, names: &[&str]) -> Object {
         match self {
             Self::Log(log) => log.fields_named_like(names),

@@ -50,8 +50,8 @@ pub(crate) fn object<const N: usize>(entries: [(&'static str, Value); N]) -> Obj
 }
 
 /// `name`, with underscores in front until `fields` does not have it.
-pub(crate) fn free_name(name: &'static str, fields: &Object) -> Text {
-    let mut name = Text::from_static(name);
+pub(crate) fn free_name(name: impl Into<Text>, fields: &Object) -> Text {
+    let mut name = name.into();
     while fields.get(&name).is_some() {
         name = format!("_{name}").into();
     }

@@ -1,6 +1,6 @@
 //! The frame that an event was decoded from, and who may see it.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use bytes::Bytes;
 
@@ -28,6 +28,21 @@ impl Event {
         match &self.content {
             Content::Deferred(deferred) => Some(&deferred.frame.bytes),
             Content::Decoded(_) => self.frame.as_ref().map(|frame| &frame.0),
+        }
+    }
+
+    /// For the caller of a transform: takes `raw_base64` from each of the `kept` events that shares
+    /// its frame with one that was `dropped`, since the frame holds that one too.
+    pub fn hide_dropped<'a>(kept: &mut [Self], dropped: impl Iterator<Item = &'a Self>) {
+        if kept.iter().all(|event| !event.has_notes()) {
+            return;
+        }
+        let frame = |event: &Self| event.frame_for_program().map(|frame| frame.as_ptr());
+        let dropped: HashSet<_> = dropped.map(frame).collect();
+        for event in kept.iter_mut().filter(|event| event.raw().is_some()) {
+            if dropped.contains(&frame(event)) {
+                event.notes_mut().raw = None;
+            }
         }
     }
 

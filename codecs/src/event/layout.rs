@@ -1,6 +1,20 @@
 use std::{ops::BitOrAssign, sync::Arc};
 
-use super::{FieldPath, Metadata, Object, TIME_NAMES, Text, TimestampField, Value};
+use jiff::tz::TimeZone;
+
+use super::{FieldPath, Metadata, Object, Text, TimePlace, Value, free_name, time_names};
+
+/// The places that metadata has unless the user asks for others.
+const USUAL_PLACES: [(MetadataField, &str); 8] = [
+    (MetadataField::RoutingKey, "routing"),
+    (MetadataField::Exchange, "exchange"),
+    (MetadataField::Offset, "offset"),
+    (MetadataField::RoutingKeyBytes, "routing_base64"),
+    (MetadataField::ExchangeBytes, "exchange_base64"),
+    (MetadataField::Partition, "partition"),
+    (MetadataField::SourceType, "source_type"),
+    (MetadataField::Timestamp, "timestamp"),
+];
 
 /// A piece of [`Metadata`] that can be written with an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,18 +43,36 @@ pub enum MetadataField {
 }
 
 /// Where each piece of metadata goes in a written event. It never replaces a producer's field.
+///
+/// If the producer has taken a place that the user asked for, the metadata's name gets an underscore
+/// in front. If it has taken a usual place, such as `offset`, that metadata is left out.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     roots: Arc<[Place]>,
     /// The roots that a program changed or removed, which no sink may write.
     hidden: Claims,
     /// A quick test that rules out most field names. For each first byte, it has a bit for the
-    /// length of each root name or usual time field that starts with that byte.
+    /// length of each root name or name of a time that starts with that byte.
     lengths_by_initial: [u32; 256],
-    nested: Claims,
+    /// The roots that are not among [`USUAL_PLACES`].
+    asked_for: Claims,
     timestamp_field: TimestampField,
+    time_zone: TimeZone,
     /// It is the same for all the messages of a consumer, so it is kept here.
     pub(super) partition: Option<Text>,
+}
+
+/// Which of a log's fields gives its time.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TimestampField {
+    /// One that producers use for it, such as `@timestamp`, if it holds a date from 2000 to 2099.
+    #[default]
+    Usual,
+    /// This field if it holds a date, and otherwise `timestamp`.
+    Named(FieldPath),
+    /// Only `timestamp`.
+    Off,
 }
 
 /// Two pieces of metadata were given the same place, or one a place inside the other.
@@ -72,6 +104,21 @@ pub(crate) enum PlaceContent {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Claims(u16);
 
+/// What a log's top-level names mean for how it is written.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Names {
+    pub claims: Claims,
+    pub time: TimePlace,
+}
+
+/// Where metadata goes whose top-level name the producer also uses.
+pub(crate) enum Spot {
+    /// In the producer's object of that name, which has room for all of it.
+    Inside,
+    /// Under this name.
+    Beside(Text),
+}
+
 impl Layout {
     /// Puts each piece at its path, in this order, and then `source_type` and `timestamp`.
     /// Of a piece that is named twice, the first place counts.
@@ -91,30 +138,39 @@ impl Layout {
             }
         }
         roots.rotate_left(fixed.len());
-
-        let mut lengths_by_initial = [0; 256];
-        let mut nested = Claims::default();
-        for (index, root) in roots.iter().enumerate() {
-            let name = root.name.as_bytes();
-            lengths_by_initial[usize::from(name[0])] |= length_bit(name);
-            if let PlaceContent::Object(_) = root.content {
-                nested |= Claims::of(index);
-            }
-        }
-        for name in TIME_NAMES.map(str::as_bytes) {
-            lengths_by_initial[usize::from(name[0])] |= length_bit(name);
-        }
-        Ok(Self {
-            roots: roots.into(),
+        let empty = Self {
+            roots: Arc::default(),
             hidden: Claims::default(),
-            lengths_by_initial,
-            nested,
+            lengths_by_initial: [0; 256],
+            asked_for: Claims::default(),
             timestamp_field: TimestampField::default(),
+            time_zone: TimeZone::system(),
             partition: None,
-        })
+        };
+        Ok(empty.with_roots(roots))
     }
 
-    /// Sets which of a log's fields gives the event its `timestamp`.
+    fn with_roots(mut self, roots: Vec<Place>) -> Self {
+        let names = roots.iter().map(|root| root.name.as_str());
+        for name in names.chain(time_names().map(|name| name as &str)).map(str::as_bytes) {
+            self.lengths_by_initial[usize::from(name[0])] |= length_bit(name);
+        }
+        for (index, Place { name, content, .. }) in roots.iter().enumerate() {
+            if !matches!(content, PlaceContent::Field(field) if USUAL_PLACES.contains(&(*field, name)))
+            {
+                self.asked_for |= Claims::of(index);
+            }
+        }
+        Self { roots: roots.into(), ..self }
+    }
+
+    /// Sets the zone in which to read a time that states none. The default is the machine's.
+    #[must_use]
+    pub fn with_time_zone(self, time_zone: TimeZone) -> Self {
+        Self { time_zone, ..self }
+    }
+
+    /// Sets which of a log's fields gives its time.
     pub fn with_timestamp_field(self, timestamp_field: TimestampField) -> Self {
         Self { timestamp_field, ..self }
     }
@@ -130,9 +186,11 @@ impl Layout {
         let mut roots = self.roots.to_vec();
         roots
             .insert(roots.len() - 2, Place::new(NAME, PlaceContent::Field(MetadataField::Headers)));
-        let mut layout = Self { roots: roots.into(), ..self.clone() };
-        layout.lengths_by_initial[usize::from(NAME.as_bytes()[0])] |= length_bit(NAME.as_bytes());
-        Some(layout)
+        Some(self.clone().with_roots(roots))
+    }
+
+    pub(crate) fn time_zone(&self) -> &TimeZone {
+        &self.time_zone
     }
 
     #[inline]
@@ -146,7 +204,13 @@ impl Layout {
         Claims::of(self.roots.len() - 1)
     }
 
-    /// False if `name` is surely neither a place of this layout nor one of [`TIME_NAMES`].
+    /// Whether neither the producer nor a program has taken `timestamp`.
+    #[inline]
+    pub(crate) fn writes_timestamp(&self, claims: Claims) -> bool {
+        !claims.includes(self.timestamp_claim()) && !self.hidden.includes(self.timestamp_claim())
+    }
+
+    /// False if `name` is surely neither a place of this layout nor the name of a time.
     #[inline]
     pub(crate) fn may_concern(&self, name: &[u8]) -> bool {
         let lengths = |initial: &u8| self.lengths_by_initial[usize::from(*initial)];
@@ -169,10 +233,26 @@ impl Layout {
         position.map(Claims::of).unwrap_or_default()
     }
 
-    /// Whether metadata may have to go inside one of the producer's objects.
+    /// Whether the producer has taken a place that the user asked for.
     #[inline]
-    pub(crate) fn needs_merge(&self, claims: Claims) -> bool {
-        self.nested.0 & claims.0 & !self.hidden.0 != 0
+    pub(crate) fn is_contested(&self, claims: Claims) -> bool {
+        self.asked_for.0 & claims.0 & !self.hidden.0 != 0
+    }
+
+    /// The names of such places. If the `claims` are not known, it is all that could be.
+    pub(super) fn contested_names(&self, claims: Option<Claims>) -> Vec<&str> {
+        let open = Claims(!(self.asked_for.0 & claims.map_or(u16::MAX, |claims| claims.0)));
+        self.unclaimed(open).map(|root| root.name.as_str()).collect()
+    }
+
+    /// Each place that the user asked for and `fields` has taken, with where its metadata goes.
+    pub(crate) fn contested(&self, fields: &Object) -> Vec<(&Place, Spot)> {
+        let spot = |root: &Place| match root.fits_in(fields.get(&root.name)?) {
+            true => Some(Spot::Inside),
+            false => Some(Spot::Beside(free_name(root.name.clone(), fields))),
+        };
+        let asked_for = self.unclaimed(Claims(!self.asked_for.0));
+        asked_for.filter_map(|root| Some((root, spot(root)?))).collect()
     }
 
     /// The top-level places that the producer left free.
@@ -183,9 +263,18 @@ impl Layout {
         roots.filter(move |(index, _)| claims.0 & Claims::of(*index).0 == 0).map(|(_, root)| root)
     }
 
-    /// Adds the metadata to `fields`, wherever its place is free.
+    /// Adds the metadata to `fields`, and replaces none of them.
     pub(crate) fn add_missing(&self, metadata: &Metadata, fields: &mut Object) {
-        add_missing(self.unclaimed(Claims::default()), metadata, fields);
+        let contested = self.contested(fields);
+        for root in self.unclaimed(Claims::default()) {
+            if fields.get(&root.name).is_none() {
+                root.add_to(fields, &root.name, metadata);
+            }
+        }
+        for (root, spot) in contested {
+            let name = if let Spot::Beside(name) = &spot { name } else { &root.name };
+            root.add_to(fields, name, metadata);
+        }
     }
 
     #[cfg(feature = "vrl")]
@@ -210,12 +299,8 @@ impl Layout {
 impl Default for Layout {
     /// `routing`, `exchange` and `offset`, with no headers or properties.
     fn default() -> Self {
-        let places = [
-            (MetadataField::RoutingKey, "routing"),
-            (MetadataField::Exchange, "exchange"),
-            (MetadataField::Offset, "offset"),
-        ];
-        let places = places.map(|(field, name)| (field, name.parse().expect("a plain name")));
+        let places = USUAL_PLACES[..3].iter();
+        let places = places.map(|(field, name)| (*field, name.parse().expect("a plain name")));
         Self::new(places).expect("the names differ")
     }
 }
@@ -228,9 +313,50 @@ impl Place {
         }
     }
 
-    fn new(name: Text, content: PlaceContent) -> Self {
+    /// Whether the producer's `value` is an object that has room for all that stands under this.
+    fn fits_in(&self, value: &Value) -> bool {
+        let (PlaceContent::Object(inner), Value::Object(own)) = (&self.content, value) else {
+            return false;
+        };
+        inner.iter().all(|place| own.get(&place.name).is_none_or(|value| place.fits_in(value)))
+    }
+
+    /// `name` is free in `fields`, or has an object that this fits in.
+    fn add_to(&self, fields: &mut Object, name: &Text, metadata: &Metadata) {
+        let value = match &self.content {
+            PlaceContent::Field(field) => metadata.value(*field),
+            PlaceContent::Object(inner) => {
+                let mut object =
+                    fields.get(name).and_then(Value::as_object).cloned().unwrap_or_default();
+                inner.iter().for_each(|place| place.add_to(&mut object, &place.name, metadata));
+                Some(object.into())
+            }
+        };
+        fields.extend(value.map(|value| (name.clone(), value)));
+    }
+
+    pub(crate) fn new(name: Text, content: PlaceContent) -> Self {
         let json_prefix = format!("{}:", serde_json::Value::from(name.as_str()));
         Self { name, json_prefix: json_prefix.into_bytes().into(), content }
+    }
+}
+
+impl Names {
+    pub(super) fn of<'a>(names: impl Iterator<Item = &'a str>, layout: &Layout) -> Self {
+        let mut all = Self::default();
+        for (position, name) in names.map(str::as_bytes).enumerate() {
+            if layout.may_concern(name) {
+                all.note(name, position, layout);
+            }
+        }
+        all
+    }
+
+    /// `place` is where the name's value is, as [`TimePlace`] counts.
+    #[inline]
+    pub(crate) fn note(&mut self, name: &[u8], place: usize, layout: &Layout) {
+        self.claims |= layout.claim(name);
+        self.time.note(name, place);
     }
 }
 
@@ -279,28 +405,5 @@ fn insert(places: &mut Vec<Place>, path: &[Text], field: MetadataField) -> Optio
     match &mut places[position].content {
         PlaceContent::Object(inner) => insert(inner, rest, field),
         PlaceContent::Field(_) => None,
-    }
-}
-
-fn add_missing<'a>(
-    places: impl IntoIterator<Item = &'a Place>,
-    metadata: &Metadata,
-    fields: &mut Object,
-) {
-    for Place { name, content, .. } in places {
-        match (content, fields.get_mut(name)) {
-            (PlaceContent::Object(inner), Some(Value::Object(own))) => {
-                add_missing(inner, metadata, own)
-            }
-            (_, Some(_)) => {}
-            (PlaceContent::Field(field), None) => {
-                fields.extend(metadata.value(*field).map(|value| (name.clone(), value)));
-            }
-            (PlaceContent::Object(inner), None) => {
-                let mut nested = Object::new();
-                add_missing(inner, metadata, &mut nested);
-                fields.insert(name.clone(), nested);
-            }
-        }
     }
 }

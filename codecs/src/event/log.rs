@@ -146,15 +146,6 @@ impl Log {
         }
     }
 
-    /// The fields, if the log was made of them and not of text or a host's value.
-    #[inline]
-    pub(super) fn built_fields(&self) -> Option<&Object> {
-        match &self.0 {
-            Form::Fields(fields) => Some(fields),
-            _ => None,
-        }
-    }
-
     #[inline]
     pub(crate) fn from_borrowed(log: BorrowedLog) -> Self {
         Self(Form::Borrowed(Arc::new(log)))

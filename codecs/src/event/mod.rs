@@ -10,6 +10,8 @@ mod fields;
 mod frame;
 pub(crate) mod layout;
 mod log;
+mod log_part;
+mod meaning;
 mod metadata;
 mod metric;
 mod notes;
@@ -17,11 +19,11 @@ mod object;
 mod origin;
 mod parsed;
 mod path;
+mod producers;
 mod rfc3339;
 mod series;
 mod signal;
 mod text;
-mod time_field;
 mod trace;
 #[cfg(feature = "vrl")]
 mod transformed;
@@ -43,8 +45,14 @@ pub(crate) use epoch::{from_decimal_epoch, is_plausible};
 pub(crate) use fields::{Fields, array, free_name, object};
 use frame::KeptFrame;
 pub use jiff::Timestamp;
-pub(crate) use layout::{Claims, Layout, MetadataField, Place, PlaceContent};
+pub use layout::TimestampField;
+pub(crate) use layout::{Claims, Layout, MetadataField, Names, Place, PlaceContent, Spot};
 pub use log::Log;
+pub(crate) use log_part::LogPart;
+pub(crate) use meaning::{Clue, InHeaders};
+#[cfg(feature = "otlp")]
+pub(crate) use meaning::{Found, SPAN_ID_DIGITS, TRACE_ID_DIGITS};
+pub use meaning::{Meaning, time_zone};
 pub use metadata::Metadata;
 pub use metric::*;
 use notes::Notes;
@@ -52,13 +60,13 @@ pub use object::Object;
 pub use origin::Origin;
 pub(crate) use parsed::Parsed;
 pub use path::{FieldPath, PathError};
+#[cfg(feature = "otlp")]
+pub(crate) use producers::index::Candidate;
+pub(crate) use producers::index::{TimePlace, time_names};
+pub use producers::severity::Severity;
 pub(crate) use rfc3339::{fraction_digits, split_rfc3339};
 pub use signal::Signal;
 pub use text::{RawText, Text};
-pub use time_field::TimestampField;
-pub(crate) use time_field::{TIME_NAMES, time_of_text, time_rank};
-#[cfg(feature = "otlp")]
-pub(crate) use time_field::{local_time, zoned_time};
 pub use trace::*;
 pub use value::Value;
 
@@ -68,11 +76,12 @@ pub struct Event {
     content: Content,
     metadata: Arc<Metadata>,
     notes: Option<Arc<Notes>>,
-    /// For a log that is still JSON text, the metadata names that it uses itself.
-    claims: Option<Claims>,
+    /// For a log that is still JSON text, what its top-level names mean for how it is written.
+    names: Option<Names>,
     /// For a log that came from OTLP, where its `timestamp` is from.
     otlp_time: Option<OtlpTime>,
-    inferred_timestamp: Option<Timestamp>,
+    /// The time that a log stated before a program ran, which outlasts its field.
+    earlier_time: Option<Timestamp>,
     /// A deferred event has its frame in its content instead.
     frame: Option<KeptFrame>,
     is_behind_program: bool,
@@ -125,7 +134,7 @@ impl Event {
     /// The log, metric or trace, to change it.
     pub fn data_mut(&mut self) -> &mut Data {
         self.decode_in_place();
-        self.claims = None;
+        self.names = None;
         match &mut self.content {
             Content::Decoded(data) => data,
             Content::Deferred(_) => unreachable!("the event was just decoded"),
@@ -191,13 +200,6 @@ impl Event {
         &self.metadata
     }
 
-    /// The time that a log stated in its [`TimestampField`], such as `@timestamp`. It is written as
-    /// `timestamp` in place of the message's time, unless the log has a field of that name.
-    #[inline]
-    pub fn inferred_timestamp(&self) -> Option<Timestamp> {
-        self.inferred_timestamp
-    }
-
     /// Every field that the `json` encoding writes: the event's own, its notes, and the metadata.
     pub fn to_object(&self) -> Object {
         let mut fields = self.written_fields();
@@ -206,13 +208,18 @@ impl Event {
         fields
     }
 
-    /// The value that the `json` encoding writes at `path`. No other field is parsed for it.
+    /// The value that the `json` encoding writes at `path`, or the part of the log's [`Meaning`]
+    /// that it names. No other field is parsed for it.
     /// In an [oversized](Log::is_oversized) log, an array or object is given as its JSON text.
     pub fn field(&self, path: &FieldPath) -> Option<Value> {
+        if let Some(part) = path.log_part() {
+            return self.meaning()?.part(part);
+        }
         let mut fields = self.data().fields_along(path.segments());
         if let Some(own) = fields.get_path(path).filter(|own| own.as_object().is_none()) {
             return Some(own.clone());
         }
+        fields.extend(self.contested_fields().into_entries());
         fields.extend(self.note_fields());
         self.add_metadata_to(&mut fields);
         fields.get_path(path).cloned()
@@ -236,34 +243,23 @@ impl Event {
 
     /// A log that stays the validated text of a JSON object, on one line.
     #[inline]
-    pub(crate) fn from_json(
-        log: Log,
-        claims: Claims,
-        inferred_timestamp: Option<Timestamp>,
-        metadata: Arc<Metadata>,
-    ) -> Self {
-        Self { claims: Some(claims), inferred_timestamp, ..Self::new(log, metadata) }
+    pub(crate) fn from_json(log: Log, names: Names, metadata: Arc<Metadata>) -> Self {
+        Self { names: Some(names), ..Self::new(log, metadata) }
     }
 
-    /// Looks for a new log's time. For JSON text, the decoder has looked under the usual names.
-    #[inline]
-    pub(crate) fn infer_timestamp(&mut self) {
-        let Content::Decoded(Data::Log(log)) = &self.content else {
+    /// Adds `fields` to a log. A name that it has already gets an underscore in front.
+    pub(crate) fn add_fields(&mut self, fields: &Object) {
+        // A change would cost a host's log its typed value, and one from OTLP its exact bytes.
+        let is_fixed = self.is_from_otlp() || self.decode_error().is_some();
+        let Some(log) = self.as_log().filter(|log| !is_fixed && log.typed().is_none()) else {
             return;
         };
-        match self.metadata.layout.timestamp_field() {
-            _ if self.otlp_time.is_some() => {}
-            TimestampField::Usual => {
-                if let Some(fields) = log.built_fields() {
-                    self.inferred_timestamp = time_field::in_usual_fields(fields);
-                }
-            }
-            TimestampField::Named(path) => {
-                self.inferred_timestamp =
-                    self.field(path).as_ref().and_then(time_field::time_of_value);
-            }
-            TimestampField::Off => {}
-        }
+        let names = Vec::from_iter(fields.iter().map(|(name, _)| name.as_str()));
+        let own = log.fields_named_like(&names);
+        let fields =
+            fields.iter().map(|(name, value)| (free_name(name.clone(), &own), value.clone()));
+        let (log, names) = log.with_appended(fields, self.names, &self.metadata.layout);
+        (self.content, self.names) = (Content::Decoded(log.into()), names);
     }
 
     /// A log whose fields are those of an OTLP log record.
@@ -294,15 +290,23 @@ impl Event {
         }
     }
 
-    /// The text and claims given to [`from_json`](Self::from_json), unless the log has changed.
+    /// The text and the claims given to [`from_json`](Self::from_json), unless the log has changed.
     #[inline]
     pub(crate) fn as_json(&self) -> Option<(&[u8], Claims)> {
-        Some((self.as_log()?.json()?, self.claims?))
+        Some((self.as_log()?.json()?, self.names?.claims))
     }
 
-    /// Adds the metadata that the `json` encoding writes, wherever its place in `fields` is free.
+    /// Those of the event's own fields that decide where contested metadata goes.
+    pub(crate) fn contested_fields(&self) -> Object {
+        match self.metadata.layout.contested_names(self.names.map(|names| names.claims)) {
+            names if names.is_empty() => Object::new(),
+            names => self.data().fields_named_like(&names),
+        }
+    }
+
+    /// Adds the metadata that the `json` encoding writes. It replaces none of `fields`.
     pub(crate) fn add_metadata_to(&self, fields: &mut Object) {
-        let inferred = self.inferred_timestamp.filter(|_| fields.get("timestamp").is_none());
+        let inferred = self.inferred_timestamp().filter(|_| fields.get("timestamp").is_none());
         self.metadata.layout.add_missing(&self.metadata, fields);
         if let Some(time) = inferred {
             fields.insert(Text::from_static("timestamp"), time);
@@ -315,9 +319,9 @@ impl Event {
             content,
             metadata,
             notes: None,
-            claims: None,
+            names: None,
             otlp_time: None,
-            inferred_timestamp: None,
+            earlier_time: None,
             frame: None,
             is_behind_program: false,
         }

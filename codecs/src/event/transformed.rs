@@ -2,31 +2,27 @@
 
 use std::sync::Arc;
 
-use super::{Claims, Data, Event, KeptFrame, Metadata, Value};
+use super::{Claims, Data, Event, KeptFrame, Metadata, Names, Value};
 
 impl Event {
-    /// A copy that has no `raw_base64`, and hides its frame from sinks.
-    pub(crate) fn without_raw(&self) -> Self {
-        let mut copy = self.clone();
-        if self.raw().is_some() {
-            copy.notes_mut().raw = None;
-        }
-        Self { is_behind_program: true, ..copy }
+    /// A copy that hides its frame from sinks.
+    pub(crate) fn behind_program(&self) -> Self {
+        Self { is_behind_program: true, ..self.clone() }
     }
 
     /// What a program made of this event. None of the notes that are written out carry over.
-    /// A log that is JSON text comes with its claims.
+    /// A log that is JSON text comes with its names.
     pub(crate) fn remade(
         &self,
-        (data, claims): (Data, Option<Claims>),
+        (data, names): (Data, Option<Names>),
         metadata: Arc<Metadata>,
         own_metadata: Option<Value>,
     ) -> Self {
-        let has_time = !metadata.layout.hidden().includes(metadata.layout.timestamp_claim());
+        let has_time = metadata.layout.writes_timestamp(Claims::default());
         let mut event = Self {
-            claims,
+            names,
             otlp_time: self.decoded().otlp_time,
-            inferred_timestamp: self.inferred_timestamp.filter(|_| has_time),
+            earlier_time: has_time.then(|| self.inferred_timestamp()).flatten(),
             frame: self.frame_for_program().cloned().map(KeptFrame),
             is_behind_program: true,
             ..Self::new(data, metadata)

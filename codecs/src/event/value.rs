@@ -40,6 +40,14 @@ impl Value {
         }
     }
 
+    /// The bytes, if this is text or binary data. Several clients write a header's text as the latter.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Bytes(bytes) => Some(bytes),
+            other => other.as_str().map(str::as_bytes),
+        }
+    }
+
     /// The boolean, if this is one.
     pub fn as_bool(&self) -> Option<bool> {
         match *self {

@@ -23,7 +23,7 @@ pub struct InfluxdbOptions {
     /// frame is undecodable.
     #[schemars(extend("default" = true))]
     pub lossy: bool,
-    /// The unit of the lines' times. By default, it follows from the size of each number.
+    /// The unit of the lines' times. By default, the message's `precision` header gives it, or else the size of each number.
     pub precision: Option<EpochUnit>,
 }
 
@@ -49,7 +49,8 @@ impl InfluxdbDecoder {
 impl Decoder for InfluxdbDecoder {
     fn decode(&self, frame: Bytes, events: &mut Events) -> Result<(), DecodeError> {
         events.with_text(frame, self.options.lossy, |text, events| {
-            let mut parser = Parser::new(&text, self.options.precision);
+            let mut parser =
+                Parser::new(&text, self.options.precision, labelled_unit(events.metadata()));
             while parser.find_line() {
                 match parser.line(events) {
                     Ok(line) => push(line, events)?,
@@ -67,6 +68,16 @@ impl Decoder for InfluxdbDecoder {
 
     fn reads_text(&self, _: &Metadata) -> bool {
         true
+    }
+}
+
+fn labelled_unit(message: &Metadata) -> Option<EpochUnit> {
+    match message.headers.get("precision")?.as_str()? {
+        "s" => Some(EpochUnit::Seconds),
+        "ms" => Some(EpochUnit::Milliseconds),
+        "u" | "us" | "µs" => Some(EpochUnit::Microseconds),
+        "n" | "ns" => Some(EpochUnit::Nanoseconds),
+        _ => None,
     }
 }
 

@@ -27,13 +27,19 @@ pub(super) struct Parser<'a> {
     at: usize,
     line_start: usize,
     precision: Option<EpochUnit>,
+    /// The unit that the message's header names.
+    labelled: Option<EpochUnit>,
     /// Whether the line is being read again, with backslashes that may end a tag's value.
     is_second_reading: bool,
 }
 
 impl<'a> Parser<'a> {
-    pub(super) fn new(text: &'a Text, precision: Option<EpochUnit>) -> Self {
-        Self { text, at: 0, line_start: 0, precision, is_second_reading: false }
+    pub(super) fn new(
+        text: &'a Text,
+        precision: Option<EpochUnit>,
+        labelled: Option<EpochUnit>,
+    ) -> Self {
+        Self { text, at: 0, line_start: 0, precision, labelled, is_second_reading: false }
     }
 
     /// Steps past blank lines and comments. Returns whether a line follows.
@@ -160,7 +166,9 @@ impl<'a> Parser<'a> {
             return Ok(None);
         }
         let count = token.parse().map_err(|_| self.error("expected a whole number as the time"))?;
-        let timestamp = self.precision.unwrap_or(EpochUnit::of(count)).instant(count);
+        // Telegraf before 1.2 labels its nanoseconds as seconds, which would be no date.
+        let labelled = self.labelled.filter(|unit| unit.instant(count).is_some());
+        let timestamp = self.precision.or(labelled).unwrap_or(EpochUnit::of(count)).instant(count);
         let timestamp =
             timestamp.ok_or_else(|| self.error("the time is too large for `precision`"))?;
         self.at += token.len();

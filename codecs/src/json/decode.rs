@@ -3,13 +3,13 @@
 use bytes::Bytes;
 
 use super::{
-    time,
+    close,
     validator::{Item, Validator},
     with_repairs,
 };
 use crate::{
     decoder::{DecodeError, Decoder, Events, TextOptions},
-    event::{Event, Layout, Log, Metadata, Timestamp, TimestampField},
+    event::{Event, Log, Metadata, Names, TimePlace},
 };
 
 /// The `json` codec: an object is a log, an array is one for each element, and any other value
@@ -34,9 +34,8 @@ impl Decoder for JsonDecoder {
             if let Ok(item) = validator.item(&events.metadata().layout, 0)
                 && validator.peek_token().is_none()
             {
-                let time = usual_time(&frame, &item, &events.metadata().layout);
                 frame.truncate(item.range.end);
-                return push(frame, &item, time, events);
+                return push(frame, &item, events);
             }
         }
         let lossy = self.options.lossy;
@@ -66,12 +65,15 @@ fn decode_values(text: &Bytes, lossy: bool, events: &mut Events) -> Result<(), D
     let mut validator = Validator::new(text);
     loop {
         let is_array = validator.peek_token() == Some(b'[');
-        let mut more = !is_array || validator.open(b']', 0)?;
+        let named = if is_array { named_elements(text, &mut validator, events)? } else { None };
+        if let Some(object) = &named {
+            let item = Validator::new(object).item(&events.metadata().layout, 0)?;
+            push(object.clone(), &item, events)?;
+        }
+        let mut more = named.is_none() && (!is_array || validator.open(b']', 0)?);
         while more {
-            let layout = &events.metadata().layout;
-            let item = validator.item(layout, is_array.into())?;
-            let time = usual_time(text, &item, layout);
-            push(text.slice(item.range.clone()), &item, time, events)?;
+            let item = validator.item(&events.metadata().layout, is_array.into())?;
+            push(text.slice(item.range.clone()), &item, events)?;
             more = is_array && validator.next_member(b']')?;
         }
         if !lossy || !validator.has_next_value() {
@@ -80,43 +82,48 @@ fn decode_values(text: &Bytes, lossy: bool, events: &mut Events) -> Result<(), D
     }
 }
 
-/// The time under one of the usual names, unless the log has a `timestamp` of its own.
-#[inline(always)]
-fn usual_time(text: &[u8], item: &Item, layout: &Layout) -> Option<Timestamp> {
-    if item.names.claims.includes(layout.timestamp_claim())
-        || !matches!(layout.timestamp_field(), TimestampField::Usual)
-    {
-        return None;
-    }
-    for at in item.names.times.iter().flatten() {
-        if let time @ Some(_) = time::read(&text[at.get()..]) {
-            return time;
+/// Steps over the array that comes next and makes an object of it, if its producer names its elements.
+fn named_elements(
+    text: &[u8],
+    validator: &mut Validator,
+    events: &Events,
+) -> Result<Option<Bytes>, DecodeError> {
+    let (mut ahead, mut object) = (*validator, vec![b'{']);
+    let mut more = ahead.open(b']', 0)?;
+    for name in events.element_names() {
+        if !more {
+            return Ok(None);
         }
+        let element = &text[ahead.item(&events.metadata().layout, 1)?.range];
+        object.extend([b"\"", name.as_bytes(), b"\":", element, b","].concat());
+        more = ahead.next_member(b']')?;
     }
-    None
+    if more || events.element_names().is_empty() {
+        return Ok(None);
+    }
+    *validator = ahead;
+    close(b'}', &mut object);
+    Ok(Some(object.into()))
 }
 
 #[inline]
-fn push(
-    mut text: Bytes,
-    item: &Item,
-    time: Option<Timestamp>,
-    events: &mut Events,
-) -> Result<(), DecodeError> {
-    let mut claims = item.names.claims;
+fn push(mut text: Bytes, item: &Item, events: &mut Events) -> Result<(), DecodeError> {
+    let mut names = item.names;
     if item.has_line_breaks {
         text = join_lines(&text);
+        // The offset of the time has moved.
+        names.time = TimePlace::Unsure;
     }
     if !text.starts_with(b"{") {
         // As text, a number keeps every digit, and an array takes no more memory than its bytes.
         text = [br#"{"message":"#, &text[..], b"}"].concat().into();
-        claims = events.metadata().layout.claim(b"message");
+        names = Names { claims: events.metadata().layout.claim(b"message"), ..Names::default() };
     }
     let log = match events.allow_tree(item.values, text.len()) {
         true => Log::from_json(text),
         false => Log::from_oversized_json(text),
     };
-    events.push_event(Event::from_json(log, claims, time, events.metadata().clone()))
+    events.push_event(Event::from_json(log, names, events.metadata().clone()))
 }
 
 /// Checks that `text` is one object, and gives `on_member` the JSON of each name and value.

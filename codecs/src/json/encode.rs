@@ -1,13 +1,14 @@
-//! The `json` encoding: an event's own fields, then the metadata whose names they leave free.
+//! The `json` encoding: an event's own fields, then its message's metadata.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use super::write::{
-    close, write_borrowed_member, write_member, write_object, write_timestamp, write_utf8,
-    write_value,
+use super::{
+    lookup::find_member,
+    write::{close, write_borrowed_member, write_member, write_timestamp, write_utf8, write_value},
 };
 use crate::event::{
-    Claims, Data, Event, Log, Members, Metadata, MetadataField, Object, Place, PlaceContent,
+    Claims, Data, Event, Layout, Log, Members, Metadata, MetadataField, Names, Object, Place,
+    PlaceContent, Spot, Text, TimePlace, Value,
 };
 
 #[derive(Debug, Default)]
@@ -37,21 +38,19 @@ impl EventWriter {
                 write_member(&name, &value, out);
             }
         }
-        // A merge needs the tree, so an oversized log keeps its own object as it is.
-        if metadata.layout.needs_merge(claims) && !event.as_log().is_some_and(Log::is_oversized) {
-            out.truncate(start);
-            return write_object(&event.to_object(), out);
-        }
-        let timestamp = metadata.layout.timestamp_claim();
-        if let Some(time) = event.inferred_timestamp().filter(|_| !claims.includes(timestamp)) {
-            claims |= timestamp;
+        if let Some(time) = event.inferred_timestamp() {
+            claims |= metadata.layout.timestamp_claim();
             self.write_metadata(metadata, claims, out);
             out.extend_from_slice(b"\"timestamp\":");
             write_timestamp(time, out);
-            return out.push(b'}');
+            out.push(b'}');
+        } else {
+            self.write_metadata(metadata, claims, out);
+            close(b'}', out);
         }
-        self.write_metadata(metadata, claims, out);
-        close(b'}', out);
+        if metadata.layout.is_contested(claims) {
+            add_contested(event, start, out);
+        }
     }
 
     #[inline]
@@ -67,6 +66,65 @@ impl EventWriter {
         }
         out.extend_from_slice(&self.ending);
     }
+}
+
+impl Log {
+    /// This log with more fields. JSON text stays text, and `names` are then brought up to date.
+    pub(crate) fn with_appended(
+        &self,
+        fields: impl Iterator<Item = (Text, Value)>,
+        names: Option<Names>,
+        layout: &Layout,
+    ) -> (Self, Option<Names>) {
+        let (Some(own), Some(mut names)) = (self.json(), names) else {
+            let mut all = self.to_fields();
+            all.extend(fields);
+            return (all.into(), None);
+        };
+        let mut text = Vec::new();
+        reopen(own, &mut text);
+        for (name, value) in fields {
+            names.claims |= layout.claim(name.as_bytes());
+            write_member(&name, &value, &mut text);
+        }
+        close(b'}', &mut text);
+        let from_text =
+            if self.is_oversized() { Self::from_oversized_json } else { Self::from_json };
+        (from_text(text.into()), Some(Names { time: TimePlace::Unsure, ..names }))
+    }
+}
+
+/// Adds the metadata whose places the producer has taken, to the event's object at `start`. It works
+/// on the text, so that the producer's digits and repeated names stay.
+#[cold]
+fn add_contested(event: &Event, start: usize, out: &mut Vec<u8>) {
+    let metadata = event.metadata();
+    for (root, spot) in metadata.layout.contested(&event.contested_fields()) {
+        let place = match spot {
+            Spot::Inside => root,
+            Spot::Beside(name) => &Place::new(name, root.content.clone()),
+        };
+        insert(place, metadata, start..out.len(), out);
+    }
+}
+
+/// Adds `place` to the `object` in `out`, which has room for it.
+fn insert(place: &Place, metadata: &Metadata, object: Range<usize>, out: &mut Vec<u8>) {
+    let members = &out[object.clone()];
+    if let PlaceContent::Object(inner) = &place.content
+        && let Some(own) = find_member(members, &place.name)
+    {
+        let after = out.len() - (object.start + own.end);
+        for place in inner {
+            insert(place, metadata, object.start + own.start..out.len() - after, out);
+        }
+        return;
+    }
+    let mut whole = Vec::new();
+    reopen(members, &mut whole);
+    write_place(place, metadata, &mut whole);
+    close(b'}', &mut whole);
+    out.splice(object, whole);
 }
 
 /// Copies the text of an object, left open for more members.

@@ -1,9 +1,9 @@
 //! Reads single fields of a log that is still JSON text, with no tree for its other fields.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{borrow::Cow, ops::Range};
 
 use super::validator::Validator;
-use crate::event::{Log, Object, Text, Value};
+use crate::event::{Clue, Log, Object, Text, Value};
 
 impl Log {
     /// An object that has the same value at `path` as the log, and perhaps nothing else.
@@ -14,20 +14,37 @@ impl Log {
         }
     }
 
-    /// An object that has at least those of the log's names that are one of `names` after any
-    /// underscores. Its values mean nothing.
+    /// An object with at least the fields whose names, but for leading underscores, are in `names`.
     pub(crate) fn fields_named_like(&self, names: &[&str]) -> Object {
         let Some(text) = self.json() else {
             return self.to_fields();
         };
-        let mut found = BTreeSet::new();
-        for_each_member(text, |name, _| {
-            if names.contains(&name.trim_start_matches('_')) {
-                found.insert(Text::from(name));
+        let mut found = Vec::new();
+        for_each_member(text, |name, json| {
+            if names.iter().any(|it| it.trim_start_matches('_') == name.trim_start_matches('_')) {
+                found.push((name.into(), read(json, self.is_oversized())));
             }
         });
-        Object::from_unique(found.into_iter().map(|name| (name, Value::Null)).collect())
+        Object::from_entries(found)
     }
+}
+
+impl<'a> Clue<'a> {
+    pub(crate) fn for_each_in_json(object: &'a [u8], mut on_member: impl FnMut(&str, Self)) {
+        for_each_member(object, |name, json| on_member(name, Self::Json(json)));
+    }
+
+    /// The member with this name. `object` may be any text.
+    pub(crate) fn in_json(object: &'a [u8], name: &str) -> Option<Self> {
+        Some(Self::Json(&object[find_member(object, name)?]))
+    }
+}
+
+/// Where the value of the last member with this name is.
+pub(super) fn find_member(object: &[u8], name: &str) -> Option<Range<usize>> {
+    let mut found = None;
+    walk(object, |own, value| found = (own == name).then_some(value).or(found.take()));
+    found
 }
 
 /// `object` is the validated text of one. As in a tree, the last value of a repeated name wins.
@@ -59,16 +76,23 @@ fn members_along(object: &[u8], path: &[Text], is_oversized: bool) -> Object {
 
 /// Gives `on_member` each name, unescaped, and the JSON of its value.
 pub(super) fn for_each_member<'a>(object: &'a [u8], mut on_member: impl FnMut(&str, &'a [u8])) {
+    let is_valid = walk(object, |name, value| on_member(name, &object[value]));
+    debug_assert!(is_valid, "the decoder has validated this text");
+}
+
+/// Returns false if it met something that is not JSON.
+#[inline]
+fn walk(object: &[u8], mut on_member: impl FnMut(&str, Range<usize>)) -> bool {
     let walk = Validator::new(object).members(|name, value| {
         let quoted = &object[name];
         let name = match str::from_utf8(&quoted[1..quoted.len() - 1]) {
             Ok(plain) if !plain.contains('\\') => Cow::Borrowed(plain),
             _ => Cow::Owned(serde_json::from_slice(quoted).unwrap_or_default()),
         };
-        on_member(&name, &object[value]);
+        on_member(&name, value);
         Ok(())
     });
-    debug_assert!(walk.is_ok(), "the decoder has validated this text");
+    walk.is_ok()
 }
 
 fn read(json: &[u8], is_oversized: bool) -> Value {

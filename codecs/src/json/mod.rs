@@ -7,7 +7,6 @@ mod repair;
 mod serde_forms;
 #[cfg(feature = "vrl")]
 mod splice;
-mod time;
 mod validator;
 mod value;
 mod write;

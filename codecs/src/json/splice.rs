@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     decoder::{DecodeError, Events},
-    event::{Claims, Log, Object, Text, Value},
+    event::{Log, Names, Object, Text, Value},
 };
 
 impl Log {
@@ -37,13 +37,13 @@ impl Log {
     }
 
     /// This log with `fields` in place of those called `names`. If the result is JSON text too, it
-    /// comes with its claims.
+    /// comes with its names.
     pub(crate) fn with_replaced(
         &self,
         names: &[Text],
         fields: Object,
         events: &mut Events,
-    ) -> Result<(Self, Option<Claims>), DecodeError> {
+    ) -> Result<(Self, Option<Names>), DecodeError> {
         let Some(text) = self.json().filter(|_| fields.iter().all(|(_, value)| is_json(value)))
         else {
             let mut all = self.exact_fields(None);
@@ -71,7 +71,7 @@ impl Log {
             true => Self::from_json(out.into()),
             false => Self::from_oversized_json(out.into()),
         };
-        Ok((log, Some(item.names.claims)))
+        Ok((log, Some(item.names)))
     }
 }
 

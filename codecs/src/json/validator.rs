@@ -4,11 +4,11 @@
 //! `serde_json` cannot do this job: when it skips a value it checks neither UTF-8, surrogates nor
 //! depth, and building the value costs far more than copying its text.
 
-use std::{num::NonZeroUsize, ops::Range};
+use std::ops::Range;
 
 use crate::{
     decoder::{DecodeError, MAX_DEPTH},
-    event::{Claims, Layout, TIME_NAMES, time_rank},
+    event::{Layout, Names},
     scan::{Specials, digit_prefix},
 };
 
@@ -22,14 +22,6 @@ pub(super) struct Item {
     pub has_line_breaks: bool,
     /// How many values it holds at any depth, counting itself.
     pub values: usize,
-}
-
-/// The top-level names of an object that matter to the layout or to the event's time.
-#[derive(Default)]
-pub(super) struct Names {
-    pub claims: Claims,
-    /// For each of [`TIME_NAMES`], the offset after its colon.
-    pub times: [Option<NonZeroUsize>; TIME_NAMES.len()],
 }
 
 /// Reads text that is known to be UTF-8. What is not inlined takes a copy of it, so that the
@@ -61,7 +53,7 @@ impl<'a> Validator<'a> {
                 #[inline(always)]
                 |quoted, escaped, value| {
                     if escaped || layout.may_concern(&quoted[1..quoted.len() - 1]) {
-                        names.add(layout, quoted, escaped, value);
+                        note(&mut names, quoted, escaped, value - start, layout);
                     }
                 },
             )?;
@@ -325,14 +317,9 @@ pub(super) fn code_unit(text: &[u8], at: usize) -> Option<u32> {
     digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
 }
 
-impl Names {
-    #[inline(never)]
-    fn add(&mut self, layout: &Layout, quoted: &[u8], escaped: bool, value: usize) {
-        let unescaped = escaped.then(|| serde_json::from_slice::<String>(quoted).ok()).flatten();
-        let name = unescaped.as_ref().map_or(&quoted[1..quoted.len() - 1], String::as_bytes);
-        self.claims |= layout.claim(name);
-        if let Some(rank) = time_rank(name) {
-            self.times[rank] = NonZeroUsize::new(value);
-        }
-    }
+#[inline(never)]
+fn note(names: &mut Names, quoted: &[u8], escaped: bool, value: usize, layout: &Layout) {
+    let unescaped = escaped.then(|| serde_json::from_slice::<String>(quoted).ok()).flatten();
+    let name = unescaped.as_ref().map_or(&quoted[1..quoted.len() - 1], String::as_bytes);
+    names.note(name, value, layout);
 }

@@ -16,6 +16,9 @@ use crate::{
 /// The one extension type that the specification defines.
 const TIMESTAMP: i8 = -1;
 
+/// Fluentd's time: seconds and then nanoseconds, in four bytes each.
+const EVENT_TIME: i8 = 0;
+
 /// The `msgpack` codec: a map is a log, an array is one for each element, and any other value is
 /// a log's `message`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -75,20 +78,22 @@ fn header<'a, T, E>(
 fn extension(reader: &mut TreeReader) -> Result<Value, DecodeError> {
     let decode::ExtMeta { typeid, size } = header(reader, decode::read_ext_meta)?;
     let data = reader.bytes(size as usize)?;
-    match (typeid == TIMESTAMP).then(|| timestamp(&data)).flatten() {
+    match timestamp(typeid, &data) {
         Some(time) => Ok(time),
         None => reader.stand_in([("ext", i32::from(typeid).into()), ("data", data.into())]),
     }
 }
 
-fn timestamp(data: &[u8]) -> Option<Value> {
-    let (seconds, nanos) = match data.len() {
-        4 => (u32::from_be_bytes(*data.first_chunk()?).into(), 0),
-        8 => {
+fn timestamp(kind: i8, data: &[u8]) -> Option<Value> {
+    let first = u32::from_be_bytes(*data.first_chunk()?);
+    let (seconds, nanos) = match (kind, data.len()) {
+        (TIMESTAMP, 4) => (first.into(), 0),
+        (TIMESTAMP, 8) => {
             let packed = u64::from_be_bytes(*data.first_chunk()?);
             ((packed & ((1 << 34) - 1)) as i64, (packed >> 34) as u32)
         }
-        12 => (i64::from_be_bytes(*data.last_chunk()?), u32::from_be_bytes(*data.first_chunk()?)),
+        (TIMESTAMP, 12) => (i64::from_be_bytes(*data.last_chunk()?), first),
+        (EVENT_TIME, 8) => (first.into(), u32::from_be_bytes(*data.last_chunk()?)),
         _ => return None,
     };
     (nanos < 1_000_000_000).then(|| instant(SignedDuration::new(seconds, nanos as i32)))?

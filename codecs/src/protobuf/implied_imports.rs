@@ -1,39 +1,71 @@
-//! Files that Confluent's registry has built in. A schema imports them with no reference.
+//! Files that registries have built in. A schema imports them with no reference.
 
 /// The declarations in the file with this name.
-pub(super) fn source(name: &str) -> Option<&'static str> {
-    macro_rules! proto3 {
-        ($package:literal, $body:literal) => {
-            concat!("syntax = 'proto3'; package ", $package, "; ", $body)
-        };
-    }
-    Some(match name {
+#[rustfmt::skip]
+pub(super) fn source(name: &str) -> Option<String> {
+    let (package, declarations) = match name.strip_suffix(".proto")? {
         // It declares only custom options, which are ignored.
-        "confluent/meta.proto" => proto3!("confluent", ""),
-        "confluent/type/decimal.proto" => proto3!(
-            "confluent.type",
-            "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"
-        ),
-        "google/type/date.proto" => {
-            proto3!(
-                "google.type",
-                "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }"
-            )
+        "confluent/meta" => ("confluent", ""),
+        "confluent/type/decimal" => ("confluent.type", "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"),
+        "confluent/types/decimal" => ("confluent.types", "import public 'confluent/type/decimal.proto';"),
+        "confluent/type/variant" => ("confluent.type", "message Variant { bytes metadata = 1; bytes value = 2; }"),
+        name => ("google.type", google_type(name.strip_prefix("google/type/")?)?),
+    };
+    Some(format!("syntax = 'proto3'; package {package}; {declarations}"))
+}
+
+fn google_type(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "calendar_period" => {
+            "enum CalendarPeriod { CALENDAR_PERIOD_UNSPECIFIED = 0; DAY = 1; WEEK = 2; FORTNIGHT = 3;
+               MONTH = 4; QUARTER = 5; HALF = 6; YEAR = 7; }"
         }
-        "google/type/decimal.proto" => {
-            proto3!("google.type", "message Decimal { string value = 1; }")
+        "color" => {
+            "import 'google/protobuf/wrappers.proto';
+             message Color { float red = 1; float green = 2; float blue = 3; google.protobuf.FloatValue alpha = 4; }"
         }
-        "google/type/latlng.proto" => {
-            proto3!("google.type", "message LatLng { double latitude = 1; double longitude = 2; }")
+        "date" => "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
+        "datetime" => {
+            "import 'google/protobuf/duration.proto';
+             message DateTime { int32 year = 1; int32 month = 2; int32 day = 3; int32 hours = 4;
+               int32 minutes = 5; int32 seconds = 6; int32 nanos = 7;
+               oneof time_offset { google.protobuf.Duration utc_offset = 8; TimeZone time_zone = 9; } }
+             message TimeZone { string id = 1; string version = 2; }"
         }
-        "google/type/money.proto" => proto3!(
-            "google.type",
-            "message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }"
-        ),
-        "google/type/timeofday.proto" => proto3!(
-            "google.type",
+        "dayofweek" => {
+            "enum DayOfWeek { DAY_OF_WEEK_UNSPECIFIED = 0; MONDAY = 1; TUESDAY = 2; WEDNESDAY = 3;
+               THURSDAY = 4; FRIDAY = 5; SATURDAY = 6; SUNDAY = 7; }"
+        }
+        "decimal" => "message Decimal { string value = 1; }",
+        "expr" => {
+            "message Expr { string expression = 1; string title = 2; string description = 3; string location = 4; }"
+        }
+        "fraction" => "message Fraction { int64 numerator = 1; int64 denominator = 2; }",
+        "interval" => {
+            "import 'google/protobuf/timestamp.proto';
+             message Interval { google.protobuf.Timestamp start_time = 1; google.protobuf.Timestamp end_time = 2; }"
+        }
+        "latlng" => "message LatLng { double latitude = 1; double longitude = 2; }",
+        "localized_text" => "message LocalizedText { string text = 1; string language_code = 2; }",
+        "money" => "message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
+        "month" => {
+            "enum Month { MONTH_UNSPECIFIED = 0; JANUARY = 1; FEBRUARY = 2; MARCH = 3; APRIL = 4; MAY = 5;
+               JUNE = 6; JULY = 7; AUGUST = 8; SEPTEMBER = 9; OCTOBER = 10; NOVEMBER = 11; DECEMBER = 12; }"
+        }
+        "phone_number" => {
+            "message PhoneNumber { message ShortCode { string region_code = 1; string number = 2; }
+               oneof kind { string e164_number = 1; ShortCode short_code = 2; } string extension = 3; }"
+        }
+        "postal_address" => {
+            "message PostalAddress { int32 revision = 1; string region_code = 2; string language_code = 3;
+               string postal_code = 4; string sorting_code = 5; string administrative_area = 6;
+               string locality = 7; string sublocality = 8; repeated string address_lines = 9;
+               repeated string recipients = 10; string organization = 11; }"
+        }
+        "quaternion" => "message Quaternion { double x = 1; double y = 2; double z = 3; double w = 4; }",
+        "timeofday" => {
             "message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }"
-        ),
+        }
         _ => return None,
     })
 }

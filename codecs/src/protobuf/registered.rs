@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
-use prost_reflect::prost_types::DescriptorProto;
+use prost::Message;
+use prost_reflect::prost_types::{DescriptorProto, FileDescriptorProto};
 use protox::{
     Compiler,
     file::{File, FileResolver, GoogleFileResolver},
@@ -22,6 +23,7 @@ use crate::{
         BuildError, DecodeError, Decoder, Events,
         writer_schema::{SchemaFormat, SchemaText, WriterSchema},
     },
+    event::{Object, Value},
     protobuf_wire::Reader,
 };
 
@@ -31,17 +33,20 @@ const ROOT_FILE: &str = "(schema)";
 #[derive(Debug)]
 pub(crate) struct Registered {
     use_json_names: bool,
+    is_apicurio: bool,
 }
 
 #[derive(Debug)]
 struct Schema {
     plan: DescriptorPlan,
     messages: Vec<Declared>,
+    is_apicurio: bool,
 }
 
 /// A message of the schema's own file, with those that are declared inside it, in their order.
 #[derive(Debug)]
 struct Declared {
+    name: String,
     position: usize,
     nested: Vec<Declared>,
 }
@@ -50,7 +55,7 @@ struct Declared {
 struct Sources(HashMap<String, String>);
 
 impl Registered {
-    pub(crate) fn new(options: &ProtobufOptions) -> Result<Self, BuildError> {
+    pub(crate) fn new(options: &ProtobufOptions, is_apicurio: bool) -> Result<Self, BuildError> {
         let local = [
             ("protobuf.desc_file", options.desc_file.is_some()),
             ("protobuf.proto_files", !options.proto_files.is_empty()),
@@ -62,7 +67,7 @@ impl Registered {
                 "with `schema_registry`, each frame names its schema and message; remove this";
             return Err(BuildError::new(key, cause));
         }
-        Ok(Self { use_json_names: options.use_json_names })
+        Ok(Self { use_json_names: options.use_json_names, is_apicurio })
     }
 }
 
@@ -77,6 +82,17 @@ impl SchemaFormat for Registered {
         let files = schema.references.iter().cloned();
         let sources = Sources(files.chain([(ROOT_FILE.into(), schema.text.clone())]).collect());
         let root = sources.open_file(ROOT_FILE).map_err(describe)?;
+        let root = match root.file_descriptor_proto() {
+            // A schema that only passes on another file stands for that file.
+            FileDescriptorProto {
+                dependency, public_dependency, message_type, enum_type, ..
+            } if let ([only], [_], [], []) =
+                (&dependency[..], &public_dependency[..], &message_type[..], &enum_type[..]) =>
+            {
+                sources.open_file(only).map_err(describe)?
+            }
+            _ => root,
+        };
         let mut compiler = Compiler::with_file_resolver(sources);
         compiler.open_file(ROOT_FILE).map_err(describe)?;
         let mut pool = compiler.descriptor_pool();
@@ -86,7 +102,7 @@ impl SchemaFormat for Registered {
         let plan = DescriptorPlan::compile(&pool, self.use_json_names, |name| name.into());
         let root = root.file_descriptor_proto();
         let messages = declared(&root.message_type, root.package(), &plan);
-        Ok(Arc::new(Schema { plan, messages }))
+        Ok(Arc::new(Schema { plan, messages, is_apicurio: self.is_apicurio }))
     }
 
     fn without_prefix(&self, _: &[u8]) -> Option<&dyn Decoder> {
@@ -101,7 +117,11 @@ fn declared(messages: &[DescriptorProto], scope: &str, plan: &DescriptorPlan) ->
     let declared = messages.iter().filter(|message| !is_implied(message)).map_while(|message| {
         let name = format!("{scope}.{}", message.name());
         let position = plan.position(name.trim_start_matches('.'))?;
-        Some(Declared { position, nested: declared(&message.nested_type, &name, plan) })
+        Some(Declared {
+            name: message.name().into(),
+            position,
+            nested: declared(&message.nested_type, &name, plan),
+        })
     });
     declared.collect()
 }
@@ -122,15 +142,32 @@ impl Schema {
         }
         Some(message.position)
     }
+
+    /// Finds the message that Apicurio names, and returns the length of what names it. That is a
+    /// `Ref` with the name as its first field, a header, or both.
+    fn named_message(&self, data: &[u8], headers: &Object) -> Option<(usize, usize)> {
+        let mut rest = data;
+        let written = String::decode_length_delimited(&mut rest).ok();
+        let in_header = headers.get("apicurio.protobuf.type").and_then(Value::as_bytes);
+        let name = in_header.or(written.as_ref().map(String::as_bytes))?;
+        let message = self.messages.iter().find(|message| message.name.as_bytes() == name)?;
+        let has_ref = written.as_ref() == Some(&message.name);
+        Some((message.position, if has_ref { data.len() - rest.len() } else { 0 }))
+    }
 }
 
 impl WriterSchema for Schema {
     fn decode(&self, frame: &Bytes, start: usize, events: &mut Events) -> Result<(), DecodeError> {
-        let mut input = Reader::new(&frame[start..]);
-        let message = self.message(&mut input).ok_or_else(|| {
-            DecodeError::syntax(FORMAT, start, "the message indexes name no message of the schema")
-        })?;
-        let start = start + input.offset();
+        let (found, cause) = if self.is_apicurio {
+            let found = self.named_message(&frame[start..], &events.metadata().headers);
+            (found, "no `Ref` or header names a message of the schema")
+        } else {
+            let mut input = Reader::new(&frame[start..]);
+            let found = self.message(&mut input).map(|message| (message, input.offset()));
+            (found, "the message indexes name no message of the schema")
+        };
+        let (message, length) = found.ok_or_else(|| DecodeError::syntax(FORMAT, start, cause))?;
+        let start = start + length;
         let (value, lossy) = Reading::whole(&self.plan, message, &frame.slice(start..), events, 0)
             .map_err(|error| error.after_prefix(start))?;
         Logs::of(frame).push(value, lossy, events)
@@ -143,7 +180,7 @@ impl WriterSchema for Schema {
 
 impl FileResolver for Sources {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        let source = self.0.get(name).map(String::as_str).or_else(|| implied_imports::source(name));
+        let source = self.0.get(name).cloned().or_else(|| implied_imports::source(name));
         let Some(source) = source else {
             return GoogleFileResolver::new().open_file(name);
         };

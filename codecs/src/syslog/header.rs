@@ -8,6 +8,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Header<'a> {
     pub priority: Option<usize>,
+    /// The severity as a word before the tag.
+    pub level: Option<&'a str>,
     pub version: Option<u32>,
     /// Whether all of RFC 5424's fields were read, so that its structured data comes next.
     pub is_rfc5424: bool,

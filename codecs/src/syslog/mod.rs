@@ -23,7 +23,7 @@ use time::Calendar;
 
 use crate::{
     decoder::{BuildError, DecodeError, Decoder, Events},
-    event::{Borrowed, BorrowedLog, Log, Members, Metadata, Text},
+    event::{Borrowed, BorrowedLog, Log, Members, Metadata, Text, time_zone},
 };
 
 const SEVERITIES: [&str; 8] =
@@ -37,11 +37,12 @@ const FACILITIES: [&str; 24] = [
 
 /// The fields that a line may have, besides its structured data. Each is followed by the name
 /// that an element gets if its id is that field's name.
-const FIELDS: [(&str, &str); 11] = [
+const FIELDS: [(&str, &str); 12] = [
     ("message", "_message"),
     ("timestamp", "_timestamp"),
     ("hostname", "_hostname"),
     ("severity", "_severity"),
+    ("level", "_level"),
     ("facility", "_facility"),
     ("version", "_version"),
     ("appname", "_appname"),
@@ -63,7 +64,7 @@ pub struct SyslogOptions {
     #[schemars(extend("default" = true))]
     pub lossy: bool,
     /// The time zone of timestamps that state none, such as `Europe/Paris` or `UTC`. The default
-    /// is `local`, the machine's.
+    /// is the source's `timezone`.
     pub timezone: Option<String>,
 }
 
@@ -77,25 +78,22 @@ impl Default for SyslogOptions {
 #[derive(Clone, Debug)]
 pub struct SyslogDecoder {
     lossy: bool,
-    zone: TimeZone,
+    zone: Option<TimeZone>,
 }
 
 impl SyslogDecoder {
     /// A decoder with these options. It fails on an unknown time zone.
     pub fn new(options: &SyslogOptions) -> Result<Self, BuildError> {
-        let zone = match options.timezone.as_deref().unwrap_or_default() {
-            name if name.is_empty() || name.eq_ignore_ascii_case("local") => TimeZone::system(),
-            name => TimeZone::get(name).map_err(|error| {
-                let remedy = "use `local`, `UTC` or a name such as `Europe/Paris`";
-                BuildError::new("syslog.timezone", format_args!("{error}; {remedy}"))
-            })?,
-        };
+        let zone = options.timezone.as_deref().map(time_zone).transpose();
+        let zone = zone.map_err(|cause| BuildError::new("syslog.timezone", cause))?;
         Ok(Self { lossy: options.lossy, zone })
     }
 
     fn parse<'a>(&self, text: &'a Text, events: &mut Events) -> Result<Members<'a>, DecodeError> {
         let mut cursor = Cursor::new(text);
-        let calendar = Calendar { zone: &self.zone, sent: events.metadata().timestamp };
+        let message = events.metadata();
+        let zone = self.zone.as_ref().unwrap_or(message.layout.time_zone());
+        let calendar = Calendar { zone, sent: message.timestamp };
         let mut header = Header::default();
         header.read(&mut cursor, &calendar)?;
 
@@ -131,7 +129,9 @@ fn add_header<'a>(header: Header<'a>, fields: &mut Members<'a>) {
     let mut add = |name, value: Option<_>| fields.extend(value.map(|value| (name, value)));
     add("timestamp", header.timestamp.map(Timestamp));
     add("hostname", header.hostname.map(Text));
-    add("severity", header.priority.map(|priority| Text(SEVERITIES[priority % 8])));
+    let severity = header.priority.map(|priority| SEVERITIES[priority % 8]).or(header.level);
+    add("severity", severity.map(Text));
+    add("level", header.level.filter(|_| header.level != severity).map(Text));
     add("facility", header.priority.map(|priority| Text(FACILITIES[priority / 8])));
     add("version", header.version.map(|version| Int(version.into())));
     add("appname", header.appname.map(Text));

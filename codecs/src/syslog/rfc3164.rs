@@ -3,6 +3,7 @@
 //! Only its shape tells a field from the start of the message, so a word in doubt is left there.
 
 use super::{
+    SEVERITIES,
     cursor::Cursor,
     header::Header,
     time::Calendar,
@@ -80,6 +81,11 @@ impl<'a> Header<'a> {
             return self.set_tag(cursor.attempt(Tag::read_cisco_code));
         }
         let tag = cursor.attempt(Tag::read).or_else(|| {
+            let (level, tag) = cursor.attempt(level_and_tag)?;
+            self.level = Some(level);
+            Some(tag)
+        });
+        let tag = tag.or_else(|| {
             let (number, tag) = cursor.attempt(event_number_and_tag)?;
             self.msgid = Some(number);
             Some(tag)
@@ -99,6 +105,13 @@ fn starts_with_prose(mut cursor: Cursor) -> bool {
     let is_letters = cursor.next_word().chars().all(char::is_alphabetic);
     cursor.skip_spaces();
     is_letters && Tag::read(&mut cursor).is_none()
+}
+
+/// F5's devices write `err tmm[7]:`. With no process id, the words could as well start a message.
+fn level_and_tag<'a>(cursor: &mut Cursor<'a>) -> Option<(&'a str, Tag<'a>)> {
+    let level = Some(cursor.word()).filter(|word| SEVERITIES.contains(word))?;
+    cursor.skip_spaces();
+    Some((level, Tag::read(cursor).filter(|tag| tag.has_colon && tag.procid.is_some())?))
 }
 
 fn event_number_and_tag<'a>(cursor: &mut Cursor<'a>) -> Option<(&'a str, Tag<'a>)> {

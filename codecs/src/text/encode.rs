@@ -2,12 +2,11 @@
 
 use bytes::Bytes;
 
-use crate::event::{Event, Text};
+use crate::event::Event;
 
-/// A log's `message`; where that is a repair of the whole frame, the exact frame.
+/// A log's text; where that is a repair of the whole frame, the exact frame.
 pub(crate) fn message(event: &Event) -> Option<Bytes> {
-    let fields = event.as_log()?.fields_along(&[Text::from_static("message")]);
-    let message = fields.get("message")?.to_text();
+    let message = event.meaning()?.message()?.to_text();
     match event.raw() {
         Some(raw) if String::from_utf8_lossy(raw) == message.as_str() => Some(raw.clone()),
         _ => Some(message.into_bytes()),

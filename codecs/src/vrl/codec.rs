@@ -78,6 +78,7 @@ impl Decoder for VrlDecoder {
         let input_bytes = frame.len() + events.metadata().footprint();
         let target = match self.program.run(
             (fields.into(), metadata),
+            false,
             input_bytes,
             &mut events.time_budget,
         )? {

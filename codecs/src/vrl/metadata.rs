@@ -1,4 +1,4 @@
-//! `%`, the metadata that a program sees: `%amqp`, and what earlier programs or Vector put there.
+//! `%`, the metadata that a program sees: `%amqp`, `%log`, and what earlier programs or Vector put there.
 
 use bytes::Bytes;
 use vrl::{
@@ -13,10 +13,11 @@ use super::{
 };
 use crate::{
     decoder::{DecodeError, Events},
-    event::{Metadata, Value},
+    event::{Event, LogPart, Metadata, Value},
 };
 
 const AMQP: &str = "amqp";
+const LOG: &str = "log";
 const FRAME: &str = "frame";
 
 /// `routing` is Vector's name for the routing key.
@@ -36,7 +37,8 @@ const AMQP_FIELDS: [&str; 9] = [
 #[derive(Clone, Debug)]
 pub(super) struct MetadataUse {
     amqp_fields: Vec<&'static str>,
-    /// Whether it reads or sets anything outside `%amqp`.
+    log_parts: Vec<LogPart>,
+    /// Whether it reads or sets anything outside `%amqp` and `%log`.
     uses_own: bool,
 }
 
@@ -48,12 +50,17 @@ impl MetadataUse {
             .map(|path| &path.path.segments)
             .collect();
         let is = |segment: &OwnedSegment, name| matches!(segment, OwnedSegment::Field(field) if field.as_str() == name);
-        let is_named = |name: &&'static str| {
-            paths.iter().any(|path| path.iter().zip([AMQP, *name]).all(|(it, name)| is(it, name)))
+        let is_named = |names: [&'static str; 2]| {
+            paths.iter().any(|path| path.iter().zip(names).all(|(it, name)| is(it, name)))
         };
+        let is_ours = |first: &OwnedSegment| is(first, AMQP) || is(first, LOG);
         Self {
-            amqp_fields: AMQP_FIELDS.into_iter().filter(is_named).collect(),
-            uses_own: paths.iter().any(|path| !path.first().is_some_and(|first| is(first, AMQP))),
+            amqp_fields: AMQP_FIELDS.into_iter().filter(|name| is_named([AMQP, name])).collect(),
+            log_parts: LogPart::ALL
+                .into_iter()
+                .filter(|part| is_named([LOG, part.name()]))
+                .collect(),
+            uses_own: paths.iter().any(|path| !path.first().is_some_and(is_ours)),
         }
     }
 
@@ -61,15 +68,15 @@ impl MetadataUse {
         self.amqp_fields.contains(&FRAME)
     }
 
-    /// `%` at the start of a run. `own` is the event's part outside `%amqp`.
+    /// `%` at the start of a run. A codec has no `event` yet.
     pub(super) fn before(
         &self,
         message: &Metadata,
         frame: Option<Bytes>,
-        own: Option<&Value>,
+        event: Option<&Event>,
         convert: &mut ToVrl,
     ) -> Result<VrlValue, Limit> {
-        let mut root = match own.and_then(Value::as_object) {
+        let mut root = match event.and_then(Event::vector_metadata).and_then(Value::as_object) {
             Some(own) if self.uses_own => convert.object(own)?,
             _ => ObjectMap::new(),
         };
@@ -90,10 +97,20 @@ impl MetadataUse {
         if !amqp.is_empty() {
             root.insert(AMQP.into(), amqp.into());
         }
+        if let Some(meaning) = event.filter(|_| !self.log_parts.is_empty()).and_then(Event::meaning)
+        {
+            let value = |part: &LogPart| {
+                Ok((part.name().into(), convert.value(&meaning.part(*part).unwrap_or_default())?))
+            };
+            root.insert(
+                LOG.into(),
+                self.log_parts.iter().map(value).collect::<Result<ObjectMap, _>>()?.into(),
+            );
+        }
         Ok(root.into())
     }
 
-    /// The event's part of `%` after a run. A change to `%amqp` ends with the run.
+    /// The event's part of `%` after a run. A change to `%amqp` or `%log` ends with the run.
     pub(super) fn after(
         &self,
         result: VrlValue,
@@ -105,6 +122,7 @@ impl MetadataUse {
         }
         let mut root = result.into_object().unwrap_or_default();
         root.remove(AMQP);
+        root.remove(LOG);
         let object = FromVrl(events).object(root, own.and_then(Value::as_object), 0)?;
         Ok((!object.is_empty()).then(|| object.into()))
     }

@@ -16,6 +16,7 @@ mod instrument;
 mod memory_check;
 mod metadata;
 mod program;
+mod tags;
 mod transforms;
 mod workers;
 

@@ -12,7 +12,7 @@ use std::{
 
 use vrl::{
     compiler::{
-        self, CompileConfig, ProgramInfo, TargetValue, TimeZone,
+        self, CompileConfig, ProgramInfo, Target, TargetValue, TimeZone,
         runtime::{Runtime, Terminate},
     },
     path::{OwnedSegment, PathPrefix},
@@ -21,11 +21,11 @@ use vrl::{
 
 use super::{
     BYTE_ORDER_MARK, budget::METER, compile, failure::Failure, metadata::MetadataUse,
-    workers::Workers,
+    tags::WithTags, workers::Workers,
 };
 use crate::{
     decoder::{BuildError, DecodeError, time_budget::TimeBudget},
-    event::Text,
+    event::{self, Text},
 };
 
 /// Below this size, even a call that takes the square of its input ends within a second or so.
@@ -46,8 +46,10 @@ pub fn is_program_running() -> bool {
 pub(super) struct Program {
     pub compiled: Arc<compiler::Program>,
     pub metadata: MetadataUse,
-    /// The top-level fields that it reads or sets, unless it uses `.` as a whole.
-    pub names: Option<Arc<[Text]>>,
+    /// The top-level fields that it reads or sets by name.
+    pub names: Arc<[Text]>,
+    /// Whether it uses `.` as a whole.
+    pub uses_whole: bool,
     source: Arc<str>,
     zone: TimeZone,
     workers: Arc<Workers>,
@@ -93,8 +95,10 @@ impl Program {
         let compiled = catch_unwind(|| compile::program(&source, config))
             .unwrap_or_else(|_| Err("VRL's compiler panicked".into()))?;
         let metadata = MetadataUse::of(compiled.info());
+        let names = top_level_names(compiled.info());
         Ok(Self {
-            names: top_level_names(compiled.info()),
+            uses_whole: names.contains(&None),
+            names: names.into_iter().flatten().collect(),
             compiled: compiled.into(),
             metadata,
             source: source.into(),
@@ -107,17 +111,18 @@ impl Program {
     pub(super) fn run(
         &self,
         (value, metadata): (Value, Value),
+        is_metric: bool,
         input_bytes: usize,
         budget: &mut TimeBudget,
     ) -> Result<Outcome, DecodeError> {
         let target = TargetValue { value, metadata, secrets: Secrets::new() };
         budget.allow_another_run();
         if input_bytes < LARGE_INPUT_BYTES {
-            return self.run_here(target, budget);
+            return self.run_here(target, is_metric, budget);
         }
         let (program, mut moved) = (self.clone(), budget.handed_over());
         let run = self.workers.run(budget.left, move || {
-            let outcome = program.run_here(target, &mut moved);
+            let outcome = program.run_here(target, is_metric, &mut moved);
             moved.has_time();
             (outcome, moved)
         });
@@ -129,6 +134,7 @@ impl Program {
     fn run_here(
         &self,
         mut target: TargetValue,
+        is_metric: bool,
         budget: &mut TimeBudget,
     ) -> Result<Outcome, DecodeError> {
         let mut clock = || match budget.has_time() {
@@ -138,12 +144,9 @@ impl Program {
         IS_RUNNING.set(true);
         // A fault in VRL's many parsers must cost only the input that met it.
         let end = catch_unwind(AssertUnwindSafe(|| {
-            Runtime::default().resolve_with_control(
-                &mut target,
-                &self.compiled,
-                &self.zone,
-                &mut clock,
-            )
+            let target: &mut dyn Target =
+                if is_metric { &mut WithTags(&mut target) } else { &mut target };
+            Runtime::default().resolve_with_control(target, &self.compiled, &self.zone, &mut clock)
         }));
         IS_RUNNING.set(false);
         let failure = match (end, METER.take().passed) {
@@ -160,7 +163,8 @@ impl Program {
     }
 }
 
-fn top_level_names(program: &ProgramInfo) -> Option<Arc<[Text]>> {
+/// `None` stands for the whole event.
+fn top_level_names(program: &ProgramInfo) -> BTreeSet<Option<Text>> {
     let paths = program.target_queries.iter().chain(&program.target_assignments);
     let names = paths.filter(|path| path.prefix == PathPrefix::Event).map(|path| {
         match path.path.segments.first()? {
@@ -168,17 +172,14 @@ fn top_level_names(program: &ProgramInfo) -> Option<Arc<[Text]>> {
             OwnedSegment::Index(_) => None,
         }
     });
-    Some(names.collect::<Option<BTreeSet<_>>>()?.into_iter().collect())
+    names.collect()
 }
 
 fn time_zone(name: &str) -> Result<TimeZone, BuildError> {
+    let known = event::time_zone(name).map_err(|cause| BuildError::new("timezone", cause))?;
     // VRL knows a zone only in its proper letter case.
-    let known = jiff::tz::TimeZone::get(name).ok();
-    let proper = known.as_ref().and_then(jiff::tz::TimeZone::iana_name).unwrap_or(name);
-    TimeZone::parse(if name.eq_ignore_ascii_case("local") { "local" } else { proper }).ok_or_else(
-        || {
-            let remedy = "use `local`, `UTC` or a name such as `Europe/Paris`";
-            BuildError::new("timezone", format_args!("unknown time zone `{name}`; {remedy}"))
-        },
-    )
+    let is_local = name.is_empty() || name.eq_ignore_ascii_case("local");
+    let proper = if is_local { "local" } else { known.iana_name().unwrap_or(name) };
+    TimeZone::parse(proper)
+        .ok_or_else(|| BuildError::new("timezone", format_args!("VRL does not know `{name}`")))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use amqp_source_codecs::event::{Object, Text, Timestamp, Value, from_epoch};
+use amqp_source_codecs::event::{Metadata, Object, Text, Timestamp, Value, from_epoch};
 use bytes::Bytes;
 
 /// Up to this many names, comparing each pair is quicker than hashing them.
@@ -14,6 +14,24 @@ pub(super) const UNREADABLE: Text = Text::from_static("unreadable_base64");
 /// The instant that an AMQP 0-9-1 timestamp means. It should be seconds, but clients differ.
 pub(super) fn instant(timestamp: u64) -> Option<Timestamp> {
     from_epoch(timestamp.try_into().ok()?)
+}
+
+/// Gives a message with no time of its own the time at which the broker received it, if the broker
+/// has noted that. RabbitMQ then also fills in the `timestamp` property, but in whole seconds.
+#[inline]
+pub(super) fn use_time_of_receipt(Metadata { timestamp, headers, properties, .. }: &mut Metadata) {
+    let annotations = properties.get("message_annotations").and_then(Value::as_object);
+    let annotated = annotations.and_then(|it| it.get("x-opt-rabbitmq-received-time"));
+    let received = match annotated.or(headers.get("timestamp_in_ms")) {
+        Some(Value::Timestamp(time)) => *time,
+        Some(Value::Int(millis)) if let Ok(time) = Timestamp::from_millisecond(*millis) => time,
+        _ => return,
+    };
+    let whole_second = Timestamp::from_second(received.as_second()).ok();
+    if !matches!(properties.get("timestamp"), Some(Value::Timestamp(own)) if Some(*own) != whole_second)
+    {
+        *timestamp = received;
+    }
 }
 
 /// Builds headers or properties from bytes that are meant as text. What is not UTF-8 is repaired,

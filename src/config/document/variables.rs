@@ -108,7 +108,9 @@ fn resolve(reference: &str, lookup: Lookup<'_>) -> Result<String, ConfigError> {
     let value =
         (lookup.environment)(name).filter(|value| !(value.is_empty() && rest.starts_with(':')));
     value.or_else(|| operation.strip_prefix('-').map(String::from)).ok_or_else(|| {
-        let remedy = format!("set it, or give a default as in `${{{name}:-default}}`");
+        let remedy = format!(
+            "set it, give a default as in `${{{name}:-default}}`, or write `$${{{name}}}` for that text itself"
+        );
         ConfigError::new("", format_args!("the environment variable {name} is not set; {remedy}"))
     })
 }
@@ -175,6 +177,7 @@ mod tests {
     #[test]
     fn an_unset_or_malformed_reference_is_an_error() {
         assert!(expanded("${UNSET}").unwrap_err().to_string().contains("UNSET is not set"));
+        assert!(expanded("${1}").unwrap_err().to_string().contains("`$${1}`"));
         for text in ["${EMPTY:?why}", "${SET", "${}", "${SET:+x}"] {
             assert!(expanded(text).is_err(), "{text}");
         }

@@ -86,14 +86,19 @@ impl Router {
                 Taken::All => (0..events.len()).map(input).collect(),
                 Taken::Only(indices) => indices.into_iter().map(input).collect(),
             };
-            inputs.retain(|(event, _)| takes_undecodable || event.decode_error().is_none());
+            let is_withheld = |event: &Event| !takes_undecodable && event.decode_error().is_some();
+            inputs.retain(|(event, _)| !is_withheld(event));
             for input in &step.inputs {
                 if let Output::Transform(earlier) = *input {
                     inputs
                         .extend(made[earlier].events.iter().zip(made[earlier].ids.iter().copied()));
                 }
             }
-            let result = step.run(&inputs, message.bytes, room);
+            let mut result = step.run(&inputs, message.bytes, room);
+            let stopped =
+                result.dropped.iter().chain(&result.failed).map(|id| &events[id.index as usize]);
+            let withheld = events.iter().filter(|event| is_withheld(event));
+            Event::hide_dropped(&mut result.events, stopped.chain(withheld));
             if limit.is_some() && matches!(result.error, Some(DecodeError::TooLarge { .. })) {
                 return Err(Stall::OverLimit);
             }

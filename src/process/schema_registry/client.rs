@@ -1,4 +1,4 @@
-//! A client for Confluent's HTTP API.
+//! A client for a registry's HTTP API.
 //!
 //! An answer makes a message undecodable only if it certainly comes from a registry that accepts
 //! our login, so a wrong setting never drains a queue.
@@ -6,6 +6,7 @@
 use std::{collections::HashSet, path::Path, time::Duration};
 
 use amqp_source_codecs::decoding::schema_registry::{RegistryCodec, SchemaText};
+use async_trait::async_trait;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use hyper::{
@@ -13,10 +14,11 @@ use hyper::{
     header::{ACCEPT, HeaderValue},
 };
 use hyper_util::client::legacy;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::timeout;
 use url::Url;
 
+use super::confluent::Confluent;
 use crate::{
     BoxError,
     config::{ConfigError, SchemaRegistryOptions},
@@ -24,7 +26,7 @@ use crate::{
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-const MEDIA_TYPES: &str = "application/vnd.schemaregistry.v1+json, application/json";
+const MEDIA_TYPES: &str = "application/vnd.schemaregistry.v1+json, application/json, */*;q=0.1";
 
 /// The limit on one answer, and on a schema together with all its references.
 const MAX_BYTES: usize = 8 << 20;
@@ -32,6 +34,7 @@ const MAX_REFERENCES: usize = 256;
 
 pub(super) struct Client {
     http: legacy::Client<Connector, Empty<Bytes>>,
+    pub api: Box<dyn Api>,
     url: Url,
     headers: HeaderMap,
     secrets: Secrets,
@@ -50,32 +53,47 @@ pub(super) enum Failure {
     Doubtful(String),
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Schema {
-    schema: String,
-    schema_type: Option<String>,
-    references: Option<Vec<Reference>>,
+/// The requests of one kind of registry. `None` means that it has no such schema.
+#[async_trait]
+pub(super) trait Api: Send + Sync {
+    async fn by_id(&self, client: &Client, id: u64) -> Result<Option<Schema>, Failure>;
+
+    async fn referenced(&self, client: &Client, to: &Reference) -> Result<Option<Schema>, Failure>;
+
+    /// Whether the login is known to see schemas, so that it can believe that one is missing.
+    async fn shows_schemas(&self, client: &Client) -> Result<bool, Failure>;
 }
 
-#[derive(Deserialize)]
-struct Reference {
-    name: String,
-    subject: String,
-    version: i64,
+pub(super) struct Schema {
+    pub text: String,
+    /// `AVRO`, `PROTOBUF` or `JSON`, if the registry says.
+    pub format: Option<String>,
+    pub references: Vec<Reference>,
+}
+
+pub(super) struct Reference {
+    /// What the schema that refers to it calls it.
+    pub name: String,
+    /// Only Apicurio has groups.
+    pub group: String,
+    pub subject: String,
+    pub version: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ErrorBody {
     error_code: u32,
+    /// The exception, as Apicurio names it.
+    name: String,
+    #[serde(alias = "title")]
     message: String,
 }
 
-struct Answer {
-    status: StatusCode,
+pub(super) struct Answer {
+    pub status: StatusCode,
     /// `None` if it is over [`MAX_BYTES`].
-    body: Option<Bytes>,
+    pub body: Option<Bytes>,
 }
 
 impl Client {
@@ -88,7 +106,11 @@ impl Client {
         let connector =
             Connector::new(&[("url", &uri)], options.tls.as_ref(), Version::HTTP_11, folder)?;
         let secrets = Secrets::of(&url, &headers);
-        Ok(Self { http: http::pool().build(connector), url, headers, secrets })
+        let api: Box<dyn Api> = match options.apicurio() {
+            Some(apicurio) => Box::new(apicurio),
+            None => Box::new(Confluent::at(&url)),
+        };
+        Ok(Self { http: http::pool().build(connector), api, url, headers, secrets })
     }
 
     /// The schema with this ID, and those that it refers to.
@@ -98,23 +120,17 @@ impl Client {
         codec: &RegistryCodec,
     ) -> Result<SchemaText, Failure> {
         let schema = self
-            .by_id(id)
+            .api
+            .by_id(self, id)
             .await?
             .ok_or_else(|| Failure::Unknown("the registry does not know it".into()))?;
         let wanted = codec.schema_type();
-        // Confluent's API gives no type for an Avro schema.
-        let is_record = |json: serde_json::Value| json["type"] == "record";
-        let implied =
-            || serde_json::from_str(&schema.schema).is_ok_and(is_record).then(|| "AVRO".into());
-        if let Some(found) =
-            schema.schema_type.or_else(implied).filter(|found| !found.eq_ignore_ascii_case(wanted))
-        {
+        if let Some(found) = schema.format.filter(|found| !found.eq_ignore_ascii_case(wanted)) {
             let cause = format!("the schema's type is {found:.20}, and the codec reads {wanted}");
             return Err(Failure::Unusable(cause));
         }
-        let mut pending =
-            schema.references.filter(|_| codec.needs_references()).unwrap_or_default();
-        let mut whole = SchemaText { text: schema.schema, references: Vec::new() };
+        let mut pending = if codec.needs_references() { schema.references } else { Vec::new() };
+        let mut whole = SchemaText { text: schema.text, references: Vec::new() };
         let (mut bytes, mut names) = (whole.text.len(), HashSet::new());
         let mut next = 0;
         // Breadth first, so that of two versions with one name, the nearer is used.
@@ -123,14 +139,18 @@ impl Client {
             if !names.insert(reference.name.clone()) {
                 continue;
             }
-            let schema = self.referenced(reference).await?;
-            bytes += schema.schema.len();
-            whole.references.push((reference.name.clone(), schema.schema));
+            let Reference { subject, version, .. } = reference;
+            let schema = self.api.referenced(self, reference).await?.ok_or_else(|| {
+                Failure::Unknown(format!(
+                    "it refers to version {version:.50} of `{subject:.200}`, which the registry does not know"
+                ))
+            })?;
+            bytes += schema.text.len();
+            whole.references.push((reference.name.clone(), schema.text));
             pending.extend(
                 schema
                     .references
                     .into_iter()
-                    .flatten()
                     .filter(|it| !names.contains(&it.name))
                     .take(MAX_REFERENCES + 1),
             );
@@ -143,7 +163,7 @@ impl Client {
 
     /// Whether the registry has a schema with this ID.
     pub(super) async fn has(&self, id: u64) -> Result<bool, Failure> {
-        Ok(self.by_id(id).await?.is_some())
+        Ok(self.api.by_id(self, id).await?.is_some())
     }
 
     /// The registry's URL, without its secrets.
@@ -151,53 +171,7 @@ impl Client {
         http::printable(&self.url)
     }
 
-    async fn by_id(&self, id: u64) -> Result<Option<Schema>, Failure> {
-        self.schema(self.url_of(&["schemas", "ids", &id.to_string()])).await
-    }
-
-    async fn referenced(&self, reference: &Reference) -> Result<Schema, Failure> {
-        let Reference { subject, version, .. } = reference;
-        let version = if *version < 0 { "latest".into() } else { version.to_string() };
-        let mut url = self.url_of(&["subjects", subject, "versions", &version]);
-        if let Some(schema) = self.schema(url.clone()).await? {
-            return Ok(schema);
-        }
-        // A version that was deleted softly still serves the schemas that refer to it.
-        url.query_pairs_mut().append_pair("deleted", "true");
-        self.schema(url).await?.ok_or_else(|| {
-            Failure::Unknown(format!(
-                "it refers to version {version} of `{subject:.200}`, which the registry does not know"
-            ))
-        })
-    }
-
-    /// `None` if the registry has no such schema.
-    async fn schema(&self, url: Url) -> Result<Option<Schema>, Failure> {
-        let mut answer = self.get(&url).await?;
-        // Some registries refuse an ID with no error code, just as a proxy or a wrong URL would.
-        if answer.is_refusal() && !answer.is_not_found() && self.is_registry().await? {
-            answer = self.get(&url).await?;
-            if answer.is_refusal() {
-                return Ok(None);
-            }
-        }
-        match &answer.body {
-            _ if answer.is_not_found() => Ok(None),
-            _ if !answer.status.is_success() => Err(self.failure(&answer)),
-            Some(body) => serde_json::from_slice(body).map(Some).map_err(|_| self.failure(&answer)),
-            None if self.is_registry().await? => Err(too_large()),
-            None => Err(self.failure(&answer)),
-        }
-    }
-
-    async fn is_registry(&self) -> Result<bool, Failure> {
-        let Answer { status, body } = self.get(&self.url_of(&["schemas", "types"])).await?;
-        let types: Vec<String> =
-            serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default();
-        Ok(status.is_success() && types.iter().any(|name| name == "AVRO"))
-    }
-
-    async fn get(&self, url: &Url) -> Result<Answer, Failure> {
+    pub(super) async fn get(&self, url: &Url) -> Result<Answer, Failure> {
         let connection = UsedConnection::new();
         let answer = timeout(REQUEST_TIMEOUT, self.exchange(url, &connection)).await;
         if !matches!(&answer, Ok(Ok(it)) if it.status.is_success() || it.is_not_found()) {
@@ -237,7 +211,7 @@ impl Client {
         Ok(Answer { status: head.status, body })
     }
 
-    fn url_of(&self, segments: &[&str]) -> Url {
+    pub(super) fn url_of(&self, segments: &[&str]) -> Url {
         let mut url = self.url.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(segments);
@@ -245,7 +219,7 @@ impl Client {
         url
     }
 
-    fn failure(&self, answer: &Answer) -> Failure {
+    pub(super) fn failure(&self, answer: &Answer) -> Failure {
         let remedy = match answer.status.as_u16() {
             200..=299 => ", but not with a schema; check `schema_registry.url`",
             300..=399 => {
@@ -253,7 +227,7 @@ impl Client {
             }
             401 | 403 => "; check the login in `schema_registry.url` or `schema_registry.headers`",
             408 | 429 | 500.. => "",
-            _ => "; check that `schema_registry.url` is the base of Confluent's API",
+            _ => "; check that `schema_registry.url` is the base of the registry's API",
         };
         let said = match self.secrets.hide_in(&answer.error().message) {
             message if message.is_empty() => message,
@@ -278,22 +252,26 @@ impl Failure {
 }
 
 impl Answer {
+    /// Both APIs have their own marks for a missing schema, which a wrong path's 404 lacks.
+    pub(super) fn is_not_found(&self) -> bool {
+        const MISSING: [&str; 4] = ["Artifact", "Content", "Group", "Version"];
+        let ErrorBody { error_code, name, .. } = self.error();
+        let is_named =
+            name.strip_suffix("NotFoundException").is_some_and(|it| MISSING.contains(&it));
+        self.status == StatusCode::NOT_FOUND && ((40401..=40403).contains(&error_code) || is_named)
+    }
+
+    /// The JSON of a success.
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(self.body.as_ref().filter(|_| self.status.is_success())?).ok()
+    }
+
     fn error(&self) -> ErrorBody {
         self.body.as_ref().and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default()
     }
-
-    /// Whether the status is about what was asked for, and not about the login or the server.
-    fn is_refusal(&self) -> bool {
-        matches!(self.status.as_u16(), 400 | 404 | 422)
-    }
-
-    /// The API has its own codes for a missing subject, version or schema. A wrong path gets 404.
-    fn is_not_found(&self) -> bool {
-        self.status == StatusCode::NOT_FOUND && (40401..=40403).contains(&self.error().error_code)
-    }
 }
 
-fn too_large() -> Failure {
+pub(super) fn too_large() -> Failure {
     Failure::Unusable(format!(
         "the schema has over {MAX_REFERENCES} references, or is over {MAX_BYTES} bytes with them"
     ))

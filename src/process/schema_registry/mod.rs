@@ -1,7 +1,9 @@
 //! Decodes with the schemas of a registry. A message whose schema is not at hand waits for it.
 
+mod apicurio;
 mod cache;
 mod client;
+mod confluent;
 
 use std::{
     path::Path,
@@ -10,7 +12,7 @@ use std::{
 };
 
 use amqp_source_codecs::{
-    decoding::schema_registry::{RegistryCodec, WriterSchema},
+    decoding::schema_registry::{RegistryCodec, SchemaText, WriterSchema},
     decoding::{Check, DecodeError, Decoder, Events},
 };
 use bytes::Bytes;
@@ -31,6 +33,8 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 /// An ID is at fault once it has failed this often and for this long, while another was served.
 const FAILURES_TO_BLAME: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(20);
+
+const SHOWS_NOTHING: &str = "the registry shows this login no schemas at all; check its rights";
 
 /// The pause before each request while unknown IDs flood in.
 const FLOOD_PAUSE: Duration = Duration::from_millis(50);
@@ -101,8 +105,10 @@ impl Decoder for RegistryDecoder {
         Some(Box::pin(async move {
             // Whether or not the ID exists, the answer shows that the URL and the login are right.
             let client = registry.client.lock().await;
-            client.has(1).await.map_err(Failure::into_cause)?;
-            Ok(format!("the schema registry at {} answers", client.name()))
+            let shows_schemas = client.has(1).await.map_err(Failure::into_cause)?
+                || client.api.shows_schemas(&client).await.map_err(Failure::into_cause)?;
+            let but = if shows_schemas { "" } else { ", but shows this login no schemas" };
+            Ok(format!("the schema registry at {} answers{but}", client.name()))
         }))
     }
 }
@@ -112,7 +118,8 @@ impl Registry {
     async fn look_up(self: Arc<Self>, id: u64) {
         let (mut backoff, mut failed_alone) = (Backoff::new(MAX_RETRY_DELAY), None);
         while let Err(failure) = self.try_look_up(id).await {
-            let is_alone = self.serves_another(id, &failure).await;
+            let is_alone = !matches!(failure, Failure::Unavailable(_))
+                && self.serves_another(&*self.client.lock().await, id).await;
             let (cause, now) = (failure.into_cause(), Instant::now());
             let (failures, since) = failed_alone.take().unwrap_or((0, now));
             let has_lasted = failures + 1 >= FAILURES_TO_BLAME && since + PATIENCE <= now;
@@ -128,20 +135,32 @@ impl Registry {
         tracing::info!(schema_id = id, "the schema registry answers again");
     }
 
-    /// Whether the registry serves another schema, so that `failure` may be the fault of `id`.
-    async fn serves_another(&self, id: u64, failure: &Failure) -> bool {
-        if let Failure::Unavailable(_) = failure {
-            return false;
-        }
+    /// Whether the registry serves another schema, so that a failure may be the fault of `id`.
+    async fn serves_another(&self, client: &Client, id: u64) -> bool {
         // IDs are assigned in ascending order, so these are the likeliest to exist.
         let guesses = vec![id.saturating_sub(1), 1, id.saturating_add(1)];
         let others = self.cache().latest_id().map_or(guesses, |known| vec![known]);
         for other in others.into_iter().filter(|other| *other != id) {
-            if self.client.lock().await.has(other).await.is_ok_and(|is_served| is_served) {
+            if client.has(other).await.is_ok_and(|is_served| is_served) {
                 return true;
             }
         }
         false
+    }
+
+    /// Some registries deny every schema to a login without rights. So that a schema is missing is
+    /// believed only from one that shows others.
+    async fn fetch(&self, client: &Client, id: u64) -> Result<SchemaText, Failure> {
+        let fetched = client.fetch(id, &self.codec).await;
+        let is_in_doubt =
+            matches!(fetched, Err(Failure::Unknown(_))) && self.cache().latest_id().is_none();
+        if is_in_doubt
+            && !client.api.shows_schemas(client).await?
+            && !self.serves_another(client, id).await
+        {
+            return Err(Failure::Doubtful(SHOWS_NOTHING.into()));
+        }
+        fetched
     }
 
     async fn try_look_up(self: &Arc<Self>, id: u64) -> Result<(), Failure> {
@@ -152,7 +171,7 @@ impl Registry {
         if self.cache().is_flooded(Instant::now()) {
             sleep(FLOOD_PAUSE).await;
         }
-        match client.fetch(id, &self.codec).await {
+        match self.fetch(&client, id).await {
             Ok(schema) => {
                 let registry = self.clone();
                 let compiled = spawn_blocking(move || registry.codec.compile(&schema)).await;

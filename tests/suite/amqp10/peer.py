@@ -54,7 +54,7 @@ def bodies() -> list[bytes]:
         section(VALUE, b'{"from":"binary"}'),
         Message(body=packed, inferred=True, content_encoding="gzip").encode(),
         section(VALUE, {"from": "map", "inner": {"list": [1, None]}}),
-        section(VALUE, [{"from": "list"}, "text"]),
+        section(VALUE, [{"from": "list"}, '{"from": "element"}']),
         section(SEQUENCE, [{"from": "sequence"}]) + section(SEQUENCE, [7]),
         section(VALUE, 1.5) + section(FOOTER, {symbol("x-sum"): 1}),
     ]

@@ -32,7 +32,7 @@ fn every_kind_of_body_is_read() {
         {"from": "gzip"},
         {"from": "map", "inner": {"list": [1, null]}},
         {"from": "list"},
-        {"message": "text"},
+        {"from": "element"},
         {"from": "sequence"},
         {"message": 7},
         {"message": 1.5},

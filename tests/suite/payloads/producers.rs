@@ -50,6 +50,129 @@ fn timestamp_field_names_another_field() {
 }
 
 #[test]
+fn a_time_with_no_zone_is_in_the_sources() {
+    let in_tokyo = |name| merged(codec(name), json!({"timezone": "asia/tokyo"}));
+    check(in_tokyo("json"), [r#"{"time":"2025-03-04 19:11:12"}"#], json!([{"timestamp": TIME}]));
+    check(in_tokyo("syslog"), ["<14>2025-03-04 19:11:12 h a: m"], json!([{"timestamp": TIME}]));
+}
+
+#[test]
+fn a_message_with_no_time_of_its_own_has_the_brokers() {
+    let received = || Message::new("x").headers(json!({"timestamp_in_ms": 1_741_083_072_250_u64}));
+    let at = |time| received().with(|properties| properties.with_timestamp(time));
+    let times = ["2025-03-04T10:11:12.250Z", "2025-03-04T10:11:12.250Z", "2020-09-13T12:26:40Z"];
+    let want = times.map(|time| json!({"timestamp": time}));
+    check(codec("bytes"), [received(), at(1_741_083_072), at(1_600_000_000)], json!(want));
+}
+
+#[test]
+fn only_the_headers_that_a_producer_defines_become_fields() {
+    let with =
+        |body: &str, headers| Message::new(body).headers(merged(headers, json!({"token": "t"})));
+    check(
+        codec("json"),
+        [
+            with("", json!({"MESSAGE": "full", "FACILITY": "user", "PRIORITY": "err"})),
+            with(r#"{"level":1}"#, json!({"level": "WARN", "categoryName": "c"})),
+            with("{}", json!({"CE-SpecVersion": "1.0", "ce-id": "e", "ce-time": TIME})),
+            with(
+                r#"[[7],{"a":1},{}]"#,
+                json!({"task": "add", "id": "i", "lang": "py", "argsrepr": "(7,)"}),
+            ),
+        ],
+        json!([
+            {"MESSAGE": "full", "token": ABSENT, "headers": {"token": "t"}},
+            {"level": 1, "_level": "WARN", "categoryName": "c", "token": ABSENT},
+            {"cloudevent": {"specversion": "1.0", "id": "e", "token": ABSENT}, "timestamp": TIME},
+            {"args": [7], "kwargs": {"a": 1}, "task": "add", "id": "i", "argsrepr": ABSENT},
+        ]),
+    );
+}
+
+#[test]
+fn a_spring_batch_is_split_whatever_the_framing() {
+    let batch =
+        |body: &[u8]| Message::new(body).headers(json!({"springBatchFormat": "lengthHeader4"}));
+    let two = b"\0\0\0\x0aone\nand so\0\0\0\x03two";
+    for settings in [codec("bytes"), framed("bytes", "length_delimited", json!({}))] {
+        check(
+            settings,
+            [batch(&zlib(two)).content_encoding("deflate, UTF-8")],
+            texts(["one\nand so", "two"]),
+        );
+    }
+    let latin = batch(b"\0\0\0\x01\xf6\0\0\0\x09").content_encoding("ISO-8859-1");
+    let want = json!([{"message": "one"}, {"message": "and so"}, {"message": "two"}, {"message": "ö"}, {"decode_error": ANY}]);
+    check(lines("bytes"), [batch(two), latin], want);
+}
+
+#[test]
+fn compression_is_for_bodies_whose_labels_name_none() {
+    let formats = json!([{"topic_match": "plain", "compression": "none"}]);
+    check(
+        merged(codec("json"), json!({"compression": "Zlib", "formats": formats})),
+        [
+            Message::new(zlib(b"1")).content_encoding("utf8"),
+            Message::new(b"\x01\x002").content_encoding("snappy"),
+            Message::new("3").key("plain"),
+        ],
+        texts([1, 2, 3]),
+    );
+}
+
+#[test]
+fn an_error_names_the_label_that_a_body_lacks() {
+    let queue = Queue::classic();
+    let damaged = Message::new(b"\x1f\x8b\x08\0").content_encoding("gzip");
+    let bodies = [b"\x1f\x8b\x08\0".to_vec(), b"\x28\xb5\x2f\xfd".to_vec(), utf16("{}")];
+    queue.publish(bodies.map(Message::new).into_iter().chain([damaged]));
+    let events = crate::support::Process::run(queue.source(json!({}))).wait_for_events(4);
+    let hint = |event: &Value| {
+        Some(event["decode_error"].as_str()?.split_once("begins like ")?.1[..4].to_owned())
+    };
+    assert_eq!(
+        json!(Vec::from_iter(events.iter().map(hint))),
+        json!(["gzip", "zstd", "UTF-", null])
+    );
+}
+
+#[test]
+fn a_precision_header_gives_the_unit_unless_that_makes_no_date() {
+    let at =
+        |time: u64, unit| Message::new(format!("m v=1 {time}")).headers(json!({"precision": unit}));
+    let want = json!([{"timestamp": "1970-01-01T00:00:01.500Z"}, {"timestamp": TIME}]);
+    check(codec("influxdb"), [at(1500, "ms"), at(1_741_083_072_000_000_000, "s")], want);
+}
+
+#[test]
+fn fluentds_time_and_f5s_level_are_read() {
+    check(
+        codec("msgpack"),
+        [b"\x81\xa4time\xd7\0\x67\xc6\xd1\xc0\0\0\0\0"],
+        json!([{"time": TIME, "raw_base64": ABSENT}]),
+    );
+    check(
+        codec("syslog"),
+        ["Mar  4 10:11:12 ltm1 err tmm1[23]: no route", "<14>Mar  4 10:11:12 h info only: m"],
+        json!([
+            {"severity": "err", "appname": "tmm1", "procid": 23, "message": "no route"},
+            {"appname": ABSENT, "message": "info only: m"},
+        ]),
+    );
+}
+
+#[cfg(all(feature = "amqp10", feature = "vrl"))]
+#[test]
+fn no_amqp10_value_gets_past_the_codec() {
+    let list = b"\0Sw\xc0\x12\x02\xa1\x07{\"a\":1}\xc1\x06\x02\xa1\x01a\x54\x02";
+    let message = Message::new(list).with(|properties| properties.with_type("amqp-1.0".into()));
+    check(codec("json"), [message.clone()], json!([{"a": 1}, {"a": 2}]));
+    let redacting =
+        codec_with("vrl", json!({"source": ".b = length(object!(parse_json!(del(.message))))"}));
+    check(redacting, [message], json!([{"a": ABSENT, "b": 1}, {"a": ABSENT, "b": 1}]));
+}
+
+#[test]
 fn a_declared_charset_is_honoured_before_lines_are_split() {
     check(
         lines("json"),

@@ -1,3 +1,8 @@
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use serde_json::json;
 
 use super::{Server, an_order, assert_says, decode, framed, order, orders, settings};
@@ -39,6 +44,70 @@ fn references_are_followed_once_even_if_deleted_or_circular() {
     assert_eq!(got[0], json!({"b": "X"}));
     assert_says(&got[1], "version 3 of `C/v`");
     assert_eq!(server.paths().len(), 7);
+}
+
+#[test]
+fn a_nested_reference_is_in_the_context_of_the_schema_that_names_it() {
+    let server = Server::start(|path| {
+        let record = |name, field, kind| json!({"type": "record", "name": name, "fields": [{"name": field, "type": kind}]});
+        let refer = |name, subject| json!([{"name": name, "subject": subject, "version": 1}]);
+        let (schema, subject, references) = match path {
+            "/schemas/ids/1" => (record("Order", "price", "Price"), None, refer("Price", "price")),
+            "/subjects/price/versions/1" => {
+                (record("Price", "sum", "Sum"), Some(":.eu:price"), refer("Sum", "sum"))
+            }
+            "/subjects/:.eu:sum/versions/1" => (record("Sum", "cents", "int"), None, json!([])),
+            _ => (record("Sum", "dollars", "int"), None, json!([])),
+        };
+        (200, json!({"schema": schema.to_string(), "subject": subject, "references": references}))
+    });
+    assert_eq!(
+        decode(settings("avro", &server.url), [framed(1, b"\x54")]),
+        [json!({"price": {"sum": {"cents": 42}}})]
+    );
+}
+
+#[test]
+fn apicurio_is_asked_for_the_kind_of_id_that_its_serializers_write() {
+    let server = Server::start(|path| {
+        let field = |name, kind| json!({"type": "record", "name": name, "fields": [{"name": name, "type": kind}]});
+        let reference = json!({"name": "n", "groupId": "g", "artifactId": "a", "version": "1.0"});
+        match path.strip_prefix("/apis/registry/").unwrap() {
+            "v2/ids/globalIds/7" | "v3/ids/globalIds/7" => (200, field("global", "n")),
+            "v3/ids/contentIds/7" => (200, field("content", "n")),
+            "v2/groups/g/artifacts/a/versions/1.0"
+            | "v3/groups/g/artifacts/a/versions/1.0/content" => (200, field("n", "int")),
+            path if path.ends_with("/7/references") => (200, json!([reference])),
+            path if path.ends_with("1.0/references") => (200, json!([])),
+            _ => (404, json!({"name": "ContentNotFoundException"})),
+        }
+    });
+    let at = |version| settings("avro", &format!("{}/apis/registry/{version}", server.url));
+    let long = b"\0\0\0\0\0\0\0\0\x07\x02".to_vec();
+    assert_eq!(decode(at("v2"), [long.clone()]), [json!({"global": {"n": 1}})]);
+    let got = decode(at("v3/"), [framed(7, b"\x02"), framed(8, b"\x02")]);
+    assert_eq!(got[0], json!({"content": {"n": 1}}));
+    assert_says(&got[1], "does not know it");
+    let mut global = at("v3");
+    global["decoding"]["schema_registry"]["id"] = "global".into();
+    assert_eq!(decode(global, [long]), [json!({"global": {"n": 1}})]);
+}
+
+#[test]
+fn a_login_that_sees_no_schemas_drains_nothing() {
+    let has_rights = Arc::new(AtomicBool::new(false));
+    let seen_by_server = has_rights.clone();
+    let server = Server::start(move |path| match path {
+        _ if seen_by_server.load(Ordering::Relaxed) => orders(path),
+        "/subjects" => (200, json!([])),
+        _ => orders(""),
+    });
+    let queue = Queue::classic();
+    queue.publish([order(2)]);
+    let process = Process::run(queue.source(settings("avro", &server.url)));
+    process.wait_for_log("check its rights");
+    has_rights.store(true, Ordering::Relaxed);
+    assert_eq!(process.wait_for_events(1)[0]["cents"], 50);
 }
 
 #[test]
@@ -105,6 +174,7 @@ fn one_message_cannot_ask_for_schemas_without_end() {
 #[test]
 fn a_refusal_with_no_error_code_counts_once_the_server_proves_to_be_a_registry() {
     let server = Server::start(|path| match path {
+        "/subjects" => (200, json!(["orders"])),
         "/schemas/types" => (200, json!(["JSON", "PROTOBUF", "AVRO"])),
         _ => (404, json!({"error_code": 404})),
     });

@@ -54,7 +54,7 @@ fn a_wrong_login_or_url_drains_nothing_and_shows_no_secret() {
     let answers = [
         (401, json!({"error_code": 40101, "message": "bad password canary"}), "check the login"),
         (403, json!({"error_code": 40301}), "check the login"),
-        (404, json!({"error_code": 404}), "the base of Confluent's API"),
+        (404, json!({"error_code": 404}), "the base of the registry's API"),
         (200, json!("<html>"), "not with a schema"),
         (302, json!({}), "redirects are not followed"),
     ];

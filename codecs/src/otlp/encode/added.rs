@@ -64,21 +64,23 @@ impl<'a> Added<'a> {
         &self.options.resource
     }
 
-    /// The metadata for a log record or a span.
-    pub(super) fn for_record(&mut self, event: &Event) -> impl Iterator<Item = &KeyValue> {
+    /// The metadata for a log record or a span: that of the conventions, and what the user asked for.
+    pub(super) fn for_record(&mut self, event: &Event) -> (&[KeyValue], &[KeyValue]) {
         let wants_conventional = self.wants_conventional(event);
-        let (conventional, requested): (&[_], &[_]) = if wants_conventional || !event.is_from_otlp()
-        {
-            let message = self.of_message(event.metadata());
-            (if wants_conventional { &message.conventional } else { &[] }, &message.requested)
-        } else {
-            (&[], &[])
-        };
-        conventional.iter().chain(requested)
+        if !wants_conventional && event.is_from_otlp() {
+            return (&[], &[]);
+        }
+        let message = self.of_message(event.metadata());
+        (if wants_conventional { &message.conventional } else { &[] }, &message.requested)
     }
 
     pub(super) fn extend_record(&mut self, event: &Event, attributes: &mut Vec<KeyValue>) {
-        add_missing(self.for_record(event), attributes);
+        let (conventional, requested) = self.for_record(event);
+        add_missing(conventional, attributes);
+        for pair in requested {
+            let key = free_name(&pair.key, |name| has(attributes, name));
+            attributes.push(KeyValue { key, ..pair.clone() });
+        }
     }
 
     fn wants_conventional(&self, event: &Event) -> bool {
@@ -132,22 +134,27 @@ pub(super) fn add_notes(notes: Vec<(Text, Value)>, attributes: &mut Vec<KeyValue
     attributes.extend(named);
 }
 
-/// The event's notes as text. A name that is taken gets an underscore in front.
+/// The event's notes as text, under names that are free.
 pub(super) fn named_notes(
     notes: Vec<(Text, Value)>,
     is_taken: impl Fn(&str) -> bool,
 ) -> Vec<KeyValue> {
     let named = notes.into_iter().map(|(name, value)| {
-        let mut name = name.to_string();
-        while is_taken(&name) {
-            name.insert(0, '_');
-        }
-        pair(&name, Any::StringValue(value.to_text().as_str().into()))
+        pair(&free_name(&name, &is_taken), Any::StringValue(value.to_text().as_str().into()))
     });
     named.collect()
 }
 
-fn add_missing<'a>(added: impl IntoIterator<Item = &'a KeyValue>, attributes: &mut Vec<KeyValue>) {
+/// `name`, with underscores in front until it is not taken.
+pub(super) fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut name = name.to_string();
+    while is_taken(&name) {
+        name.insert(0, '_');
+    }
+    name
+}
+
+fn add_missing(added: &[KeyValue], attributes: &mut Vec<KeyValue>) {
     let own = attributes.len();
     for attribute in added {
         if !has(&attributes[..own], &attribute.key) {

@@ -6,9 +6,7 @@ use opentelemetry_proto::tonic::common::v1::{
 
 use super::Inexpressible;
 use crate::event::{Object, Timestamp, Value};
-
-pub(super) const TRACE_ID_DIGITS: usize = 32;
-pub(super) const SPAN_ID_DIGITS: usize = 16;
+pub(super) use crate::event::{SPAN_ID_DIGITS, TRACE_ID_DIGITS};
 
 pub(super) fn attributes(object: &Object) -> Vec<KeyValue> {
     object.iter().map(|(name, value)| attribute(name, value)).collect()

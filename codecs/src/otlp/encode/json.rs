@@ -10,7 +10,10 @@ use opentelemetry_proto::tonic::common::v1::{
 };
 
 use super::field::{Field, FieldValue};
-use crate::scan::Specials;
+use crate::{
+    event::{Clue, Meaning},
+    scan::Specials,
+};
 
 /// Two bytes of JSON can make a value of a hundred in memory, so their number has a limit.
 const MAX_VALUES: usize = 250_000;
@@ -21,12 +24,12 @@ const USUAL_FIELDS: usize = 16;
 /// A double holds every decimal number with this many significant digits, if it is in range.
 const SURE_DIGITS: usize = f64::DIGITS as usize;
 
-/// The members of the object `text`, or `None` if it has too many values.
-pub(super) fn members(text: &str) -> Option<Vec<Field<'_>>> {
+/// The members of the object `text`, or `None` if it has too many values. `meaning` gets each too.
+pub(super) fn members<'a>(text: &'a str, meaning: &mut Meaning<'a>) -> Option<Vec<Field<'a>>> {
     let mut reader =
         JsonReader { text, at: 0, specials: Specials::default(), values_left: MAX_VALUES };
     reader.token()?;
-    reader.object(Vec::with_capacity(USUAL_FIELDS))
+    reader.object(Vec::with_capacity(USUAL_FIELDS), Some(meaning))
 }
 
 struct JsonReader<'a> {
@@ -48,10 +51,20 @@ impl<'a> JsonReader<'a> {
         }
     }
 
-    fn object(&mut self, mut members: Vec<Field<'a>>) -> Option<Vec<Field<'a>>> {
+    fn object(
+        &mut self,
+        mut members: Vec<Field<'a>>,
+        mut meaning: Option<&mut Meaning<'a>>,
+    ) -> Option<Vec<Field<'a>>> {
         self.at += 1;
         while self.token()? != b'}' {
-            members.push(Field::new(self.string()?, self.value()?));
+            let name = self.string()?;
+            self.token()?;
+            let (start, value) = (self.at, self.value()?);
+            if let Some(meaning) = &mut meaning {
+                meaning.add(&name, Clue::Json(&self.text.as_bytes()[start..self.at]));
+            }
+            members.push(Field::new(name, value));
         }
         self.at += 1;
         Some(if may_repeat(&members) { gather_repeats(members) } else { members })
@@ -73,7 +86,7 @@ impl<'a> JsonReader<'a> {
         let value = match self.token()? {
             b'"' => return self.string().map(FieldValue::Text),
             b'{' => {
-                let members = self.object(Vec::new())?.into_iter();
+                let members = self.object(Vec::new(), None)?.into_iter();
                 Any::KvlistValue(KeyValueList { values: members.map(Into::into).collect() })
             }
             b'[' => Any::ArrayValue(ArrayValue { values: self.array()? }),

@@ -4,15 +4,13 @@ mod added;
 mod common;
 mod field;
 mod groups;
-mod infer;
 mod json;
-mod loggers;
 mod logs;
 mod metrics;
 mod plain_logs;
+mod record;
 mod request;
 mod room;
-mod severity;
 mod traces;
 mod unclaimed;
 

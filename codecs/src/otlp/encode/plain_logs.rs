@@ -6,15 +6,14 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value as Any;
 use prost::Message;
 
 use super::{
-    added::{Added, named_notes},
-    common::nanos,
+    added::{Added, free_name, named_notes},
     field::{Field, with_header, write_header},
-    infer::{Inferred, infer},
     json,
+    record::Record,
     room::{LeftOut, Room},
 };
 use crate::{
-    event::{Event, Log, Object, TimestampField, Value},
+    event::{Clue, Event, Log, Meaning, Object, Value},
     otlp::layers::{RECORDS, RESOURCES, SCOPES},
 };
 
@@ -49,29 +48,34 @@ impl PlainLogs {
         let mut notes = event.note_fields();
         let json = event.as_json().and_then(|(text, _)| simdutf8::basic::from_utf8(text).ok());
         let object = if json.is_some() { Object::new() } else { log.to_fields() };
+        let mut meaning = Meaning::without_clues(event);
         let fields = if let Some(text) = json {
             // A log with too many values is sent whole, as its text.
-            json::members(text).unwrap_or_else(|| vec![Field::new("message", Cow::from(text))])
+            json::members(text, &mut meaning).unwrap_or_else(|| {
+                meaning = Meaning::without_clues(event);
+                vec![Field::new("message", Cow::from(text))]
+            })
         } else if let Some(frame) = event.raw().filter(|frame| is_only_text_of(frame, &object)) {
             notes.retain(|(_, note)| !matches!(note, Value::Bytes(_)));
             vec![Field::new("message", Any::BytesValue(frame.to_vec()))]
         } else {
+            object.iter().for_each(|(name, value)| meaning.add(name, Clue::Value(value)));
             object.iter().map(|(name, value)| Field::new(name.as_str(), value)).collect()
         };
-        let Inferred { mut record, body, mut attributes, resource } =
-            infer(fields, event.metadata().timestamp);
-        if let TimestampField::Named(_) = event.metadata().layout.timestamp_field()
-            && let Some(time) = event.inferred_timestamp().and_then(nanos)
-        {
-            record.time_unix_nano = time;
-        }
+        let Record { mut record, body, mut attributes, resource } =
+            Record::new(fields, &meaning, event.metadata().timestamp);
         self.set_resource(&resource, added.fixed_resource());
 
         let own = attributes.len();
-        for pair in added.for_record(event) {
+        let (conventional, requested) = added.for_record(event);
+        for pair in conventional {
             if !has(&attributes[..own], &pair.key) {
                 attributes.push(pair.into());
             }
+        }
+        for pair in requested {
+            let name = free_name(&pair.key, |name| has(&attributes, name)).into();
+            attributes.push(Field { name, ..pair.into() });
         }
         record.attributes = named_notes(notes, |name| has(&attributes, name));
 

@@ -61,6 +61,8 @@ impl TryFrom<WrittenCondition> for Condition {
 }
 
 /// The `filter` transform: it keeps the events that meet a condition, and drops the others.
+///
+/// Outside a pipeline, call [`Event::hide_dropped`] on what it keeps of a message.
 #[derive(Clone, Debug)]
 pub struct Filter(Test);
 
@@ -101,7 +103,6 @@ impl Transform for Filter {
                 Outcome::Aborted(_) => false,
             },
         };
-        // The exact frame may also hold events that were dropped.
-        if is_kept { output.push_event(event.without_raw()) } else { Ok(()) }
+        if is_kept { output.push_event(event.behind_program()) } else { Ok(()) }
     }
 }

@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use vrl::value::{ObjectMap, Value as VrlValue};
 
-use super::{Input, rebuild};
+use super::{Clash, Input, rebuild};
 use crate::{
     decoder::{BuildError, DecodeError, Events, transform::Transform},
-    event::{Claims, Data, Event, Log, Metadata},
+    event::{Claims, Data, Event, Log, Metadata, Object, Spot, Text},
     vrl::{
         convert::{FromVrl, events_of, is_unchanged},
         failure::Failure,
@@ -63,11 +63,12 @@ impl Transform for Remap {
                 _ => return Err(DecodeError::other(Failure::NoObject)),
             };
             let changed = input.take_metadata(&mut members);
-            let fields = FromVrl(output).object(members, Some(&input.fields), 0)?;
+            let mut fields = FromVrl(output).object(members, Some(&input.fields), 0)?;
+            input.take_merged_metadata(&mut fields, changed);
             let data = match (event.data(), input.names) {
                 (Data::Log(log), Some(names)) => {
-                    let (log, claims) = log.with_replaced(names, fields, output)?;
-                    (log.into(), claims)
+                    let (log, names) = log.with_replaced(names, fields, output)?;
+                    (log.into(), names)
                 }
                 (Data::Log(_), None) => (Log::from(fields).into(), None),
                 (Data::Metric(metric), _) => {
@@ -98,7 +99,34 @@ impl Input<'_> {
                 result.remove(name);
             }
         }
+        let is_named = |name: &Text| self.program.names.contains(name);
+        for Clash { name, spot, .. } in &self.clashes {
+            let (Spot::Beside(beside), claim) = (spot, metadata.layout.claim(name.as_bytes()))
+            else {
+                continue;
+            };
+            // A program that meant to clean the metadata has met the producer's field instead.
+            let is_withheld = !is_named(beside) && (is_named(name) || changed.includes(claim));
+            let is_left =
+                |original| result.get(beside).is_some_and(|it| is_unchanged(it, original));
+            if is_withheld || !self.fields.get(beside).is_none_or(is_left) {
+                changed |= claim;
+            }
+            if is_withheld || !changed.includes(claim) {
+                result.remove(beside);
+            }
+        }
         changed
+    }
+
+    /// Does the same for the metadata that went inside one of the producer's objects.
+    fn take_merged_metadata(&self, result: &mut Object, changed: Claims) {
+        for Clash { name, own, spot } in &self.clashes {
+            let is_changed = changed.includes(self.event.metadata().layout.claim(name.as_bytes()));
+            if let (Spot::Inside, false, Some(merged)) = (spot, is_changed, result.get_mut(name)) {
+                *merged = own.clone();
+            }
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use amqp_source_codecs::{
 use bytes::{Buf, Bytes};
 
 use crate::{
-    broker::link::properties::{Fields, UNREADABLE, instant},
+    broker::link::properties::{Fields, UNREADABLE, instant, use_time_of_receipt},
     message::Body,
 };
 
@@ -52,6 +52,7 @@ pub(crate) fn read_properties(mut input: Bytes, metadata: &mut Metadata) {
         }
     }
     metadata.properties = fields.finish();
+    use_time_of_receipt(metadata);
 }
 
 /// RabbitMQ cannot convert every AMQP 1.0 body, so it hands some over still encoded, and says so

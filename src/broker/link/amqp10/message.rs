@@ -17,10 +17,10 @@ use crate::{
     broker::{
         link::{
             Delivery, Envelope,
-            properties::{Fields, UNREADABLE, instant},
+            properties::{Fields, UNREADABLE, instant, use_time_of_receipt},
             values::{
                 Values,
-                body::{Structured, plain_bytes},
+                body::{decode_values, plain_bytes},
             },
         },
         wire::amqp10::{
@@ -111,6 +111,7 @@ impl MessageReader {
         let body = reading.sections();
         let Reading { mut metadata, properties, routing_key, subject, .. } = reading;
         metadata.properties = properties.finish();
+        use_time_of_receipt(&mut metadata);
         metadata.routing_key = match (routing_key, stored) {
             (None, Some((_, stream))) => stream.clone(),
             _ => RawText(message.slice_ref(routing_key.or(subject).unwrap_or_default())),
@@ -167,7 +168,10 @@ impl<'a, R: FnMut(usize) -> Result<(), DecodeError>> Reading<'a, R> {
         }
         if !is_plain {
             self.properties.push(Text::from_static("structured_body"), true.into());
-            return Body::Structured(message.slice_ref(from_body.unwrap_or_default()), &Structured);
+            return Body::Structured(
+                message.slice_ref(from_body.unwrap_or_default()),
+                decode_values,
+            );
         }
         Body::Bytes(if joined.is_empty() { message.slice_ref(first_part) } else { joined.into() })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use amqp_source_codecs::{
     Layout,
-    decoding::{DecodeError, Decoder, Events},
+    decoding::DecodeError,
     event::{Metadata, RawText, Text, Timestamp},
 };
 use bytes::{Buf, Bytes};
@@ -15,7 +15,7 @@ use crate::{
         link::{Delivery, Envelope},
         wire::amqp10::{item::Items, section::Section},
     },
-    message::Body,
+    message::{Body, DecodeValues},
 };
 
 /// Makes the same deliveries of one stream's messages as the broker's AMQP links would.
@@ -44,7 +44,7 @@ impl StoredReader {
         tag: u64,
         offset: u64,
         mut message: Bytes,
-        now: Timestamp,
+        written: Timestamp,
     ) -> Delivery {
         // This is the fast path: most high-rate producers send one data section and nothing else.
         let header_bytes = match *message {
@@ -64,13 +64,13 @@ impl StoredReader {
                 return self.sections.read_stored(
                     tag,
                     &message,
-                    now,
+                    written,
                     Some((offset, &self.bare.routing_key)),
                 );
             }
         };
         message.advance(header_bytes);
-        self.bare_delivery(tag, offset, Body::Bytes(message), now)
+        self.bare_delivery(tag, offset, Body::Bytes(message), written)
     }
 
     /// An undecodable delivery of a sub-entry batch that cannot be read.
@@ -79,28 +79,23 @@ impl StoredReader {
         tag: u64,
         offset: u64,
         batch: Bytes,
-        now: Timestamp,
+        written: Timestamp,
     ) -> Delivery {
-        self.bare_delivery(tag, offset, Body::Structured(batch, &BrokenBatch), now)
+        let refuse: DecodeValues = |_, _, _| {
+            let cause = "it is damaged, or inflates past `max_inflated_bytes`";
+            Err(DecodeError::syntax("sub-entry batch", 0, cause))
+        };
+        self.bare_delivery(tag, offset, Body::Structured(batch, refuse), written)
     }
 
     #[inline]
-    fn bare_delivery(&self, tag: u64, offset: u64, body: Body, now: Timestamp) -> Delivery {
+    fn bare_delivery(&self, tag: u64, offset: u64, body: Body, written: Timestamp) -> Delivery {
         Delivery {
             tag,
             size: body.bytes().len() + size_of::<Metadata>(),
             body,
-            metadata: Arc::new(Metadata { offset, timestamp: now, ..self.bare.clone() }),
+            metadata: Arc::new(Metadata { offset, timestamp: written, ..self.bare.clone() }),
             envelope: Envelope::Amqp10(Bytes::new()),
         }
-    }
-}
-
-struct BrokenBatch;
-
-impl Decoder for BrokenBatch {
-    fn decode(&self, _: Bytes, _: &mut Events) -> Result<(), DecodeError> {
-        let cause = "it is damaged, or inflates past `max_inflated_bytes`";
-        Err(DecodeError::syntax("sub-entry batch", 0, cause))
     }
 }

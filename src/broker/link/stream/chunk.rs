@@ -30,6 +30,8 @@ const COMPRESSIONS: [&str; 5] = ["", "gzip", "snappy", "lz4", "zstd"];
 #[derive(Debug, Default)]
 pub(super) struct Chunk {
     pub offsets: Range<u64>,
+    /// When the broker wrote it.
+    written: Timestamp,
     entries: Bytes,
     /// The rest of the sub-entry batch that is being read.
     batch: Bytes,
@@ -40,6 +42,7 @@ pub(super) struct Chunk {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Record {
     pub offset: u64,
+    pub written: Timestamp,
     pub bytes: Bytes,
     /// Whether `bytes` is a whole sub-entry batch that cannot be read.
     pub is_broken_batch: bool,
@@ -47,10 +50,10 @@ pub(super) struct Record {
 
 impl Record {
     #[inline]
-    pub(super) fn into_delivery(self, reader: &StoredReader, tag: u64, now: Timestamp) -> Delivery {
+    pub(super) fn into_delivery(self, reader: &StoredReader, tag: u64) -> Delivery {
         match self.is_broken_batch {
-            false => reader.read(tag, self.offset, self.bytes, now),
-            true => reader.read_broken(tag, self.offset, self.bytes, now),
+            false => reader.read(tag, self.offset, self.bytes, self.written),
+            true => reader.read_broken(tag, self.offset, self.bytes, self.written),
         }
     }
 }
@@ -73,7 +76,8 @@ impl Chunk {
         let (magic, kind) = (header.get_u8() >> 4, header.get_u8());
         header.advance(size_of::<u16>()); // The number of entries.
         let records = header.get_u32();
-        header.advance(2 * size_of::<u64>()); // The time and the epoch.
+        let written = Timestamp::from_millisecond(header.get_i64()).unwrap_or_default();
+        header.advance(size_of::<u64>()); // The epoch.
         let (first_offset, crc) = (header.get_u64(), header.get_u32());
         let [data_bytes, trailer_bytes] = [header.get_u32(), header.get_u32()].map(u64::from);
         let filter_bytes = u64::from(header.get_u8());
@@ -89,7 +93,10 @@ impl Chunk {
         input.truncate(data_bytes as usize);
         let is_intact = crc32fast::hash(&input) == crc;
         let entries = if kind == USER_DATA { input } else { Bytes::new() };
-        Ok((Self { offsets, entries, batch: Bytes::new(), next_offset: first_offset }, is_intact))
+        Ok((
+            Self { offsets, written, entries, batch: Bytes::new(), next_offset: first_offset },
+            is_intact,
+        ))
     }
 
     /// The next message. A batch may decompress to at most `max_inflated_bytes`.
@@ -111,7 +118,7 @@ impl Chunk {
         source.advance(LENGTH_BYTES);
         let (offset, bytes) = (self.next_offset, source.split_to(length));
         self.next_offset += 1;
-        Ok(Some(Record { offset, bytes, is_broken_batch: false }))
+        Ok(Some(Record { offset, written: self.written, bytes, is_broken_batch: false }))
     }
 
     /// Opens a sub-entry batch. The broker does not check batches, so a producer can store one that
@@ -140,7 +147,12 @@ impl Chunk {
                 );
                 self.next_offset += u64::from(count);
                 let offset = self.next_offset.saturating_sub(1);
-                Ok(Some(Record { offset, bytes: entry, is_broken_batch: true }))
+                Ok(Some(Record {
+                    offset,
+                    written: self.written,
+                    bytes: entry,
+                    is_broken_batch: true,
+                }))
             }
         }
     }

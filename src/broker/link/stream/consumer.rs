@@ -2,7 +2,6 @@
 
 use std::future::pending;
 
-use amqp_source_codecs::event::Timestamp;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::select;
@@ -131,13 +130,13 @@ impl Consumer {
 
     /// Returns whether it added a delivery.
     fn hand_over(&mut self, arrivals: &mut Vec<Delivery>) -> Result<bool, BrokerError> {
-        let (now, before, mut bytes) = (Timestamp::now(), arrivals.len(), 0);
+        let (before, mut bytes) = (arrivals.len(), 0);
         while self.unsettled.count() < self.prefetch
             && bytes < MAX_HANDED_BYTES
             && let Some(record) = self.inbox.next()?
         {
             let tag = self.unsettled.push(record.offset);
-            let delivery = record.into_delivery(&self.reader, tag, now);
+            let delivery = record.into_delivery(&self.reader, tag);
             bytes += delivery.size;
             arrivals.push(delivery);
         }

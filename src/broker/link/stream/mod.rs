@@ -87,7 +87,7 @@ pub(crate) fn read_for_fuzzing(chunk: &[u8]) -> Vec<super::Delivery> {
     let reader = super::amqp10::stored::StoredReader::new("stream", Default::default());
     let Ok((mut chunk, _)) = chunk::Chunk::parse(chunk.to_vec().into()) else { return Vec::new() };
     let records = std::iter::from_fn(|| chunk.next(1 << 20).ok()?);
-    records.map(|record| record.into_delivery(&reader, 1, Default::default())).collect()
+    records.map(|record| record.into_delivery(&reader, 1)).collect()
 }
 
 #[cold]

@@ -23,7 +23,7 @@ pub(crate) fn encoded_body(sections: Bytes) -> Body {
     }
     match joined_bytes(&sections) {
         Some(_) => Body::Wrapped(sections, unwrap),
-        None => Body::Structured(sections, &Structured),
+        None => Body::Structured(sections, decode_values),
     }
 }
 
@@ -50,37 +50,57 @@ pub(crate) fn plain_bytes(item: Item<'_>) -> Option<&[u8]> {
     item.binary().or(item.text()).or(item.is_null().then_some(&[]))
 }
 
-/// As in JSON, a map is a log, a list is one for each element, and the rest is a log's `message`.
-pub(crate) struct Structured;
-
-impl Decoder for Structured {
-    fn decode(&self, body: Bytes, events: &mut Events) -> Result<(), DecodeError> {
-        let mut sections = Items::new(&body);
-        while !sections.rest.is_empty() {
-            let fault = sections.rest;
-            let item = match Section::next(&mut sections) {
-                Some((Section::Body, item)) => item,
-                Some((Section::Footer, _)) => continue,
-                _ => return Err(malformed(&body, fault)),
-            };
-            match item.members().filter(|_| item.is_sequence()) {
-                Some(Members { count, descriptor: None, mut items }) => {
-                    for _ in 0..count {
-                        let element = items.next().ok_or_else(|| malformed(&body, items.rest))?;
-                        push(&body, element, events)?;
-                    }
+/// Makes events of each value, or of each element of a list. A string or binary one is a frame for
+/// `codec`. As in JSON, a map is a log, and the rest is a log's `message`.
+pub(crate) fn decode_values(
+    body: &Bytes,
+    codec: &dyn Decoder,
+    events: &mut Events,
+) -> Result<(), DecodeError> {
+    let mut sections = Items::new(body);
+    while !sections.rest.is_empty() {
+        let fault = sections.rest;
+        let item = match Section::next(&mut sections) {
+            Some((Section::Body, item)) => item,
+            Some((Section::Footer, _)) => continue,
+            _ => return Err(malformed(body, fault)),
+        };
+        match item.members().filter(|_| item.is_sequence()) {
+            Some(Members { count, descriptor: None, mut items }) => {
+                for _ in 0..count {
+                    let element = items.next().ok_or_else(|| malformed(body, items.rest))?;
+                    decode_value(body, element, codec, events)?;
                 }
-                _ => push(&body, item, events)?,
             }
+            _ => decode_value(body, item, codec, events)?,
         }
-        Ok(())
+    }
+    Ok(())
+}
+
+fn decode_value(
+    body: &Bytes,
+    item: Item<'_>,
+    codec: &dyn Decoder,
+    events: &mut Events,
+) -> Result<(), DecodeError> {
+    if let Some(frame) = item.text().or(item.binary()) {
+        return events.decode(codec, body.slice_ref(frame));
+    }
+    let mut values = Values { message: body, reserve: |bytes| events.reserve(bytes) };
+    match values.read(item, 0)? {
+        // Nothing may get past a program, so it is given the value as JSON.
+        value if codec.may_redact() => events.decode(codec, value.to_string().into()),
+        Value::Object(fields) => events.decode(&Decoded(fields.into()), body.clone()),
+        other => events.decode(&Decoded(Log::from_message(other)), body.clone()),
     }
 }
 
-fn push(body: &Bytes, item: Item<'_>, events: &mut Events) -> Result<(), DecodeError> {
-    let value = Values { message: body, reserve: |bytes| events.reserve(bytes) }.read(item, 0)?;
-    events.push(match value {
-        Value::Object(fields) => Log::from(fields),
-        other => Log::from_message(other),
-    })
+/// Gives a log that is read already what any decoded one gets, such as its frame.
+struct Decoded(Log);
+
+impl Decoder for Decoded {
+    fn decode(&self, _: Bytes, events: &mut Events) -> Result<(), DecodeError> {
+        events.push(self.0.clone())
+    }
 }

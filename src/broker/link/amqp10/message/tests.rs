@@ -1,4 +1,7 @@
-use amqp_source_codecs::{decoding::Events, event::Event};
+use amqp_source_codecs::{
+    decoding::{BytesDecoder, Events},
+    event::Event,
+};
 
 use super::*;
 
@@ -14,8 +17,10 @@ fn read(message: &[u8]) -> Delivery {
 
 fn structured_events(Delivery { body, metadata, .. }: Delivery) -> Vec<Event> {
     let mut out = Vec::new();
-    if let Body::Structured(body, decoder) = body {
-        let _ = Events::new(&mut out, metadata, body.len()).decode(decoder, body);
+    if let Body::Structured(body, decode) = body {
+        let mut events = Events::new(&mut out, metadata, body.len());
+        decode(&body, &BytesDecoder, &mut events)
+            .unwrap_or_else(|error| events.give_up(body, error));
     }
     out
 }

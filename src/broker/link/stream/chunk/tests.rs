@@ -24,7 +24,8 @@ fn chunk(kind: u8, offsets: Range<u64>, data: &[u8], is_whole: bool) -> Bytes {
     let header: [&[u8]; _] = [
         &[MAGIC << 4, kind, 0, 0],
         &((offsets.end - offsets.start) as u32).to_be_bytes(),
-        &[0; 16],
+        &1500_i64.to_be_bytes(),
+        &[0; 8],
         &offsets.start.to_be_bytes(),
         &crc32fast::hash(data).to_be_bytes(),
         &(data.len() as u32).to_be_bytes(),
@@ -44,6 +45,13 @@ fn records(bytes: Bytes, limit: usize) -> Vec<(u64, usize, bool)> {
     let mut chunk = Chunk::read(bytes).unwrap();
     let records = std::iter::from_fn(|| chunk.next(limit).unwrap());
     records.map(|record| (record.offset, record.bytes.len(), record.is_broken_batch)).collect()
+}
+
+#[test]
+fn a_message_with_no_time_has_that_of_its_chunk() {
+    let deliveries = read_for_fuzzing(&chunk(USER_DATA, 7..13, &mixed_entries(), true));
+    let times = deliveries.iter().map(|delivery| delivery.metadata.timestamp.as_millisecond());
+    assert_eq!(Vec::from_iter(times), [1500; 6]);
 }
 
 #[test]
