@@ -75,7 +75,7 @@ mod doc_samples;
 mod engine;
 mod error;
 mod escape;
-#[cfg(any(feature = "otlp", feature = "schema-registry"))]
+#[cfg(feature = "http-client")]
 mod http;
 mod message;
 mod pipeline;

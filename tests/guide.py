@@ -9,6 +9,7 @@ host of its own, and deletes that at the end.
   shows next. A command that ends in `&` is a job, which `kill %NAME` signals.
 - Times, ports and the broker's URL may differ. So may the order of log lines, which several
   threads and processes write.
+- The part that needs real stores is left out, unless scripts/test-stores gives their ports.
 """
 
 import os
@@ -30,9 +31,11 @@ from urllib.parse import urlsplit
 ROOT = Path(__file__).resolve().parent.parent
 GUIDE = ROOT / "docs" / "guide.md"
 PORTS_IN_THE_GUIDE = ("4318", "9598")
+STORES_IN_THE_GUIDE = {"9200": "OPENSEARCH_PORT", "9090": "PROMETHEUS_PORT"}
 TIMEOUT_SECONDS = 60
 
 BLOCK = re.compile(r"^```(yaml|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PART_WITH_STORES = re.compile(r"^## Into a real store$.*?(?=^## )", re.MULTILINE | re.DOTALL)
 KILL = re.compile(r"kill (?:-(\w+) )?%(\S+)")
 # These commands only look at what a job does, so they are repeated until it has caught up.
 ONLY_LOOKS = re.compile(r"(cat|curl|grep|amqp-source quarantine show) ")
@@ -194,8 +197,10 @@ def virtual_host() -> Iterator[str]:
 
 
 def with_free_ports(guide: str) -> str:
+    ports = {port: os.environ[name] for port, name in STORES_IN_THE_GUIDE.items() if name in os.environ}
+    if not ports:
+        guide = PART_WITH_STORES.sub(lambda part: "\n" * part[0].count("\n"), guide)
     with ExitStack() as stack:
-        ports = {}
         for port in PORTS_IN_THE_GUIDE:
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             ports[port] = str(listener.getsockname()[1])

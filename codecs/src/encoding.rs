@@ -5,7 +5,10 @@ use serde::Deserialize;
 
 #[cfg(feature = "otlp")]
 pub use crate::otlp::encode as otlp;
-use crate::{event::Event, json, native, text};
+use crate::{
+    event::{Event, Value},
+    json, native, text,
+};
 
 /// How events are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -32,6 +35,12 @@ impl Encoder {
     /// An encoder for this encoding.
     pub fn new(encoding: Encoding) -> Self {
         Self { encoding, json: json::EventWriter::default() }
+    }
+
+    /// Appends `value` to `out`, as the `json` encoding writes it in an event.
+    #[inline]
+    pub fn write_json(value: &Value, out: &mut Vec<u8>) {
+        json::write_value(value, out);
     }
 
     /// Appends `event` and a newline to `out`.

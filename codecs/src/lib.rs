@@ -8,16 +8,19 @@ pub mod auto;
 pub mod avro;
 pub mod cbor;
 pub mod client_options;
+pub mod collectd;
 pub mod decoding;
 pub mod encoding;
 pub mod event;
 pub mod gelf;
+pub mod graphite;
 pub mod influxdb;
 pub mod json;
 pub mod msgpack;
 pub mod native;
 #[cfg(feature = "otlp")]
 pub mod otlp;
+pub mod prometheus;
 #[cfg(feature = "protobuf")]
 pub mod protobuf;
 pub mod syslog;
@@ -25,6 +28,7 @@ pub mod text;
 pub mod transform;
 #[cfg(feature = "vrl")]
 pub mod vrl;
+pub mod zipkin;
 
 pub use event::layout::{Layout, LayoutConflict, MetadataField};
 

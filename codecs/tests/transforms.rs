@@ -12,7 +12,7 @@ use amqp_source_codecs::{
     decoding::{Events, JsonDecoder, MAX_LOG_VALUES},
     event::*,
     transform::Transform,
-    vrl::{Filter, Remap, RemapOptions},
+    vrl::{Filter, Remap, RemapOptions, VrlDecoder, VrlOptions},
 };
 use serde_json::json;
 
@@ -97,14 +97,44 @@ fn metadata_whose_place_is_taken_gets_an_underscore_and_a_program_can_clean_it()
                 );
                 line.pointer(&format!("/_{}", path.replace('.', "/"))).cloned()
             };
-            assert_eq!(
-                written(".b = 1".into()),
-                Some(json!({"token": "hunter2", "tenant": "acme"}))
-            );
+            let untouched = end.is_empty().then(|| json!({"token": "hunter2", "tenant": "acme"}));
+            assert_eq!(written(".b = 1".into()), untouched);
             assert_eq!(written(format!("del(._{path}.token)")), Some(json!({"tenant": "acme"})));
             assert_eq!(written(format!("del(.{path}.token)")), None);
         }
     }
+}
+
+#[test]
+fn metadata_that_a_codecs_program_has_cleaned_is_not_written_again() {
+    let source = Some(".headers = %amqp.headers; del(.headers.token)".into());
+    let codec =
+        VrlDecoder::new(&VrlOptions { source, ..Default::default() }, Path::new("")).unwrap();
+    let metadata = Metadata::clone(with_headers_at("headers", "{}").metadata());
+    let line = support::line(&support::events_with(&codec, "m", metadata)[0]);
+    assert!(line.contains("acme") && !line.contains("hunter2"), "{line}");
+}
+
+#[test]
+fn a_program_keeps_the_named_time_unless_it_sets_another() {
+    let layout =
+        Layout::default().with_timestamp_field(TimestampField::Named("created".parse().unwrap()));
+    let metadata = Metadata { layout: layout.into(), ..support::metadata() };
+    let body = r#"{"created":1600000000,"time":1700000000}"#;
+    let event = &support::events_with(&JsonDecoder::default(), body, metadata)[0];
+    let second = |source| one(source, event).timestamp().as_second();
+    assert_eq!(
+        ["del(.timestamp)", ".timestamp = from_unix_timestamp!(5)"].map(second),
+        [1_600_000_000, 5]
+    );
+}
+
+#[test]
+fn gelf_keeps_its_severity_and_log_has_only_its_parts() {
+    let gelf = amqp_source_codecs::gelf::GelfDecoder::default();
+    let event = &support::events(&gelf, r#"{"version":"1.1","short_message":"m","level":3}"#)[0];
+    assert_eq!(one("del(.version)", event).meaning().unwrap().severity(), Some(Severity::Error));
+    assert!(filter(json!(r#"%log.level != "debug""#)).unwrap_err().contains("`severity`"));
 }
 
 #[test]
@@ -273,7 +303,7 @@ fn a_programs_own_metadata_reaches_the_next_program_and_no_encoding() {
 }
 
 #[test]
-fn a_metric_offers_its_name_and_attributes_and_refuses_other_changes() {
+fn a_metric_takes_the_changes_that_it_can_hold() {
     let metric = Metric {
         name: "cpu".into(),
         value: MetricValue::Gauge(f64::NAN.into()),
@@ -287,8 +317,51 @@ fn a_metric_offers_its_name_and_attributes_and_refuses_other_changes() {
     assert_eq!(support::line(&one(source, &metric)), format!("{{{own},{METADATA}}}"));
     let with_tags = source.replacen("attributes", "tags", 1) + "; .tags.host = .attributes.host";
     assert_eq!(support::line(&one(&with_tags, &metric)), format!("{{{own},{METADATA}}}"));
-    for source in [".value = 1", ".labels.a = 1", "del(.name)", ".attributes = 1"] {
+    for source in [r#".value = "1""#, ".labels.a = 1", "del(.name)", ".attributes = 1"] {
         assert!(apply(&remap(source), &metric).unwrap_err().contains("a metric cannot hold"));
+    }
+}
+
+#[test]
+fn the_shape_of_a_metric_makes_one_with_the_logs_time() {
+    let reading = log(r#"{"id":"t2","level":61.5,"time":1741083072}"#);
+    let shaped = |rest: &str| {
+        apply(&remap(&format!(r#". = {{"signal": "metric", "name": "tank", {rest}}}"#)), &reading)
+    };
+    let gauge =
+        shaped(r#""type": "gauge", "value": .level, "attributes": {"id": .id}"#).unwrap().remove(0);
+    let expected = Metric {
+        name: "tank".into(),
+        value: MetricValue::Gauge(61.5.into()),
+        attributes: Object::from_iter([("id", "t2")]),
+        timestamp: Timestamp::from_second(1_741_083_072).ok(),
+        ..Metric::default()
+    };
+    assert_eq!(gauge.as_metric(), Some(&expected));
+    assert_eq!(
+        one(".value = float!(.value) * 2", &gauge).as_metric().unwrap().value,
+        MetricValue::Gauge(123.0.into())
+    );
+    for rest in [
+        r#""type": "sum", "value": 1"#,
+        r#""type": "histogram", "count": 3, "explicit_bounds": [1], "bucket_counts": [2, 1]"#,
+        r#""type": "summary", "count": 3, "sum": 1, "quantiles": [{"quantile": 0.5, "value": 1}]"#,
+    ] {
+        assert!(shaped(rest).unwrap()[0].as_metric().is_some(), "{rest}");
+    }
+    for (rest, cause) in [
+        (r#""type": "gauge", "value": .id"#, "must be a number"),
+        (r#""value": 1"#, "needs the `type`"),
+        (r#""type": "gauge", "value": 1, "id": .id"#, "a field that a metric lacks"),
+        (
+            r#""type": "histogram", "count": 3, "explicit_bounds": [2, 1], "bucket_counts": [2, 1]"#,
+            "must rise",
+        ),
+    ] {
+        assert!(shaped(rest).unwrap_err().contains(cause), "{rest}");
+    }
+    for source in [".a = 1", ". = ."] {
+        assert!(one(source, &log(r#"{"signal":"metric"}"#)).as_log().is_some());
     }
 }
 

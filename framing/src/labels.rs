@@ -59,10 +59,11 @@ impl<'a> Labels<'a> {
         compression(name.trim_ascii()).is_some()
     }
 
-    /// These labels, with the compression `name` unless they have one.
+    /// These labels, with the compression `name` unless they have one or say `identity`.
     #[must_use]
     pub fn or_compression(self, name: &'a str) -> Self {
-        if self.compressions().iter().any(Option::is_some) {
+        let is_plain = self.encodings().any(|name| name.eq_ignore_ascii_case("identity"));
+        if is_plain || self.compressions().iter().any(Option::is_some) {
             self
         } else {
             Self { compression: name, ..self }

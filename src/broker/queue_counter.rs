@@ -2,8 +2,10 @@
 
 use std::{
     fmt, slice,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Weak},
 };
+
+use parking_lot::Mutex;
 
 use super::{BrokerError, BrokerErrorKind, Credentials, Endpoint, admin::Admin};
 
@@ -26,7 +28,7 @@ impl QueueCounters {
             Ok(login) => (Endpoint { supplier: None, ..endpoint.clone() }, Some(login)),
             Err(_) => (endpoint.clone(), None),
         };
-        let mut counters = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counters = self.0.lock();
         counters.retain(|counter| counter.strong_count() > 0);
         let shared = counters.iter().filter_map(Weak::upgrade).find(|it| it.login == login);
         shared.unwrap_or_else(|| {

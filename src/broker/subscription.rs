@@ -50,6 +50,15 @@ impl Subscription {
         filters.or(has_bloom_filter.then_some("consumer_arguments.x-stream-filter"))
     }
 
+    /// The layout for the messages of a link, which has found out whether it reads a stream.
+    pub(crate) fn link_layout(&self, is_stream: bool) -> Arc<Layout> {
+        if is_stream {
+            self.layout.with_stream(&self.topology.queue).into()
+        } else {
+            self.layout.clone()
+        }
+    }
+
     /// Whether the queue's name is that of a super stream.
     pub(crate) fn is_super_stream(&self) -> bool {
         self.super_stream.is_none()

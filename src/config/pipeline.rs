@@ -34,7 +34,7 @@ pub(crate) struct PipelineConfig {
 /// The keys that every sink has. The rest belong to its type.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct SinkHeader {
-    /// `stdout` (or `console`), `file`, `otlp` or `blackhole`.
+    /// `stdout` (or `console`), `file`, `elasticsearch`, `prometheus_remote_write`, `http`, `otlp` or `blackhole`.
     #[serde(rename = "type")]
     pub kind: String,
     /// The outputs that it takes: `TRANSFORM`, `SOURCE`, or `SOURCE.` and one of `logs`, `metrics`, `traces`,

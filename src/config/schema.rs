@@ -23,6 +23,18 @@ pub fn json_schema() -> Value {
     let types = [
         of_type::<StdoutOptions>(&["stdout", "console"], &mut generator),
         of_type::<FileOptions>(&["file"], &mut generator),
+        #[cfg(feature = "elasticsearch")]
+        of_type::<super::sink::elasticsearch::ElasticsearchOptions>(
+            &["elasticsearch"],
+            &mut generator,
+        ),
+        #[cfg(feature = "prometheus")]
+        of_type::<super::sink::prometheus::PrometheusRemoteWriteOptions>(
+            &["prometheus_remote_write"],
+            &mut generator,
+        ),
+        #[cfg(feature = "http")]
+        of_type::<super::sink::http::HttpOptions>(&["http"], &mut generator),
         #[cfg(feature = "otlp")]
         of_type::<super::sink::otlp::OtlpOptions>(&["otlp"], &mut generator),
         of_type::<BlackholeOptions>(&["blackhole"], &mut generator),

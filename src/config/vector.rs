@@ -1,5 +1,7 @@
 //! What Vector's configuration has and ours does not, so that its users are told so.
 
+use super::ConfigError;
+
 /// Keys, each with what a user is told about it.
 type Notes = &'static [(&'static str, &'static str)];
 
@@ -24,16 +26,59 @@ pub(crate) type Defaults = &'static [(&'static [&'static str], Option<&'static s
 
 pub(crate) const GLOBAL_DEFAULTS: Defaults = &[(&["schema", "log_namespace"], Some("false"))];
 
-/// The sinks that Vector has too.
-pub(crate) const SINKS: [&str; 3] = ["blackhole", "console", "file"];
+/// The sinks that Vector has too, each with the settings that are left out of it.
+pub(crate) const SINKS: [(&str, &[Defaults]); 6] = [
+    ("blackhole", &[SINK_DEFAULTS]),
+    ("console", &[SINK_DEFAULTS]),
+    ("file", &[SINK_DEFAULTS]),
+    ("elasticsearch", &[SINK_DEFAULTS, REMOTE_DEFAULTS, ELASTICSEARCH_DEFAULTS]),
+    ("http", &[SINK_DEFAULTS, REMOTE_DEFAULTS, HTTP_DEFAULTS]),
+    ("prometheus_remote_write", &[SINK_DEFAULTS, REMOTE_DEFAULTS, PROMETHEUS_DEFAULTS]),
+];
 
-pub(crate) const SINK_DEFAULTS: Defaults = &[
+const SINK_DEFAULTS: Defaults = &[
     (&["buffer", "type"], Some("memory")),
     (&["buffer", "when_full"], Some("block")),
     (&["buffer", "max_events"], None),
     (&["buffer", "max_size"], None),
     (&["encoding", "json", "pretty"], Some("false")),
     (&["encoding", "timestamp_format"], Some("rfc3339")),
+];
+
+/// A request never waits to be filled, and is tried until its events are stored or refused.
+const REMOTE_DEFAULTS: Defaults = &[
+    (&["batch", "timeout_secs"], None),
+    (&["request", "adaptive_concurrency"], None),
+    (&["request", "concurrency"], Some("adaptive")),
+    (&["request", "retry_attempts"], None),
+    (&["request", "retry_initial_backoff_secs"], None),
+    (&["request", "retry_jitter_mode"], None),
+    (&["request", "retry_max_duration_secs"], None),
+    (&["retry_strategy"], None),
+];
+
+const ELASTICSEARCH_DEFAULTS: Defaults = &[
+    (&["api_version"], None),
+    (&["bulk", "template_fallback_index"], None),
+    (&["bulk", "version_type"], Some("internal")),
+    (&["data_stream", "auto_routing"], Some("false")),
+    (&["data_stream", "sync_fields"], None),
+    (&["distribution"], None),
+    (&["doc_type"], None),
+    (&["metrics"], None),
+    (&["opensearch_service_type"], Some("managed")),
+    (&["request_retry_partial"], None),
+    (&["suppress_type_name"], None),
+];
+
+const HTTP_DEFAULTS: Defaults = &[(&["framing", "character_delimited", "delimiter"], Some(","))];
+
+const PROMETHEUS_DEFAULTS: Defaults = &[
+    (&["batch", "aggregate"], None),
+    (&["buckets"], None),
+    (&["compression"], Some("snappy")),
+    (&["expire_metrics_secs"], None),
+    (&["quantiles"], None),
 ];
 
 pub(crate) const TRANSFORM_DEFAULTS: Defaults = &[
@@ -46,6 +91,8 @@ pub(crate) const TRANSFORM_DEFAULTS: Defaults = &[
 const FAILED_EVENTS: &str = "remove it, since the message of a failed event goes to the quarantine";
 const FIXED_METRICS: &str = "the metrics are a fixed set";
 const NO_FIELD_SHAPING: &str = "write every field, or reshape events with a `remap` transform";
+const NO_RATE_LIMIT: &str = "remove it, since the sink slows down when it is answered 429";
+const TEMPLATES: &str = "split events with `routes`, and give each route a sink";
 const ROTATE: &str = "remove it, and rotate the file with logrotate and SIGHUP";
 
 /// Vector's keys that we lack, with what to do instead. Each group is for the section that has the
@@ -57,7 +104,7 @@ const MISSING_KEYS: &[(Option<&str>, Notes)] = &[
             ("buffer", "remove it, since the queue at the broker is the buffer"),
             ("graph", "remove it"),
             ("healthcheck_uri", "remove it, since a sink is checked by using it"),
-            ("proxy", "remove it, since connections are always direct"),
+            ("proxy", "remove it, and set `HTTPS_PROXY` in the environment"),
         ],
     ),
     (
@@ -107,6 +154,15 @@ const MISSING_KEYS: &[(Option<&str>, Notes)] = &[
             ("truncate", ROTATE),
         ],
     ),
+    (
+        Some("concurrency"),
+        &[("rate_limit_duration_secs", NO_RATE_LIMIT), ("rate_limit_num", NO_RATE_LIMIT)],
+    ),
+    (
+        Some("auth"),
+        &[("aws", "send through a proxy that signs requests"), ("encoding", NO_FIELD_SHAPING)],
+    ),
+    (Some("dataset"), &[("auto_routing", TEMPLATES)]),
     (Some("print_interval_secs"), &[("rate", "remove it")]),
 ];
 
@@ -130,6 +186,16 @@ pub(super) fn missing_key(key: &str, known: &[&str]) -> Option<String> {
     let groups = groups.filter(|(beside, _)| beside.is_none_or(|beside| known.contains(&beside)));
     let (_, remedy) = groups.flat_map(|(_, keys)| *keys).find(|(missing, _)| *missing == key)?;
     Some(format!("Vector's `{key}` is not supported by amqp-source; {remedy}"))
+}
+
+/// Refuses `text` if it is one of Vector's templates, by which a producer would choose where it goes.
+pub(crate) fn refuse_template(key: &str, text: &str) -> Result<(), ConfigError> {
+    let unsupported = "Vector's templates, such as `{{ field }}`, are not supported by amqp-source";
+    if text.contains("{{") {
+        Err(ConfigError::new(key, format_args!("{unsupported}; {TEMPLATES}")))
+    } else {
+        Ok(())
+    }
 }
 
 /// The message for an encoding of Vector's, if the `known` values are our encodings.

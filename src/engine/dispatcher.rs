@@ -96,15 +96,9 @@ impl Dispatcher {
         let (quarantine, downstream) = (&self.quarantine, &self.downstream);
         quarantine.decoded(messages, downstream);
         for (step, (_, made)) in transformed.outputs.iter().enumerate() {
-            let failures = transformed.failures.iter().filter(|failure| failure.step == step);
-            for (index, sink) in downstream.sink_names().enumerate() {
-                if downstream.router.takes(index, Output::Transform(step)) {
-                    quarantine.made(sink, made);
-                }
-                if downstream.router.leads_to(step, index) {
-                    quarantine.made(sink, &transformed.dropped[step]);
-                    failures.clone().for_each(|it| quarantine.made(sink, &it.events));
-                }
+            for sink in downstream.sinks_of(step) {
+                let missing = transformed.missing[step].iter().map(|(event, _)| *event);
+                quarantine.expect(sink, &mut made.iter().copied().chain(missing), 1);
             }
         }
     }
@@ -396,6 +390,7 @@ impl Dispatcher {
             }
         }
         if !passed_on.is_empty() {
+            self.quarantine.expect(sink, &mut origins.iter().copied(), takers.len());
             let refused =
                 Parcel { refused_by: Some(sink.into()), ..self.parcel(passed_on, origins, now) };
             takers.into_iter().for_each(|lane| self.enqueue(lane, refused.clone(), ledger, now));

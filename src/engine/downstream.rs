@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use super::{routing::Router, stats::SinkStats};
+use super::{
+    routing::{Output, Router},
+    stats::SinkStats,
+};
 use crate::{process::Processor, sink::worker::SinkHandle};
 
 /// What a source's messages go through.
@@ -16,5 +19,11 @@ pub(crate) struct Downstream {
 impl Downstream {
     pub(crate) fn sink_names(&self) -> impl Iterator<Item = &str> {
         self.sinks.iter().map(|(sink, _)| &*sink.name)
+    }
+
+    /// The names of the sinks that take what the transform at `step` makes.
+    pub(crate) fn sinks_of(&self, step: usize) -> impl Iterator<Item = &str> {
+        let takes = move |index| self.router.takes(index, Output::Transform(step));
+        self.sink_names().enumerate().filter_map(move |(index, name)| takes(index).then_some(name))
     }
 }

@@ -32,16 +32,16 @@ pub(crate) trait Quarantine: Send + Sync {
     /// The events of these messages are about to go to the sinks.
     fn decoded(&self, _messages: &[Message], _downstream: &Downstream) {}
 
-    /// Tells of the events that the transforms have made for `sink`, or have failed on or dropped on
-    /// the way there. It is called before any of their messages' events are dispatched.
-    fn made(&self, _sink: &str, _events: &[Origin]) {}
+    /// Tells of events that are meant for `sink`, before they are dispatched, and how often each must
+    /// be stored. Those that a transform failed on or dropped never will be.
+    fn expect(&self, _sink: &str, _events: &mut dyn Iterator<Item = Origin>, _stores: usize) {}
 
     /// The indices of the events that `sink` is to get, unless it is to get them all.
     fn select(&self, _sink: &str, _events: &[Origin]) -> Option<Vec<usize>> {
         None
     }
 
-    /// `sink` has stored these events.
+    /// `sink` has stored these events, or a sink that takes what it refuses.
     fn stored(&self, _sink: &str, _events: &[Origin]) {}
 }
 

@@ -62,6 +62,8 @@ pub(super) struct Schedule {
     retrying: usize,
     /// The signal of a parcel that goes on failing, and how many events may still go ahead of it.
     sending_ahead: Option<(Signal, u32)>,
+    /// Whether the latest event sent ahead found the sink unavailable, and the front went next.
+    ahead_has_yielded: bool,
     unavailable_until: Option<Instant>,
     /// Whether the latest failure in order was doubtful.
     has_doubt: bool,
@@ -170,11 +172,14 @@ impl Schedule {
         let outcome = match kind {
             FailureKind::Unavailable(wait) => {
                 self.has_doubt = false;
-                // An event sent ahead goes first after the wait, or bad events could use up a rate limit.
+                // After an outage the front must go first. But if it then fails doubtfully again,
+                // it may be using up a rate limit, so an event sent ahead goes first the next time.
                 match parcel.history.turn {
-                    Turn::InOrder => self.sending_ahead = None,
-                    Turn::Ahead => self.sending_ahead.get_or_insert((signal, 0)).1 += 1,
+                    Turn::Ahead if mem::take(&mut self.ahead_has_yielded) => {
+                        self.sending_ahead.get_or_insert((signal, 0)).1 += 1;
+                    }
                     Turn::Aside { .. } => {}
+                    _ => (self.sending_ahead, self.ahead_has_yielded) = (None, was_ahead),
                 }
                 let wait = self.pause(parcel, &Signal::ALL, wait.min(MAX_REQUESTED_WAIT), now);
                 self.unavailable_until = Some(now + wait);

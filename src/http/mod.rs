@@ -15,6 +15,8 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioTimer},
 };
+#[cfg(any(feature = "elasticsearch", feature = "http", feature = "prometheus"))]
+pub(crate) use request::add_header;
 pub(crate) use request::{headers, parse_url, uri};
 pub(crate) use secrets::{Secrets, printable};
 

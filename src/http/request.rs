@@ -54,11 +54,11 @@ pub(crate) fn headers(
     if !url.username().is_empty() || url.password().is_some() {
         let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let login = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>());
-        add(&mut headers, "authorization", &format!("Basic {login}"))
+        add_header(&mut headers, "authorization", &format!("Basic {login}"))
             .map_err(|fault| ConfigError::new(key, fault))?;
     }
     for (name, value) in configured {
-        add(&mut headers, name, value.reveal())
+        add_header(&mut headers, name, value.reveal())
             .map_err(|fault| ConfigError::new("", fault).inside(name).under("headers"))?;
     }
     let agent = concat!("amqp-source/", env!("CARGO_PKG_VERSION"));
@@ -66,7 +66,11 @@ pub(crate) fn headers(
     Ok(headers)
 }
 
-fn add(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), &'static str> {
+pub(crate) fn add_header(
+    headers: &mut HeaderMap,
+    name: &str,
+    value: &str,
+) -> Result<(), &'static str> {
     let name = HeaderName::try_from(name).or(Err("not a header's name; write `Name: value`"))?;
     // A token that was read from a file often ends in a newline.
     let mut value = HeaderValue::from_str(value.trim())

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper::{HeaderMap, header};
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -13,6 +14,7 @@ const HIDDEN: &str = "***";
 /// Some servers take a token as a part of the path, so only these usual parts are shown.
 const PLAIN_SEGMENTS: &[&str] = &[
     "",
+    "_bulk",
     "api",
     "apis",
     "ccompat",
@@ -23,6 +25,7 @@ const PLAIN_SEGMENTS: &[&str] = &[
     "opentelemetry",
     "otel",
     "otlp",
+    "push",
     "registry",
     "trace",
     "traces",
@@ -31,6 +34,7 @@ const PLAIN_SEGMENTS: &[&str] = &[
     "v3",
     "v6",
     "v7",
+    "write",
 ];
 
 /// How much of a server's message is logged.
@@ -52,6 +56,9 @@ impl Secrets {
             // A scheme, such as `Bearer`, is no secret.
             let scheme = value.split_once(' ').filter(|_| name == header::AUTHORIZATION);
             let credentials = scheme.map_or(&*value, |(_, rest)| rest);
+            let login =
+                BASE64_STANDARD.decode(credentials).ok().and_then(|it| String::from_utf8(it).ok());
+            secrets.extend(login.iter().filter_map(|login| Some(login.split_once(':')?.1.into())));
             let words = credentials.split([' ', ',', ';', '=', '"']);
             secrets.extend(words.chain([credentials]).map(String::from));
         }

@@ -105,10 +105,10 @@ fn sink(
 ) -> Result<SinkEntry, ConfigError> {
     let header: SinkHeader =
         node.read().map_err(|error| node.misspelling_of(SinkHeader::KEYS).unwrap_or(error))?;
-    let mut options = node.without(SinkHeader::KEYS);
-    if vector::SINKS.iter().any(|kind| kind.eq_ignore_ascii_case(&header.kind)) {
-        options = without_defaults(options, vector::SINK_DEFAULTS);
-    }
+    let vectors =
+        vector::SINKS.iter().filter(|(kind, _)| kind.eq_ignore_ascii_case(header.kind.trim()));
+    let defaults = vectors.flat_map(|(_, defaults)| *defaults).copied();
+    let options = defaults.fold(node.without(SinkHeader::KEYS), without_defaults);
     let sink = registry.sink(&header.kind, &options, folder);
     let sink = sink.map_err(|error| node.misspelling_of(SinkHeader::KEYS).unwrap_or(error))?;
     let settings = [header.acknowledgements, default];

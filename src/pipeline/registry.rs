@@ -31,6 +31,17 @@ impl Default for Registry {
             sinks: BTreeMap::new(),
             reopener: reopener.clone(),
         };
+        #[cfg(feature = "elasticsearch")]
+        let registry = registry.with_sink("elasticsearch", |options, folder| {
+            Ok(crate::sink::Elasticsearch::sink(options, folder)?)
+        });
+        #[cfg(feature = "prometheus")]
+        let registry = registry.with_sink("prometheus_remote_write", |options, folder| {
+            Ok(crate::sink::PrometheusRemoteWrite::sink(options, folder)?)
+        });
+        #[cfg(feature = "http")]
+        let registry = registry
+            .with_sink("http", |options, folder| Ok(crate::sink::Http::sink(options, folder)?));
         #[cfg(feature = "otlp")]
         let registry = registry
             .with_sink("otlp", |options, folder| Ok(crate::sink::Otlp::new(options, folder)?));
@@ -134,7 +145,13 @@ impl Registry {
     fn unknown_sink(&self, kind: &str) -> ConfigError {
         let known: Vec<_> = self.sinks.keys().map(String::as_str).collect();
         let remedy = match kind {
-            "otlp" => "build amqp-source with the cargo feature `otlp`".into(),
+            "elasticsearch" | "http" | "otlp" | "prometheus_remote_write" => {
+                format!(
+                    "build amqp-source with the cargo feature `{}`",
+                    kind.trim_end_matches("_remote_write")
+                )
+            }
+            "opensearch" => "use `elasticsearch`".into(),
             "opentelemetry" => "use `otlp`, with the receiver's base URL as `endpoint`".into(),
             _ if known.iter().any(|known| strsim::osa_distance(kind, known) <= known.len() / 4) => {
                 return ConfigError::unknown("type", "sink type", kind, &known);

@@ -4,11 +4,12 @@ use std::{
     collections::VecDeque,
     io,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
+use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -142,7 +143,7 @@ impl Contents {
 
     pub(super) fn decide(&mut self, place: Place, verdict: Verdict) {
         match place {
-            Place::Line { file, number } => self.lock_files()[file].decide(number, verdict),
+            Place::Line { file, number } => self.files.lock()[file].decide(number, verdict),
             Place::Tag(tag) => self.queue.as_mut().map_or((), |queue| queue.decide(tag, verdict)),
         }
     }
@@ -150,7 +151,7 @@ impl Contents {
     /// The name of the queue, or the path of the file.
     pub(super) fn name_of(&self, place: Place) -> String {
         match place {
-            Place::Line { file, .. } => self.lock_files()[file].name(),
+            Place::Line { file, .. } => self.files.lock()[file].name(),
             Place::Tag(_) => self.location.queue.name.clone(),
         }
     }
@@ -200,12 +201,7 @@ impl Contents {
         work: impl FnOnce(&mut Vec<FileReader>) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let files = self.files.clone();
-        spawn_blocking(move || work(&mut files.lock().unwrap_or_else(PoisonError::into_inner)))
-            .await?
-    }
-
-    fn lock_files(&self) -> MutexGuard<'_, Vec<FileReader>> {
-        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+        spawn_blocking(move || work(&mut files.lock())).await?
     }
 
     fn failure(&self, error: impl Into<BoxError>) -> Error {

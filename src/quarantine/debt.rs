@@ -21,8 +21,9 @@ struct Account {
     lacking: BTreeSet<EventId>,
     /// The lacking ids that this replay has not made, as when the transforms have changed.
     unmatched: BTreeSet<EventId>,
-    /// Each event that set out for the sink, and whether it is stored.
-    made: BTreeMap<Origin, bool>,
+    /// Each event that set out for the sink, and how many sinks have yet to store it. That is
+    /// more than one if it was refused, and several sinks take refused events.
+    made: BTreeMap<Origin, usize>,
 }
 
 impl Debt {
@@ -46,11 +47,18 @@ impl Debt {
         Self { events, accounts: accounts.collect() }
     }
 
-    /// Notes an event that has set out for `sink`, and returns whether it is owed.
-    pub(super) fn note(&mut self, sink: &str, event: Origin, is_stored: bool) -> bool {
+    /// Notes an event that has set out for `sink`, and returns whether it is owed. `change` is applied
+    /// to the number of stores that it awaits.
+    pub(super) fn note(
+        &mut self,
+        sink: &str,
+        event: Origin,
+        change: impl Fn(usize) -> usize,
+    ) -> bool {
         self.accounts.get_mut(sink).is_none_or(|account| {
             account.unmatched.remove(&event.id);
-            account.made.insert(event, is_stored);
+            let awaited = account.made.entry(event).or_insert(1);
+            *awaited = change(*awaited);
             account.is_owed(event.id)
         })
     }
@@ -63,7 +71,7 @@ impl Debt {
         let owed = Owed { events: self.events, sinks: sinks.collect() };
         if owed.sinks.values().all(BTreeSet::is_empty) {
             Verdict::Remove
-        } else if made().any(|(_, is_stored)| *is_stored) {
+        } else if made().any(|(_, awaited)| *awaited == 0) {
             Verdict::Update(owed)
         } else {
             Verdict::Keep
@@ -85,7 +93,7 @@ impl Account {
             if *id == EventId::all_of(id.index) { routed } else { &own }.contains(&id.index)
         };
         let unstored =
-            self.made.iter().filter(|(it, is_stored)| !**is_stored && self.is_owed(it.id));
+            self.made.iter().filter(|(it, awaited)| **awaited > 0 && self.is_owed(it.id));
         let unreplaced = self.lacking.iter().copied().filter(|id| !is_replaced(id));
         unstored.map(|(event, _)| event.id).chain(unreplaced).collect()
     }

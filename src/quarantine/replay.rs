@@ -1,14 +1,9 @@
 //! Runs a quarantine through the pipeline's own sinks, as one more [`Link`] and [`Quarantine`].
 
-use std::{
-    collections::BTreeMap,
-    future::pending,
-    io, mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, future::pending, io, mem, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::{
     join, select,
     sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender},
@@ -118,7 +113,7 @@ impl Replay<'_> {
                 },
             }
         }
-        let unsettled = mem::take(&mut *self.unsettled.lock());
+        let unsettled = mem::take(&mut *self.unsettled.0.lock());
         unsettled.into_values().for_each(|message| self.decide(message));
         if deliveries.is_some() {
             result = self.pass_over_the_rest().await;
@@ -137,7 +132,7 @@ impl Replay<'_> {
                     self.chosen += 1;
                     stats.set_backlog(self.chosen + self.contents.remaining());
                     let replaying = Replaying { place, recorded: record.owed, debt: None };
-                    self.unsettled.lock().insert(delivery.tag, replaying);
+                    self.unsettled.0.lock().insert(delivery.tag, replaying);
                     return Ok(Some(delivery));
                 }
                 Err(cause) => {
@@ -150,7 +145,7 @@ impl Replay<'_> {
     }
 
     fn decide(&mut self, Replaying { place, debt, .. }: Replaying) {
-        let verdict = debt.map_or(Verdict::Keep, |debt| lock(&debt).verdict());
+        let verdict = debt.map_or(Verdict::Keep, |debt| debt.lock().verdict());
         self.delivered += u64::from(matches!(verdict, Verdict::Remove));
         self.contents.decide(place, verdict);
     }
@@ -179,23 +174,20 @@ async fn stop_when_stuck<T>(wiring: &Wiring) -> T {
     pending().await
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Unsettled {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Replaying>> {
-        lock(&self.0)
-    }
-
     /// Notes events that have set out for `sink`, and returns the indices of those that are owed.
-    fn note(&self, sink: &str, events: &[Origin], are_stored: bool) -> Vec<usize> {
-        let unsettled = self.lock();
+    fn note(
+        &self,
+        sink: &str,
+        events: impl Iterator<Item = Origin>,
+        change: impl Fn(usize) -> usize,
+    ) -> Vec<usize> {
+        let unsettled = self.0.lock();
         let is_owed = |event: Origin| {
             let debt = unsettled.get(&event.tag).and_then(|message| message.debt.as_ref());
-            debt.is_none_or(|debt| lock(debt).note(sink, event, are_stored))
+            debt.is_none_or(|debt| debt.lock().note(sink, event, &change))
         };
-        (0..events.len()).filter(|index| is_owed(events[*index])).collect()
+        events.enumerate().filter_map(|(index, event)| is_owed(event).then_some(index)).collect()
     }
 }
 
@@ -207,7 +199,7 @@ impl Quarantine for Unsettled {
     }
 
     fn decoded(&self, messages: &[Message], downstream: &Downstream) {
-        let mut unsettled = self.lock();
+        let mut unsettled = self.0.lock();
         for Message { tag, events, followers, .. } in messages {
             let recorded = unsettled.get_mut(tag).and_then(|it| it.recorded.take());
             let debt =
@@ -218,16 +210,16 @@ impl Quarantine for Unsettled {
         }
     }
 
-    fn made(&self, sink: &str, events: &[Origin]) {
-        self.note(sink, events, false);
+    fn expect(&self, sink: &str, events: &mut dyn Iterator<Item = Origin>, stores: usize) {
+        self.note(sink, events, |_| stores);
     }
 
     fn select(&self, sink: &str, events: &[Origin]) -> Option<Vec<usize>> {
-        Some(self.note(sink, events, false))
+        Some(self.note(sink, events.iter().copied(), |_| 1))
     }
 
     fn stored(&self, sink: &str, events: &[Origin]) {
-        self.note(sink, events, true);
+        self.note(sink, events.iter().copied(), |awaited| awaited.saturating_sub(1));
     }
 }
 
@@ -247,7 +239,7 @@ impl Link for ReplayLink {
             Settlement::Accept(tag) | Settlement::Reject(tag) => tag..=tag,
             Settlement::AcceptThrough(tag) => 0..=tag,
         };
-        for (_, message) in self.unsettled.lock().extract_if(tags, |_, _| true) {
+        for (_, message) in self.unsettled.0.lock().extract_if(tags, |_, _| true) {
             let _ = self.settled.send(message);
         }
     }

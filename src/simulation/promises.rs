@@ -223,7 +223,8 @@ fn successes_at_the_start_of_an_outage_condemn_nothing() {
 fn rare_scenarios_keep_the_promises() {
     // In the first, batches could recall each other for ever. The others have bad events and a rate limit.
     for seed in [1637, 4914, 7557, 8726] {
-        assert_eq!(run(Scenario::draw(seed), seed).check(), Ok(()), "{seed}");
+        let scenario = Scenario { answers_items: false, ..Scenario::draw(seed) };
+        assert_eq!(run(scenario, seed).check(), Ok(()), "{seed}");
     }
 }
 
@@ -254,5 +255,19 @@ fn a_bad_event_is_found_among_random_unavailability() {
         let bad = Scenario { poison: Some(Poison::Error), poisoned: vec![5], ..steady(500) };
         let run = run(Scenario { flakiness: Some((0.3, Fault::Unavailable)), ..bad }, seed);
         assert!(run.longest_delay() < Duration::from_secs(40), "{:?}", run.longest_delay());
+    }
+}
+
+#[test]
+fn unavailability_after_doubtful_failures_keeps_the_order() {
+    for seed in 0..20 {
+        let change = Duration::from_millis(4000 + 333 * seed);
+        let outages = vec![
+            (Duration::ZERO..change, Fault::HiddenError),
+            (change..change + Duration::from_secs(30), Fault::Unavailable),
+        ];
+        let scenario =
+            Scenario { outages, metrics_in_ten: 10, latency: Duration::from_secs(1), ..steady(60) };
+        assert!(run(scenario, seed).has_kept_order(), "{seed}");
     }
 }

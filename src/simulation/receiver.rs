@@ -70,6 +70,30 @@ impl Receiver {
         *tokens -= cost;
         Ok(())
     }
+
+    /// Stores the events that it can, and names the others, as a bulk API does.
+    fn answer_items(&self, events: &[usize], request: &mut ExportRequest) -> Result<(), Failure> {
+        let (mut answers, mut result) = (Vec::new(), Ok(()));
+        for (index, &event) in events.iter().enumerate() {
+            if let Some(Limit::EventsPerSecond(_)) = self.scenario.limit
+                && let busy @ Err(_) = self.check_limit(1)
+            {
+                request.note_too_much();
+                result = busy;
+                break;
+            }
+            match self.scenario.poison_of(event) {
+                Some(Poison::Error) => result = Err(Failure::Retry("500 for an item".into())),
+                Some(_) => answers.push((index, Err("400 for an item".into()))),
+                None => {
+                    self.stored.lock().unwrap().push((event, self.started_at.elapsed()));
+                    answers.push((index, Ok(())));
+                }
+            }
+        }
+        request.settle(answers);
+        result
+    }
 }
 
 #[async_trait]
@@ -77,7 +101,14 @@ impl Exporter for Receiver {
     async fn export(&self, request: &mut ExportRequest) -> Result<(), Failure> {
         let events = Vec::from_iter(request.events().map(number));
         self.receive(events == self.scenario.lucky.as_slice()).await?;
-        self.check_limit(events.len()).inspect_err(|_| request.note_too_much())?;
+        let answers_items =
+            self.scenario.answers_items && self.scenario.poison != Some(Poison::Hang);
+        if !(answers_items && matches!(self.scenario.limit, Some(Limit::EventsPerSecond(_)))) {
+            self.check_limit(events.len()).inspect_err(|_| request.note_too_much())?;
+        }
+        if answers_items {
+            return self.answer_items(&events, request);
+        }
         let poison_of = |event: &usize| self.scenario.poison_of(*event);
         match events.iter().find_map(poison_of) {
             Some(Poison::Refused) => return Err(Failure::Refuse("400 for an event".into())),

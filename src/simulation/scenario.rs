@@ -67,6 +67,8 @@ pub(super) struct Scenario {
     pub poisoned: Vec<usize>,
     /// An event that is stored whenever it comes alone.
     pub lucky: Option<usize>,
+    /// Whether the receiver answers for each event, so that a rate limit or an error fails only some.
+    pub answers_items: bool,
     pub actions: Vec<(Duration, Action)>,
 }
 
@@ -121,6 +123,7 @@ impl Scenario {
         }
         scenario.actions.sort_by_key(|(at, _)| *at);
         scenario.fails_fast = rng.bool();
+        scenario.answers_items = rng.u8(..3) == 0;
         scenario
     }
 

@@ -10,7 +10,7 @@ use std::{
 
 use amqp_source_codecs::event::Event;
 
-use super::Origin;
+use super::{EventId, Origin};
 use crate::checkpoint::{Checkpoint, StreamKey};
 
 /// Events in the order that they arrived. It is never empty, and cloning it is cheap.
@@ -32,7 +32,8 @@ pub struct Batch {
 pub struct EventIndex {
     /// Which of the message's decoded events it is, or was made of, from 0.
     pub event: u32,
-    /// 0 for a decoded event. What the transforms make of one counts from 1.
+    /// Tells apart what the transforms make of one event, and is 0 if it has passed none. It depends
+    /// only on those transforms' names, and on the event's place in what each one made.
     pub part: u32,
 }
 
@@ -57,9 +58,8 @@ impl Batch {
     /// message's.
     pub fn indexed(&self) -> impl Iterator<Item = (EventIndex, &Event)> {
         self.iter().enumerate().map(|(at, event)| {
-            let (index, part) =
-                self.origins.get(at).map_or((at as u32, 0), |it| (it.id.index, it.part));
-            (EventIndex { event: index, part }, event)
+            let id = self.origins.get(at).map_or(EventId::decoded(at as u32), |it| it.id);
+            (EventIndex { event: id.index, part: id.lineage.wrapping_sub(1) }, event)
         })
     }
 

@@ -26,7 +26,7 @@ pub enum Failure {
 
 impl Failure {
     /// The failure of a request with no events, as the error of a [check](super::Sink::check).
-    #[cfg(feature = "otlp")]
+    #[cfg(feature = "remote-sinks")]
     pub(super) fn into_error(self) -> SinkError {
         match self {
             Self::Unavailable(reason, _) | Self::Refuse(reason) | Self::Retry(reason) => {

@@ -22,13 +22,21 @@ mod batch;
 mod blackhole;
 mod capped;
 mod concurrent;
+#[cfg(feature = "elasticsearch")]
+mod elasticsearch;
 mod failure;
 mod file;
+#[cfg(feature = "http")]
+mod http;
 #[cfg(feature = "otlp")]
 mod otlp;
 mod parcel;
+#[cfg(feature = "prometheus")]
+mod prometheus;
 mod recalls;
 mod receipt;
+#[cfg(feature = "remote-sinks")]
+mod remote;
 mod stdout;
 pub(crate) mod worker;
 
@@ -40,21 +48,35 @@ pub use batch::{Batch, EventIndex};
 pub use blackhole::Blackhole;
 pub use capped::capped;
 pub use concurrent::{Concurrent, ExportRequest, Exporter};
+#[cfg(feature = "elasticsearch")]
+pub use elasticsearch::Elasticsearch;
 pub use failure::Failure;
 pub(crate) use file::lines::LineFile;
 pub use file::{File, Reopener};
+#[cfg(feature = "http")]
+pub use http::Http;
 #[cfg(feature = "otlp")]
 pub use otlp::Otlp;
 pub(crate) use parcel::{
     Doubt, EventId, FailureKind, History, Observer, Origin, Parcel, Reply, ReturnPath, Turn,
     Verdict,
 };
+#[cfg(feature = "prometheus")]
+pub use prometheus::PrometheusRemoteWrite;
 pub use receipt::Receipt;
 pub use stdout::Stdout;
 pub use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "elasticsearch")]
+pub use crate::config::sink::elasticsearch::*;
+#[cfg(feature = "http")]
+pub use crate::config::sink::http::*;
 #[cfg(feature = "otlp")]
-pub use crate::config::sink::otlp::{Compression, OnPartialSuccess, OtlpOptions, OtlpProtocol};
+pub use crate::config::sink::otlp::{OnPartialSuccess, OtlpOptions, OtlpProtocol};
+#[cfg(feature = "prometheus")]
+pub use crate::config::sink::prometheus::*;
+#[cfg(feature = "remote-sinks")]
+pub use crate::config::sink::remote::*;
 pub use crate::config::sink::{
     BlackholeOptions, EncodingOptions, FileOptions, StdoutOptions, Target,
 };

@@ -34,8 +34,6 @@ pub(crate) struct Parcel {
 pub(crate) struct Origin {
     pub tag: u64,
     pub id: EventId,
-    /// 0 for the decoded event. What the transforms make of it counts from 1.
-    pub part: u32,
 }
 
 /// Names one of a message's events. It is a part of the quarantine's stored format.

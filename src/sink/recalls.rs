@@ -1,6 +1,6 @@
 //! Tells which of the batches that a sink holds must be offered again, since an earlier one is back.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use parking_lot::Mutex;
 
 /// The recalls on one lane, each with its number and the lowest rank that it concerns. One that a
 /// later recall covers is left out, so both rise.
@@ -10,7 +10,7 @@ pub(crate) struct Recalls(Mutex<Vec<(u64, u64)>>);
 impl Recalls {
     /// Recalls the batches of this rank or later that have been offered so far.
     pub(crate) fn add(&self, rank: u64) {
-        let mut recalls = self.lock();
+        let mut recalls = self.0.lock();
         let number = recalls.last().map_or(1, |(last, _)| last + 1);
         let kept = recalls.partition_point(|(_, earlier)| *earlier < rank);
         recalls.truncate(kept);
@@ -19,12 +19,8 @@ impl Recalls {
 
     /// Whether a batch is recalled that was offered when `known` recalls had been seen.
     pub(super) fn concern(&self, rank: u64, known: u64) -> bool {
-        let recalls = self.lock();
+        let recalls = self.0.lock();
         let unknown = recalls.get(recalls.partition_point(|(number, _)| *number <= known));
         unknown.is_some_and(|(_, lowest)| *lowest <= rank)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<(u64, u64)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

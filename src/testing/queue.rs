@@ -1,15 +1,12 @@
 //! A queue in memory, which takes the place of a broker and a quarantine.
 
-use std::{
-    future::pending,
-    io, mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{future::pending, io, mem, sync::Arc};
 
 use amqp_source_codecs::event::Metadata;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::OptionFuture;
+use parking_lot::Mutex;
 
 use crate::{
     BrokerError, Error,
@@ -57,12 +54,12 @@ impl MemoryQueue {
     }
 
     pub(super) fn fates(&self) -> Vec<Fate> {
-        self.lock().clone()
+        self.fates.lock().clone()
     }
 
     /// The first fate stands, since a message is also acknowledged after it is quarantined.
     fn settle(&self, tag: u64, fate: Fate) {
-        let present = &mut self.lock()[tag as usize - 1];
+        let present = &mut self.fates.lock()[tag as usize - 1];
         if *present == Fate::Unsettled {
             *present = fate;
         }
@@ -86,10 +83,6 @@ impl MemoryQueue {
         let ending = run_link(wiring, Opened::local(link), self, recorder.as_ref()).await;
         let saved = OptionFuture::from(recorder.map(Recorder::finish)).await;
         ending.and(saved.unwrap_or(Ok(())))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Fate>> {
-        self.fates.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Records what a sink is offered, and what it answers.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use amqp_source_codecs::event::Event;
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::Fate;
@@ -38,17 +39,13 @@ pub(super) struct Observed<S> {
 
 impl Recording {
     pub(super) fn report(&self) -> Report {
-        self.lock().clone()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Report> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().clone()
     }
 }
 
 impl Observer for Recording {
     fn answered(&self, events: &[Event], verdict: &Verdict) {
-        let mut report = self.lock();
+        let mut report = self.0.lock();
         match verdict {
             Verdict::Stored => report.confirmed.extend_from_slice(events),
             Verdict::Failed(FailureKind::Unavailable(_) | FailureKind::Doubtful, _) => {
@@ -73,7 +70,7 @@ impl<S: Sink> Sink for Observed<S> {
     }
 
     async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError> {
-        self.recording.lock().batches.push(batch.len());
+        self.recording.0.lock().batches.push(batch.len());
         self.sink.send(batch, receipt.observed_by(self.recording.clone())).await
     }
 

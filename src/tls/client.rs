@@ -3,9 +3,10 @@
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use rustls::{
     CertificateError, ClientConfig, RootCertStore, crypto::CryptoProvider, pki_types::ServerName,
 };
@@ -55,7 +56,7 @@ impl TlsClient {
     async fn reload(&self) -> io::Result<Arc<ClientConfig>> {
         let settings = self.settings.clone();
         let read = spawn_blocking(move || client_config(&settings.0, &settings.1)).await?;
-        let mut config = self.config.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut config = self.config.lock();
         match read {
             Ok(read) => *config = read,
             Err(error) => {

@@ -1,9 +1,8 @@
 //! The plans of the schemas that container files bring, so that each is compiled once.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::VecDeque, sync::Arc};
+
+use parking_lot::Mutex;
 
 use super::{
     plan::DatumPlan,
@@ -57,7 +56,7 @@ impl PlanCache {
     }
 
     fn find(&self, schema: &[u8]) -> Option<Outcome> {
-        let mut entries = self.lock();
+        let mut entries = self.entries.lock();
         let position = entries.iter().position(|entry| *entry.schema == *schema)?;
         let entry = entries.remove(position)?;
         let outcome = entry.outcome.clone();
@@ -67,7 +66,7 @@ impl PlanCache {
 
     /// The newest entry stays even if it alone is over [`MAX_BYTES`].
     fn insert(&self, entry: Entry) {
-        let mut entries = self.lock();
+        let mut entries = self.entries.lock();
         let mut bytes = entry.footprint();
         let fitting = entries.iter().take(MAX_ENTRIES - 1).take_while(|older| {
             bytes += older.footprint();
@@ -76,10 +75,6 @@ impl PlanCache {
         let kept = fitting.count();
         entries.truncate(kept);
         entries.push_front(entry);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Entry>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -120,7 +115,7 @@ mod tests {
             assert!(!Arc::ptr_eq(&first, &cache.get(&fixed(size, 0)).unwrap()));
             assert!(Arc::ptr_eq(&first, &cache.get(&fixed(0, 0)).unwrap()));
         }
-        assert_eq!(cache.lock().len(), MAX_ENTRIES);
+        assert_eq!(cache.entries.lock().len(), MAX_ENTRIES);
     }
 
     #[test]
@@ -135,6 +130,6 @@ mod tests {
         for size in 0..40 {
             cache.get(&fixed(size, 1_000_000)).unwrap();
         }
-        assert_eq!(cache.lock().len(), MAX_BYTES / 1_000_000);
+        assert_eq!(cache.entries.lock().len(), MAX_BYTES / 1_000_000);
     }
 }

@@ -215,10 +215,14 @@ impl<'a> Events<'a> {
             Ok(()) => {
                 Event::share_frame(&mut self.events[checkpoint.len..], frame, decoder.may_redact());
                 // A program reads the headers itself, and nothing may get past it.
-                match self.has_log_in_headers() && !decoder.may_redact() {
-                    true => self.add_header_fields(checkpoint),
-                    false => Ok(()),
+                if decoder.may_redact() {
+                    self.events[checkpoint.len..]
+                        .iter_mut()
+                        .for_each(Event::hide_displaced_metadata);
+                } else if self.has_log_in_headers() {
+                    self.add_header_fields(checkpoint)?;
                 }
+                Ok(())
             }
             result => result,
         }

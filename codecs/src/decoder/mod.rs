@@ -1,6 +1,7 @@
 //! The [`Decoder`] trait, and what all decoders share. It imports no format.
 
 mod events;
+pub(crate) mod lines;
 mod options;
 pub(crate) mod raw_copies;
 #[cfg_attr(not(any(feature = "avro", feature = "protobuf")), expect(dead_code))]

@@ -1,15 +1,10 @@
 //! What the binary codecs have in common, most of which follow a schema.
 
-use std::{
-    collections::BTreeSet,
-    fmt::Display,
-    fs, io,
-    path::Path,
-    sync::{Mutex, PoisonError},
-};
+use std::{collections::BTreeSet, fmt::Display, fs, io, path::Path};
 
 use bytes::Bytes;
 use jiff::{SignedDuration, civil::DateTime};
+use parking_lot::Mutex;
 
 use crate::{
     decoder::{DecodeError, Events, raw_copies::RawCopies},
@@ -92,7 +87,7 @@ pub(crate) fn mention_confluent_prefix(
 /// reference count, which saves two atomic operations for each field of each event.
 pub(crate) fn intern(name: &str) -> Text {
     static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut names = NAMES.lock();
     let name = names.get(name).copied().unwrap_or_else(|| String::from(name).leak());
     names.insert(name);
     Text::from_static(name)

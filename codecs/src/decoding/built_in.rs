@@ -10,14 +10,18 @@ use crate::vrl::{VrlDecoder, VrlOptions};
 use crate::{
     auto::AutoDecoder,
     cbor::CborDecoder,
+    collectd::{CollectdDecoder, CollectdOptions},
     decoder::TextOptions,
     gelf::{GelfDecoder, GelfOptions},
+    graphite::GraphiteDecoder,
     influxdb::{InfluxdbDecoder, InfluxdbOptions},
     json::JsonDecoder,
     msgpack::MsgpackDecoder,
     native::{NativeDecoder, NativeJsonDecoder},
+    prometheus::PrometheusDecoder,
     syslog::{SyslogDecoder, SyslogOptions},
     text::BytesDecoder,
+    zipkin::ZipkinDecoder,
 };
 #[cfg(feature = "otlp")]
 use crate::{event::Signal, otlp::decode::OtlpDecoder};
@@ -49,6 +53,18 @@ declare_codecs! {
 
     /// InfluxDB's line protocol.
     "influxdb": Influxdb(options: InfluxdbOptions) => InfluxdbDecoder::new(options.clone()),
+
+    /// Graphite's plain text, with tags.
+    "graphite": Graphite(options: TextOptions) => GraphiteDecoder::new(options.clone()),
+
+    /// collectd's JSON, or its `PUTVAL` commands.
+    "collectd": Collectd(options: CollectdOptions) => CollectdDecoder::new(options, folder)?,
+
+    /// Prometheus's text format, or OpenMetrics.
+    "prometheus": Prometheus(options: TextOptions) => PrometheusDecoder::new(options.clone()),
+
+    /// Zipkin's spans in JSON, version 2.
+    "zipkin": Zipkin(options: TextOptions) => ZipkinDecoder::new(options.clone()),
 
     /// Vector's binary events.
     "native": Native => NativeDecoder,

@@ -76,8 +76,6 @@ macro_rules! declare_codecs {
 
             /// Compiles the codec's schema or program. Relative paths start at `folder`.
             pub fn build(&self, $folder: &Path) -> Result<Arc<dyn Decoder>, BuildError> {
-                // The codecs that read files are all behind features.
-                let _ = $folder;
                 match self {
                     $(
                         $(#[cfg(feature = $feature)])?

@@ -17,6 +17,7 @@ pub use crate::protobuf;
 #[cfg(feature = "vrl")]
 pub use crate::vrl;
 pub use crate::{
-    auto::AutoDecoder, cbor::CborDecoder, decoder::*, gelf, influxdb, json::JsonDecoder,
-    msgpack::MsgpackDecoder, native, syslog, text::BytesDecoder,
+    auto::AutoDecoder, cbor::CborDecoder, collectd, decoder::*, gelf, graphite::GraphiteDecoder,
+    influxdb, json::JsonDecoder, msgpack::MsgpackDecoder, native, prometheus::PrometheusDecoder,
+    syslog, text::BytesDecoder, zipkin::ZipkinDecoder,
 };

@@ -100,3 +100,10 @@ pub(crate) fn from_decimal_epoch(number: &str) -> Option<Timestamp> {
 pub(crate) fn is_plausible(time: &Timestamp) -> bool {
     PLAUSIBLE_SECONDS.contains(&time.as_second())
 }
+
+/// The latest time that a log can have, if its message was `sent` then. The clock or time zone of
+/// its sender may put it a week ahead. A time before 2000 is a counter or an unset clock.
+pub(crate) fn latest_time(sent: Timestamp) -> Timestamp {
+    let sent = if sent.as_second() >= PLAUSIBLE_SECONDS.start { sent } else { Timestamp::now() };
+    sent.checked_add(jiff::SignedDuration::from_hours(7 * 24)).unwrap_or(sent)
+}

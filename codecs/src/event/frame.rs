@@ -46,6 +46,18 @@ impl Event {
         }
     }
 
+    /// Calls `digest` with the event's frame, even behind a program, to tell events apart. The result
+    /// is kept in `last`, so that the events of one frame share the work. It must not show the frame.
+    pub fn digest_frame<D: Copy>(
+        &self,
+        last: &mut Option<(Bytes, D)>,
+        digest: impl FnOnce(&[u8]) -> D,
+    ) -> D {
+        let frame = self.frame_for_program().cloned().unwrap_or_default();
+        last.take_if(|(last, _)| !std::ptr::eq(&last[..], &frame[..]));
+        last.get_or_insert_with(|| (frame.clone(), digest(&frame))).1
+    }
+
     /// Gives `frame` to the events that a decoder has made from it.
     ///
     /// Most frames make one event, which takes the caller's reference, so no count changes.

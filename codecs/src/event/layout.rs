@@ -58,8 +58,9 @@ pub struct Layout {
     asked_for: Claims,
     timestamp_field: TimestampField,
     time_zone: TimeZone,
-    /// It is the same for all the messages of a consumer, so it is kept here.
+    /// These are the same for all the messages of a consumer, so they are kept here.
     pub(super) partition: Option<Text>,
+    pub(super) stream: Option<Text>,
 }
 
 /// Which of a log's fields gives its time.
@@ -146,6 +147,7 @@ impl Layout {
             timestamp_field: TimestampField::default(),
             time_zone: TimeZone::system(),
             partition: None,
+            stream: None,
         };
         Ok(empty.with_roots(roots))
     }
@@ -223,6 +225,12 @@ impl Layout {
         Self { partition: Some(name.into()), ..self.clone() }
     }
 
+    /// The same layout, for the messages of a stream.
+    #[must_use]
+    pub fn with_stream(&self, name: &str) -> Self {
+        Self { stream: Some(name.into()), ..self.clone() }
+    }
+
     /// What a producer's top-level field with this name claims.
     #[inline]
     pub(crate) fn claim(&self, name: &[u8]) -> Claims {
@@ -277,14 +285,12 @@ impl Layout {
         }
     }
 
-    #[cfg(feature = "vrl")]
     pub(crate) fn hidden(&self) -> Claims {
         self.hidden
     }
 
     /// The same layout without the `hidden` roots.
-    #[cfg(feature = "vrl")]
-    pub(crate) fn hiding(&self, hidden: Claims) -> Self {
+    pub(super) fn hiding(&self, hidden: Claims) -> Self {
         Self { hidden, ..self.clone() }
     }
 

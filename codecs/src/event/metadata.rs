@@ -32,6 +32,11 @@ impl Metadata {
         self.layout.partition.as_deref()
     }
 
+    /// The stream or partition in which [`offset`](Self::offset) counts, if the message is from one.
+    pub fn stream(&self) -> Option<&str> {
+        self.layout.stream.as_deref()
+    }
+
     /// The value that is written for `field`, if this message has one.
     pub(crate) fn value(&self, field: MetadataField) -> Option<Value> {
         let repaired = |text: &RawText| Text::repair(text.0.clone()).0.into();

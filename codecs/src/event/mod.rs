@@ -20,6 +20,7 @@ mod origin;
 mod parsed;
 mod path;
 mod producers;
+mod remaining;
 mod rfc3339;
 mod series;
 mod signal;
@@ -41,7 +42,7 @@ use decode_error::DecodeError;
 pub(crate) use deferred::CheckedFrame;
 pub(crate) use deferred::Deferred;
 pub use epoch::{EpochUnit, from_epoch};
-pub(crate) use epoch::{from_decimal_epoch, is_plausible};
+pub(crate) use epoch::{from_decimal_epoch, is_plausible, latest_time};
 pub(crate) use fields::{Fields, array, free_name, object};
 use frame::KeptFrame;
 pub use jiff::Timestamp;
@@ -64,6 +65,7 @@ pub use path::{FieldPath, PathError};
 pub(crate) use producers::index::Candidate;
 pub(crate) use producers::index::{TimePlace, time_names};
 pub use producers::severity::Severity;
+pub(crate) use remaining::Remaining;
 pub(crate) use rfc3339::{fraction_digits, split_rfc3339};
 pub use signal::Signal;
 pub use text::{RawText, Text};
@@ -85,6 +87,8 @@ pub struct Event {
     /// A deferred event has its frame in its content instead.
     frame: Option<KeptFrame>,
     is_behind_program: bool,
+    /// The `gelf` codec renames `short_message`, which marks such a log.
+    pub(crate) is_from_gelf: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -200,6 +204,17 @@ impl Event {
         &self.metadata
     }
 
+    /// When it happened: a log's time, a point's, or a span's start. If the event has none, this is
+    /// its message's.
+    pub fn timestamp(&self) -> Timestamp {
+        let own = match self.data() {
+            Data::Log(_) => self.inferred_timestamp().or_else(|| Some(self.meaning()?.timestamp())),
+            Data::Metric(metric) => metric.timestamp,
+            Data::Trace(trace) => trace.start_timestamp,
+        };
+        own.unwrap_or(self.metadata.timestamp)
+    }
+
     /// Every field that the `json` encoding writes: the event's own, its notes, and the metadata.
     pub fn to_object(&self) -> Object {
         let mut fields = self.written_fields();
@@ -304,6 +319,31 @@ impl Event {
         }
     }
 
+    /// Leaves out the metadata whose names the event's own fields have taken. A program that set
+    /// those fields may have put a cleaned copy of it there.
+    pub(crate) fn hide_displaced_metadata(&mut self) {
+        let (layout, mut names) = (&self.metadata.layout, Claims::default());
+        for (root, spot) in layout.contested(&self.contested_fields()) {
+            if let Spot::Beside(_) = spot {
+                names |= layout.claim(root.name.as_bytes());
+            }
+        }
+        self.metadata = self.metadata_hiding(names, None);
+    }
+
+    /// The metadata, with a layout that does not write `names`. It is shared with `last` if that fits.
+    pub(crate) fn metadata_hiding(&self, mut names: Claims, last: Option<&Self>) -> Arc<Metadata> {
+        names |= self.metadata.layout.hidden();
+        let mut made = [self].into_iter().chain(last).map(Self::metadata);
+        made.find(|made| made.layout.hidden() == names).cloned().unwrap_or_else(|| {
+            Metadata {
+                layout: self.metadata.layout.hiding(names).into(),
+                ..Metadata::clone(&self.metadata)
+            }
+            .into()
+        })
+    }
+
     /// Adds the metadata that the `json` encoding writes. It replaces none of `fields`.
     pub(crate) fn add_metadata_to(&self, fields: &mut Object) {
         let inferred = self.inferred_timestamp().filter(|_| fields.get("timestamp").is_none());
@@ -324,6 +364,7 @@ impl Event {
             earlier_time: None,
             frame: None,
             is_behind_program: false,
+            is_from_gelf: false,
         }
     }
 

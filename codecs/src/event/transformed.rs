@@ -25,6 +25,7 @@ impl Event {
             earlier_time: has_time.then(|| self.inferred_timestamp()).flatten(),
             frame: self.frame_for_program().cloned().map(KeptFrame),
             is_behind_program: true,
+            is_from_gelf: self.is_from_gelf,
             ..Self::new(data, metadata)
         };
         if let Some(own_metadata) = own_metadata {

@@ -1,9 +1,10 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::{Mutex, PoisonError},
     task::{Context, Poll},
 };
+
+use parking_lot::Mutex;
 
 /// What a decoder waits for. See [`DecodeError::wait`](super::decode_error::DecodeError::wait).
 pub struct Wait {
@@ -30,7 +31,7 @@ impl Future for Wait {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        self.until.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll(context)
+        self.until.get_mut().as_mut().poll(context)
     }
 }
 

@@ -81,6 +81,7 @@ impl Decoder for GelfDecoder {
                 strict::check(&fields)?;
             }
             let mut event = Event::new(name_the_message(fields)?, events.metadata().clone());
+            event.is_from_gelf = true;
             if lossy {
                 event.set_raw(frame.clone());
             }

@@ -25,11 +25,25 @@ pub struct InfluxdbOptions {
     pub lossy: bool,
     /// The unit of the lines' times. By default, the message's `precision` header gives it, or else the size of each number.
     pub precision: Option<EpochUnit>,
+    /// What becomes of a field whose value is text, which a store for metrics cannot hold. Default: `keep`.
+    pub string_fields: StringFields,
+}
+
+/// What becomes of a field whose value is text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum StringFields {
+    /// It is a gauge with that text as its value.
+    #[default]
+    Keep,
+    /// It is left out.
+    Drop,
 }
 
 impl Default for InfluxdbOptions {
     fn default() -> Self {
-        Self { lossy: true, precision: None }
+        Self { lossy: true, precision: None, string_fields: StringFields::Keep }
     }
 }
 
@@ -53,7 +67,12 @@ impl Decoder for InfluxdbDecoder {
                 Parser::new(&text, self.options.precision, labelled_unit(events.metadata()));
             while parser.find_line() {
                 match parser.line(events) {
-                    Ok(line) => push(line, events)?,
+                    Ok(mut line) => {
+                        if self.options.string_fields == StringFields::Drop {
+                            line.fields.retain(|(_, value)| value.as_str().is_none());
+                        }
+                        push(line, events)?;
+                    }
                     Err(error) if error.is_message_limit() => return Err(error),
                     Err(error) => events.push_undecodable(parser.skip_line(), error)?,
                 }

@@ -1,5 +1,7 @@
 //! The `json` codec. An object is checked and kept as text, so writing it again is a copy.
 
+use std::cell::Cell;
+
 use bytes::Bytes;
 
 use super::{
@@ -9,7 +11,7 @@ use super::{
 };
 use crate::{
     decoder::{DecodeError, Decoder, Events, TextOptions},
-    event::{Event, Log, Metadata, Names, TimePlace},
+    event::{Data, Event, Log, Metadata, Names, Object, Parsed, Text, TimePlace, Value},
 };
 
 /// The `json` codec: an object is a log, an array is one for each element, and any other value
@@ -40,7 +42,7 @@ impl Decoder for JsonDecoder {
         }
         let lossy = self.options.lossy;
         with_repairs(&frame, lossy, events, |text, events| {
-            decode_values(&text.clone().into_bytes(), lossy, events)
+            for_each_value(&text.clone().into_bytes(), lossy, events, push)
         })
     }
 
@@ -60,8 +62,44 @@ impl DecodeError {
     }
 }
 
-/// Reads one value, and with `lossy` any that follow it.
-fn decode_values(text: &Bytes, lossy: bool, events: &mut Events) -> Result<(), DecodeError> {
+/// For a format that is made of JSON objects. `convert` makes the events of each. If it says what is
+/// wrong with one, that alone becomes undecodable input.
+pub(crate) fn for_each_object(
+    format: &'static str,
+    frame: &Bytes,
+    lossy: bool,
+    events: &mut Events,
+    convert: impl Fn(Object) -> Result<Vec<Data>, &'static str>,
+) -> Result<(), DecodeError> {
+    let (is_inexact, before) = (Cell::new(false), events.checkpoint());
+    with_repairs(frame, lossy, events, |text, events| {
+        for_each_value(&text.clone().into_bytes(), lossy, events, |json, item, events| {
+            events.reserve(item.values * size_of::<(Text, Value)>())?;
+            let Parsed { value, has_repeats } =
+                serde_json::from_slice(&json).map_err(DecodeError::other)?;
+            is_inexact.update(|so_far| {
+                so_far || has_repeats || has_wide_integer(&String::from_utf8_lossy(&json))
+            });
+            match value.as_object().cloned().ok_or("expected an object").and_then(&convert) {
+                Ok(made) => made.into_iter().try_for_each(|data| events.push(data)),
+                Err(cause) => events
+                    .push_undecodable(json, DecodeError::syntax(format, item.range.start, cause)),
+            }
+        })
+    })?;
+    if is_inexact.get() {
+        events.attach_raw(before, frame);
+    }
+    Ok(())
+}
+
+/// Gives `push` one value or each of its elements, and with `lossy` any that follow it.
+fn for_each_value(
+    text: &Bytes,
+    lossy: bool,
+    events: &mut Events,
+    push: impl Fn(Bytes, &Item, &mut Events) -> Result<(), DecodeError>,
+) -> Result<(), DecodeError> {
     let mut validator = Validator::new(text);
     loop {
         let is_array = validator.peek_token() == Some(b'[');

@@ -12,7 +12,7 @@ mod value;
 mod write;
 
 pub use decode::JsonDecoder;
-pub(crate) use decode::{for_each_member, has_wide_integer, is_wide_integer};
+pub(crate) use decode::{for_each_member, for_each_object, has_wide_integer, is_wide_integer};
 pub(crate) use encode::EventWriter;
 pub(crate) use repair::with_repairs;
 pub(crate) use write::*;

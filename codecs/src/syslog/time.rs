@@ -1,7 +1,7 @@
 //! Makes an instant of a header's time, which may lack its year and its zone.
 
 use jiff::{
-    SignedDuration, Timestamp,
+    Timestamp,
     civil::{Date, DateTime, Time},
     tz::{Offset, TimeZone},
 };
@@ -9,14 +9,8 @@ use jiff::{
 use super::{cursor::Cursor, stamp::Stamp, zone::Zone};
 use crate::{
     decoder::DecodeError,
-    event::{from_decimal_epoch, is_plausible, split_rfc3339},
+    event::{from_decimal_epoch, is_plausible, latest_time, split_rfc3339},
 };
-
-/// How far a sender's clock or time zone may put a line ahead of the message that carries it.
-const MAX_LEAD: SignedDuration = SignedDuration::from_hours(7 * 24);
-
-/// The start of 2000. An earlier `timestamp` property is a counter or an unset clock.
-const EARLIEST_CREDIBLE_SECOND: i64 = 946_684_800;
 
 /// The most years from one 29 February to the next.
 const LEAP_CYCLE: i16 = 8;
@@ -61,7 +55,8 @@ impl Calendar<'_> {
         cursor: &mut Cursor<'a>,
     ) -> Result<Option<HeaderTime<'a>>, DecodeError> {
         let start = *cursor;
-        let is_year = |year| (1970..=Offset::UTC.to_datetime(self.latest()).year()).contains(&year);
+        let is_year =
+            |year| (1970..=Offset::UTC.to_datetime(latest_time(self.sent)).year()).contains(&year);
         if let Some(stamp) = cursor.attempt(|cursor| Stamp::read(cursor, is_year)) {
             let time = self.resolve(&stamp);
             return time.map(Some).ok_or_else(|| start.error("there is no such date or time"));
@@ -92,7 +87,7 @@ impl Calendar<'_> {
         let (instant, unknown_zone) = match stamp.year {
             Some(year) => in_year(year),
             None => {
-                let latest = self.latest();
+                let latest = latest_time(self.sent);
                 let year = self.zone.to_datetime(latest).year();
                 let mut instants = (year - LEAP_CYCLE..=year).rev().filter_map(in_year);
                 instants.find(|(instant, _)| *instant <= latest)
@@ -120,13 +115,6 @@ impl Calendar<'_> {
                 Some((offset.to_timestamp(time).ok()?, None))
             }
         }
-    }
-
-    /// The latest time that a line of this message can have.
-    fn latest(&self) -> Timestamp {
-        let is_credible = self.sent.as_second() >= EARLIEST_CREDIBLE_SECOND;
-        let sent = if is_credible { self.sent } else { Timestamp::now() };
-        sent.checked_add(MAX_LEAD).unwrap_or(sent)
     }
 }
 

@@ -37,11 +37,8 @@ pub(super) enum Failure {
     Input(Limit),
     #[error("the VRL program must leave a metric or a trace as an object")]
     NoObject,
-    #[error(
-        "the VRL program changed what a metric cannot hold; it may set `name`, `namespace`, \
-         `description`, `unit`, `timestamp`, `attributes`, `metadata`, `resources` and `scope`"
-    )]
-    Metric,
+    #[error("the VRL program made what a metric cannot hold: {0}")]
+    Metric(&'static str),
 }
 
 impl Failure {

@@ -43,7 +43,7 @@ pub(super) struct MetadataUse {
 }
 
 impl MetadataUse {
-    pub(super) fn of(program: &ProgramInfo) -> Self {
+    pub(super) fn of(program: &ProgramInfo) -> Result<Self, String> {
         let paths = program.target_queries.iter().chain(&program.target_assignments);
         let paths: Vec<_> = paths
             .filter(|path| path.prefix == PathPrefix::Metadata)
@@ -54,14 +54,24 @@ impl MetadataUse {
             paths.iter().any(|path| path.iter().zip(names).all(|(it, name)| is(it, name)))
         };
         let is_ours = |first: &OwnedSegment| is(first, AMQP) || is(first, LOG);
-        Self {
+        let is_part = |name| LogPart::ALL.iter().any(|part| is(name, part.name()));
+        if paths
+            .iter()
+            .any(|path| matches!(&path[..], [log, name, ..] if is(log, LOG) && !is_part(name)))
+        {
+            return Err(format!(
+                "`%log` has only `{}`",
+                LogPart::ALL.map(LogPart::name).join("`, `")
+            ));
+        }
+        Ok(Self {
             amqp_fields: AMQP_FIELDS.into_iter().filter(|name| is_named([AMQP, name])).collect(),
             log_parts: LogPart::ALL
                 .into_iter()
                 .filter(|part| is_named([LOG, part.name()]))
                 .collect(),
             uses_own: paths.iter().any(|path| !path.first().is_some_and(is_ours)),
-        }
+        })
     }
 
     pub(super) fn reads_frame(&self) -> bool {

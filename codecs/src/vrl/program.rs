@@ -15,7 +15,8 @@ use vrl::{
         self, CompileConfig, ProgramInfo, Target, TargetValue, TimeZone,
         runtime::{Runtime, Terminate},
     },
-    path::{OwnedSegment, PathPrefix},
+    owned_value_path,
+    path::{OwnedSegment, OwnedTargetPath, PathPrefix},
     value::{Secrets, Value},
 };
 
@@ -50,6 +51,7 @@ pub(super) struct Program {
     pub names: Arc<[Text]>,
     /// Whether it uses `.` as a whole.
     pub uses_whole: bool,
+    pub sets_signal: bool,
     source: Arc<str>,
     zone: TimeZone,
     workers: Arc<Workers>,
@@ -94,9 +96,13 @@ impl Program {
         let source = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(source).replace("\r\n", "\n");
         let compiled = catch_unwind(|| compile::program(&source, config))
             .unwrap_or_else(|_| Err("VRL's compiler panicked".into()))?;
-        let metadata = MetadataUse::of(compiled.info());
+        let metadata = MetadataUse::of(compiled.info())?;
         let names = top_level_names(compiled.info());
         Ok(Self {
+            sets_signal: compiled
+                .info()
+                .target_assignments
+                .contains(&OwnedTargetPath::event(owned_value_path!("signal"))),
             uses_whole: names.contains(&None),
             names: names.into_iter().flatten().collect(),
             compiled: compiled.into(),

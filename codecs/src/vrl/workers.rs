@@ -4,7 +4,7 @@
 use std::{
     io,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicU32, Ordering::Relaxed},
         mpsc,
     },
@@ -13,6 +13,7 @@ use std::{
 };
 
 use cpu_time::ProcessTime;
+use parking_lot::Mutex;
 
 /// The most threads of one program. A call that was given up on keeps its thread until it ends.
 const MAX_THREADS: usize = 256;
@@ -43,7 +44,7 @@ impl Workers {
         limit: Duration,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<Option<T>> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || self.idle.lock();
         let (worker, (finish, finished)) = (idle().pop(), mpsc::channel());
         let worker = worker.map_or_else(|| self.start(), Ok)?;
         let _ = worker.send(Box::new(move || drop(finish.send(work()))));

@@ -68,7 +68,8 @@ fn lines_are_read_as_influxdb_line_protocol_reads_them() {
     for_each_seed(|rng| {
         let body = list(rng, 1..5, |rng, _| line(rng)).join("\n");
         let expected: Vec<_> = parse_lines(&body).flat_map(|line| gauges(&line.unwrap())).collect();
-        let options = InfluxdbOptions { lossy: true, precision: Some(EpochUnit::Nanoseconds) };
+        let options =
+            InfluxdbOptions { precision: Some(EpochUnit::Nanoseconds), ..Default::default() };
         let events = decode(&InfluxdbDecoder::new(options), &body);
         let read: Vec<_> = events.iter().map(|event| event.as_metric().unwrap().clone()).collect();
         assert_eq!(read, expected, "{body}");

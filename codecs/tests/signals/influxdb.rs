@@ -114,7 +114,7 @@ fn text_that_is_not_utf8_is_repaired_or_refused() {
     let body = b"m,t=caf\xe9 v=1";
     let expected = json!({"attributes": {"t": "caf\u{fffd}"}, "raw_base64": "bSx0PWNhZukgdj0x"});
     assert_has(&decode(body)[0], expected);
-    let strict = InfluxdbDecoder::new(InfluxdbOptions { lossy: false, precision: None });
+    let strict = InfluxdbDecoder::new(InfluxdbOptions { lossy: false, ..Default::default() });
     assert_eq!(support::error(&strict, body), "invalid UTF-8 at byte 7");
 }
 
@@ -128,4 +128,14 @@ fn long_tags_on_many_fields_are_refused() {
 fn damaged_lines_never_panic() {
     let sample = "# c\ncpu,h=é\\ b,d=C:\\,i=2 a=1.5,b=2i,c=3u,d=t,s=\"é\\\"\n\\\\\" 17\r\nm v=1\n";
     check_mutations(&InfluxdbDecoder::default(), &[sample.into()]);
+}
+
+#[test]
+fn string_fields_can_be_dropped() {
+    let options = serde_json::from_value(json!({"string_fields": "drop"})).unwrap();
+    crate::assert_events(
+        &InfluxdbDecoder::new(options),
+        r#"system load=1,uptime_format="2 days""#,
+        json!([{"name": "system_load"}]),
+    );
 }

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod collectd;
+mod graphite;
 mod influxdb;
 mod native;
 #[cfg(feature = "otlp")]
@@ -16,8 +18,10 @@ mod otlp_records;
 mod otlp_samples;
 #[cfg(feature = "otlp")]
 mod otlp_unchanged;
+mod prometheus;
 #[path = "../support/mod.rs"]
 mod support;
+mod zipkin;
 
 use amqp_source_codecs::{
     decoding::Decoder,
@@ -46,6 +50,16 @@ fn assert_has(actual: &Value, expected: Value) {
     for (name, value) in expected.as_object().unwrap() {
         assert_eq!(actual.get(name), Some(value), "`{name}` of {actual}");
     }
+}
+
+/// Checks that `body` makes as many events as are `expected`, and that each has those fields.
+#[track_caller]
+fn assert_events(decoder: &dyn Decoder, body: &str, expected: Value) {
+    let (events, Value::Array(expected)) = (support::json(decoder, body), expected) else {
+        panic!()
+    };
+    assert_eq!(events.len(), expected.len(), "{events:#?}");
+    events.iter().zip(expected).for_each(|(event, expected)| assert_has(event, expected));
 }
 
 /// Damages `samples` in many ways. Whatever they decode to must be written as valid output.

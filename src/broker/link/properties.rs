@@ -24,7 +24,12 @@ pub(super) fn use_time_of_receipt(Metadata { timestamp, headers, properties, .. 
     let annotated = annotations.and_then(|it| it.get("x-opt-rabbitmq-received-time"));
     let received = match annotated.or(headers.get("timestamp_in_ms")) {
         Some(Value::Timestamp(time)) => *time,
-        Some(Value::Int(millis)) if let Ok(time) = Timestamp::from_millisecond(*millis) => time,
+        // A producer may have a header of that name too, which need not be a time.
+        Some(Value::Int(millis @ 100_000_000_000..))
+            if let Ok(time) = Timestamp::from_millisecond(*millis) =>
+        {
+            time
+        }
         _ => return,
     };
     let whole_second = Timestamp::from_second(received.as_second()).ok();

@@ -122,8 +122,9 @@ impl Node {
     /// Returns whether this node is left empty.
     pub(crate) fn prune(&mut self, path: &[&str], value: Option<&str>) -> bool {
         match (&mut self.kind, path) {
+            (_, []) if value.is_none() => true,
             (Kind::Scalar { text, .. }, []) => {
-                value.is_none_or(|value| value.eq_ignore_ascii_case(text))
+                value.is_some_and(|value| value.eq_ignore_ascii_case(text))
             }
             (Kind::Map(entries), [name, rest @ ..]) => {
                 let before = entries.len();

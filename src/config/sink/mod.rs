@@ -1,7 +1,15 @@
 //! The options of the built-in sinks.
 
+#[cfg(feature = "elasticsearch")]
+pub(crate) mod elasticsearch;
+#[cfg(feature = "http")]
+pub(crate) mod http;
 #[cfg(feature = "otlp")]
 pub(crate) mod otlp;
+#[cfg(feature = "prometheus")]
+pub(crate) mod prometheus;
+#[cfg(feature = "remote-sinks")]
+pub(crate) mod remote;
 
 use std::path::PathBuf;
 

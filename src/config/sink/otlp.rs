@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::remote::Compression;
 use crate::config::{Secret, TlsConfig};
 
 /// The `otlp` sink sends logs, metrics and traces to an OpenTelemetry receiver.
@@ -68,16 +69,4 @@ pub enum OnPartialSuccess {
     Quarantine,
     /// Confirm them all. The dropped ones are counted and logged, and are lost.
     Accept,
-}
-
-/// How a request's body is compressed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Compression {
-    /// Not at all.
-    #[default]
-    None,
-    /// With gzip, which every receiver reads.
-    Gzip,
 }

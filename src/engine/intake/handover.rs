@@ -10,7 +10,7 @@ use crate::{
         dispatcher::Dispatcher,
         ledger::{Fate, Ledger},
         quarantine::Blame,
-        routing::{Failure, Transformed},
+        routing::{Failure, Missing, Transformed},
     },
     process::Unpacked,
     sink::{EventId, Origin},
@@ -28,7 +28,7 @@ impl Handover<'_> {
         let Unpacked { mut events, messages } = batch;
         let mut origins = Vec::with_capacity(events.len());
         for message in &messages {
-            let own = |index| Origin { tag: message.tag, id: EventId::decoded(index), part: 0 };
+            let own = |index| Origin { tag: message.tag, id: EventId::decoded(index) };
             origins.extend((0..message.events as u32).map(own));
             self.ledger.note_decoded(message);
         }
@@ -42,7 +42,14 @@ impl Handover<'_> {
         }
         self.dispatcher.dispatch(None, events, origins, self.ledger, now);
         transformed.failures.iter().for_each(|failure| self.quarantine(failure));
-        self.wiring.stats.dropped.add(transformed.dropped.iter().map(Vec::len).sum());
+        self.wiring.stats.dropped.add(transformed.dropped);
+        for (step, missing) in transformed.missing.iter().enumerate() {
+            for (event, _) in missing.iter().filter(|(_, why)| *why == Missing::Failed) {
+                for sink in self.downstream.sinks_of(step) {
+                    self.ledger.owe(*event, sink, self.downstream);
+                }
+            }
+        }
         for (step, (events, origins)) in transformed.outputs.into_iter().enumerate() {
             self.dispatcher.dispatch(Some(step), events, origins, self.ledger, now);
         }
@@ -50,15 +57,11 @@ impl Handover<'_> {
     }
 
     /// Marks a message for the quarantine, since a transform has failed on some of its events.
-    fn quarantine(&mut self, Failure { offset, transform, step, events, error }: &Failure) {
-        self.wiring.stats.transform_failures.add(events.len());
-        tracing::warn!(transform = &**transform, offset, events = events.len(), "{error}");
+    fn quarantine(&mut self, Failure { tag, offset, transform, events, error }: &Failure) {
+        self.wiring.stats.transform_failures.add(*events);
+        tracing::warn!(transform = &**transform, offset, events, "{error}");
         let blame = Blame::new(&format!("transform `{transform}`: {error}"), None);
-        self.ledger.set_fate(events[0].tag, Fate::Quarantine(blame.into()));
-        let sinks = self.downstream.sink_names().enumerate();
-        for (_, sink) in sinks.filter(|(index, _)| self.downstream.router.leads_to(*step, *index)) {
-            events.iter().for_each(|event| self.ledger.owe(*event, sink, self.downstream));
-        }
+        self.ledger.set_fate(*tag, Fate::Quarantine(blame.into()));
     }
 
     /// Applies `on_undecodable`, and returns whether the event goes on to the sinks.

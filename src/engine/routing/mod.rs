@@ -5,7 +5,7 @@ mod transforms;
 
 use amqp_source_codecs::event::{Event, Signal};
 pub(crate) use route::Route;
-pub(crate) use transforms::{Failure, Step, Transformed};
+pub(crate) use transforms::{Failure, Missing, Step, Transformed};
 
 /// A stream of a source's events that a sink or a transform can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,17 +86,6 @@ impl Router {
 
     pub(crate) fn takes(&self, sink: usize, output: Output) -> bool {
         self.sinks[sink].contains(&output)
-    }
-
-    /// Whether what `step` makes can reach `sink`, perhaps through other transforms.
-    pub(crate) fn leads_to(&self, step: usize, sink: usize) -> bool {
-        let mut reached = vec![Output::Transform(step)];
-        for (index, later) in self.steps.iter().enumerate().skip(step + 1) {
-            if later.inputs.iter().any(|input| reached.contains(input)) {
-                reached.push(Output::Transform(index));
-            }
-        }
-        reached.into_iter().any(|output| self.takes(sink, output))
     }
 
     /// Selects the events that each sink takes. `events` come from the transform at `step`, or else

@@ -31,18 +31,26 @@ pub(crate) struct Step {
 pub(crate) struct Transformed {
     /// For each step that a sink takes, its events and their origins.
     pub outputs: Vec<(Vec<Event>, Vec<Origin>)>,
-    /// For each step, the events that it dropped on purpose.
-    pub dropped: Vec<Vec<Origin>>,
+    /// For each step, the events that would have come out of it but for a failure or a drop.
+    pub missing: Vec<Vec<(Origin, Missing)>>,
+    /// How many events were dropped on purpose.
+    pub dropped: usize,
     pub failures: Vec<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Missing {
+    Dropped,
+    Failed,
 }
 
 /// The events of one message that one transform failed on.
 #[derive(Debug)]
 pub(crate) struct Failure {
+    pub tag: u64,
     pub offset: u64,
     pub transform: Arc<str>,
-    pub step: usize,
-    pub events: Vec<Origin>,
+    pub events: usize,
     /// The error for the first failed event, or for the limit that later stopped the whole message.
     pub error: DecodeError,
 }
@@ -54,8 +62,7 @@ struct Made {
     ids: Vec<EventId>,
     bytes: usize,
     /// For each input that it made nothing of, the id that a single event would have had.
-    dropped: Vec<EventId>,
-    failed: Vec<EventId>,
+    missing: Vec<(EventId, Missing)>,
     error: Option<DecodeError>,
 }
 
@@ -88,15 +95,11 @@ impl Router {
             };
             let is_withheld = |event: &Event| !takes_undecodable && event.decode_error().is_some();
             inputs.retain(|(event, _)| !is_withheld(event));
-            for input in &step.inputs {
-                if let Output::Transform(earlier) = *input {
-                    inputs
-                        .extend(made[earlier].events.iter().zip(made[earlier].ids.iter().copied()));
-                }
+            for Made { events, ids, .. } in step.earlier_steps().map(|index| &made[index]) {
+                inputs.extend(events.iter().zip(ids.iter().copied()));
             }
             let mut result = step.run(&inputs, message.bytes, room);
-            let stopped =
-                result.dropped.iter().chain(&result.failed).map(|id| &events[id.index as usize]);
+            let stopped = result.missing.iter().map(|(id, _)| &events[id.index as usize]);
             let withheld = events.iter().filter(|event| is_withheld(event));
             Event::hide_dropped(&mut result.events, stopped.chain(withheld));
             if limit.is_some() && matches!(result.error, Some(DecodeError::TooLarge { .. })) {
@@ -110,32 +113,48 @@ impl Router {
         Ok(())
     }
 
-    /// Adds what the steps made of one message to `out`, and numbers the parts of its events.
+    /// Adds what the steps made of one message to `out`.
     fn collect(&self, message: &mut Message, offset: u64, made: Vec<Made>, out: &mut Transformed) {
-        let (tag, mut parts) = (message.tag, vec![0; message.events]);
-        let mut origin = |id: EventId| {
-            parts[id.index as usize] += 1;
-            Origin { tag, id, part: parts[id.index as usize] }
-        };
+        let tag = message.tag;
         out.outputs.resize_with(self.steps.len(), Default::default);
-        out.dropped.resize_with(self.steps.len(), Default::default);
-        for (step, made) in made.into_iter().enumerate() {
-            if self.sinks.iter().flatten().any(|input| *input == Output::Transform(step)) {
+        out.missing.resize_with(self.steps.len(), Default::default);
+        for (index, (step, mut made)) in self.steps.iter().zip(made).enumerate() {
+            if self.sinks.iter().flatten().any(|input| *input == Output::Transform(index)) {
                 message.bytes += made.bytes;
-                out.outputs[step].0.extend(made.events);
-                out.outputs[step].1.extend(made.ids.into_iter().map(&mut origin));
+                out.outputs[index].0.extend(made.events);
+                out.outputs[index].1.extend(made.ids.into_iter().map(|id| Origin { tag, id }));
             }
-            out.dropped[step].extend(made.dropped.into_iter().map(&mut origin));
+            let events = made.missing.iter().filter(|(_, why)| *why == Missing::Failed).count();
+            out.dropped += made.missing.len() - events;
             if let Some(error) = made.error {
-                let transform = self.steps[step].name.clone();
-                let events = made.failed.into_iter().map(&mut origin).collect();
-                out.failures.push(Failure { offset, transform, step, events, error });
+                let transform = step.name.clone();
+                out.failures.push(Failure { tag, offset, transform, events, error });
             }
+            // An earlier step's missing event gets the id that it would have here, so that a replay
+            // knows it once that step is mended.
+            for earlier in step.earlier_steps() {
+                let own = out.missing[earlier].iter().rev().take_while(|(it, _)| it.tag == tag);
+                made.missing.extend(own.map(|(it, why)| (step.id_of_one(it.id), *why)));
+            }
+            out.missing[index]
+                .extend(made.missing.iter().map(|&(id, why)| (Origin { tag, id }, why)));
         }
     }
 }
 
 impl Step {
+    fn earlier_steps(&self) -> impl Iterator<Item = usize> {
+        self.inputs.iter().filter_map(|input| match input {
+            Output::Transform(index) => Some(*index),
+            _ => None,
+        })
+    }
+
+    /// The id of what it makes of `input`, if that is one event.
+    fn id_of_one(&self, input: EventId) -> EventId {
+        input.through(&self.name, 1).next().expect("one was asked for")
+    }
+
     /// Runs the transform on `inputs`, which come from one message that already uses
     /// `message_bytes`.
     fn run(&self, inputs: &[(&Event, EventId)], message_bytes: usize, room: usize) -> Made {
@@ -152,16 +171,21 @@ impl Step {
             let outcome =
                 catch_unwind(AssertUnwindSafe(|| self.transform.apply(event, &mut output)));
             match outcome.unwrap_or_else(|_| Err(DecodeError::other("the transform panicked"))) {
-                Ok(()) if output.len() == before => made.dropped.extend(id.through(&self.name, 1)),
+                Ok(()) if output.len() == before => {
+                    made.missing.push((self.id_of_one(id), Missing::Dropped))
+                }
                 Ok(()) => made.ids.extend(id.through(&self.name, (output.len() - before) as u32)),
                 Err(error) if error.is_message_limit() => {
-                    let failed =
-                        inputs.iter().flat_map(|(_, id)| id.through(&self.name, 1)).collect();
-                    return Made { failed, error: Some(error), ..Made::default() };
+                    let failed = inputs.iter().map(|it| (self.id_of_one(it.1), Missing::Failed));
+                    return Made {
+                        missing: failed.collect(),
+                        error: Some(error),
+                        ..Made::default()
+                    };
                 }
                 Err(error) => {
                     output.roll_back(checkpoint);
-                    made.failed.extend(id.through(&self.name, 1));
+                    made.missing.push((self.id_of_one(id), Missing::Failed));
                     made.error.get_or_insert(error);
                 }
             }

@@ -1,13 +1,10 @@
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Phase, SinkStats, Snapshot, Stats, Status, lock};
+use super::{Phase, SinkStats, Snapshot, Stats, Status};
 use crate::broker::QueueCounters;
 
 /// Watches a pipeline from outside: before, during and after its run, and across reloads.
@@ -31,7 +28,7 @@ struct Watched {
 impl Monitor {
     /// The numbers now, summed over the sources.
     pub fn snapshot(&self) -> Snapshot {
-        let watched = lock(&self.watched);
+        let watched = self.watched.lock();
         if !watched.has_started {
             return Snapshot::default();
         }
@@ -42,7 +39,7 @@ impl Monitor {
     /// Each source and sink now. The first call also starts to [measure the lag](Self::measure_lag).
     pub fn status(&self) -> Status {
         self.measure_lag();
-        let watched = lock(&self.watched);
+        let watched = self.watched.lock();
         let sources: Vec<_> = watched.sources.values().map(|stats| stats.status()).collect();
         Status {
             is_ready: watched.has_started && sources.iter().all(|source| source.totals.is_ready),
@@ -81,7 +78,7 @@ impl Monitor {
     /// Returns the counters that the source is to use: those of an earlier source with the same
     /// name, or else `new`.
     pub(crate) fn watch_source(&self, new: Stats) -> Arc<Stats> {
-        let mut watched = lock(&self.watched);
+        let mut watched = self.watched.lock();
         let earlier =
             watched.sources.remove(&new.name).or_else(|| watched.former_sources.remove(&new.name));
         let stats =
@@ -94,12 +91,12 @@ impl Monitor {
     /// Like [`watch_source`](Self::watch_source).
     pub(crate) fn watch_sink(&self, name: &str) -> Arc<SinkStats> {
         let new = || SinkStats::new(name).into();
-        lock(&self.watched).sinks.entry(name.into()).or_insert_with(new).clone()
+        self.watched.lock().sinks.entry(name.into()).or_insert_with(new).clone()
     }
 
     /// Takes a source out of the status. It still counts in the totals.
     pub(crate) fn withdraw(&self, source: &str) {
-        let mut watched = lock(&self.watched);
+        let mut watched = self.watched.lock();
         if let Some((name, stats)) = watched.sources.remove_entry(source) {
             stats.set_phase(Phase::Withdrawn);
             stats.refresh_gauges();
@@ -109,12 +106,12 @@ impl Monitor {
 
     /// Notes that the pipeline now has exactly these sources and sinks.
     pub(crate) fn note_start(&self, sources: &[&str], sinks: &[&str]) {
-        let known = Vec::from_iter(lock(&self.watched).sources.keys().cloned());
+        let known = Vec::from_iter(self.watched.lock().sources.keys().cloned());
         known
             .iter()
             .filter(|name| !sources.contains(&name.as_str()))
             .for_each(|it| self.withdraw(it));
-        let mut watched = lock(&self.watched);
+        let mut watched = self.watched.lock();
         watched.sinks.retain(|name, _| sinks.contains(&&**name));
         watched.has_started = true;
     }
@@ -123,7 +120,7 @@ impl Monitor {
     pub(crate) async fn refresh_gauges<T>(&self) -> T {
         loop {
             sleep(Duration::from_secs(1)).await;
-            lock(&self.watched).sources.values().for_each(|stats| stats.refresh_gauges());
+            self.watched.lock().sources.values().for_each(|stats| stats.refresh_gauges());
         }
     }
 }

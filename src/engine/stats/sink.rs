@@ -2,13 +2,14 @@
 
 use std::{
     fmt,
-    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use metrics::Label;
+use parking_lot::Mutex;
 
 use super::{
-    LastError, SinkStatus, Stats, lock,
+    LastError, SinkStatus, Stats,
     meters::{Counter, gauge},
 };
 
@@ -41,14 +42,14 @@ impl SinkStats {
     }
 
     pub(crate) fn note_error(&self, error: impl fmt::Display) {
-        *lock(&self.last_error) = Some(LastError::now(error));
+        *self.last_error.lock() = Some(LastError::now(error));
     }
 
     pub(super) fn status(&self) -> SinkStatus {
         SinkStatus {
             name: self.name.clone(),
-            is_paused: *lock(&self.pauses) > 0,
-            last_error: lock(&self.last_error).clone(),
+            is_paused: *self.pauses.lock() > 0,
+            last_error: self.last_error.lock().clone(),
             events: self.events.get(),
             retries: self.retries.get(),
             refused: self.refused.get(),
@@ -56,7 +57,7 @@ impl SinkStats {
     }
 
     fn count_pause(&self, change: isize) {
-        let mut pauses = lock(&self.pauses);
+        let mut pauses = self.pauses.lock();
         *pauses = pauses.saturating_add_signed(change);
         self.paused.set(u8::from(*pauses > 0));
     }

@@ -4,17 +4,18 @@ use std::{
     collections::BTreeMap,
     fmt,
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
 use amqp_source_codecs::event::Signal;
 use metrics::{Histogram, Label, Unit};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    LastError, Snapshot, SourceState, SourceStatus, lock,
+    LastError, Snapshot, SourceState, SourceStatus,
     meters::{Counter, Sum, gauge},
 };
 use crate::broker::link::Delivery;
@@ -156,26 +157,26 @@ impl Stats {
             self.messages.add(deliveries.len());
             self.bytes.add(deliveries.iter().map(|it| it.body.bytes().len()).sum());
             self.redeliveries.add(deliveries.iter().filter(|it| it.metadata.redelivered).count());
-            lock(&self.latest).message_at = Some(Instant::now());
+            self.latest.lock().message_at = Some(Instant::now());
         }
     }
 
     pub(crate) fn note_error(&self, error: impl fmt::Display) {
-        lock(&self.latest).error = Some(LastError::now(error));
+        self.latest.lock().error = Some(LastError::now(error));
     }
 
     /// `part` tells the partitions of a super stream apart.
     pub(crate) fn set_lag(&self, part: usize, messages: Option<u64>) {
-        lock(&self.latest).lags.insert(part, messages);
+        self.latest.lock().lags.insert(part, messages);
     }
 
     pub(crate) fn set_quarantine_messages(&self, count: Option<u64>) {
-        lock(&self.latest).quarantine_messages = count;
+        self.latest.lock().quarantine_messages = count;
         self.refresh_gauges();
     }
 
     pub(crate) fn set_phase(&self, phase: Phase) {
-        let mut latest = lock(&self.latest);
+        let mut latest = self.latest.lock();
         latest.phase = phase;
         (latest.lags, latest.quarantine_messages) = Default::default();
     }
@@ -243,7 +244,7 @@ impl Stats {
     }
 
     pub(super) fn status(&self) -> SourceStatus {
-        let (totals, latest) = (Snapshot::of(&[self]), lock(&self.latest));
+        let (totals, latest) = (Snapshot::of(&[self]), self.latest.lock());
         let state = match latest.phase {
             Phase::Running if self.pauses.load(Relaxed) > 0 => SourceState::Paused,
             Phase::Running if totals.is_ready => SourceState::Consuming,
@@ -267,7 +268,7 @@ impl Stats {
 
     pub(super) fn is_ready(&self) -> bool {
         self.consuming.get() + self.finished.load(Relaxed) == self.consumers() as u64
-            || lock(&self.latest).phase == Phase::Withdrawn
+            || self.latest.lock().phase == Phase::Withdrawn
     }
 
     pub(super) fn backlog_at_start(&self) -> Option<u64> {

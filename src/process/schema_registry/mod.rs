@@ -5,11 +5,7 @@ mod cache;
 mod client;
 mod confluent;
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use amqp_source_codecs::{
     decoding::schema_registry::{RegistryCodec, SchemaText, WriterSchema},
@@ -18,6 +14,7 @@ use amqp_source_codecs::{
 use bytes::Bytes;
 use cache::{Cache, Found};
 use client::{Client, Failure};
+use parking_lot::Mutex;
 use tokio::{
     task::spawn_blocking,
     time::{Instant, sleep},
@@ -72,11 +69,11 @@ impl RegistryDecoder {
 
     #[inline]
     fn find(&self, id: u64, waits: u32) -> Result<Arc<dyn WriterSchema>, DecodeError> {
-        let found = self.0.cache().find(id, Instant::now);
+        let found = self.0.cache.lock().find(id, Instant::now);
         let cause = match found {
             Found::Schema(schema) => return Ok(schema),
             Found::Nothing if waits < MAX_LOOKUPS_PER_MESSAGE => {
-                let (registry, outage) = (self.0.clone(), self.0.outage().clone());
+                let (registry, outage) = (self.0.clone(), self.0.outage.lock().clone());
                 return Err(match outage {
                     None => DecodeError::wait(async move { drop(registry.try_look_up(id).await) }),
                     Some(cause) => DecodeError::wait_out(&cause, registry.look_up(id)),
@@ -123,9 +120,9 @@ impl Registry {
             let (cause, now) = (failure.into_cause(), Instant::now());
             let (failures, since) = failed_alone.take().unwrap_or((0, now));
             let has_lasted = failures + 1 >= FAILURES_TO_BLAME && since + PATIENCE <= now;
-            if is_alone && (has_lasted || self.cache().has_failed(id)) {
-                self.cache().insert_unknown(id, cause, true, now);
-                *self.outage() = None;
+            if is_alone && (has_lasted || self.cache.lock().has_failed(id)) {
+                self.cache.lock().insert_unknown(id, cause, true, now);
+                *self.outage.lock() = None;
                 return;
             }
             failed_alone = is_alone.then_some((failures + 1, since));
@@ -139,7 +136,7 @@ impl Registry {
     async fn serves_another(&self, client: &Client, id: u64) -> bool {
         // IDs are assigned in ascending order, so these are the likeliest to exist.
         let guesses = vec![id.saturating_sub(1), 1, id.saturating_add(1)];
-        let others = self.cache().latest_id().map_or(guesses, |known| vec![known]);
+        let others = self.cache.lock().latest_id().map_or(guesses, |known| vec![known]);
         for other in others.into_iter().filter(|other| *other != id) {
             if client.has(other).await.is_ok_and(|is_served| is_served) {
                 return true;
@@ -153,7 +150,7 @@ impl Registry {
     async fn fetch(&self, client: &Client, id: u64) -> Result<SchemaText, Failure> {
         let fetched = client.fetch(id, &self.codec).await;
         let is_in_doubt =
-            matches!(fetched, Err(Failure::Unknown(_))) && self.cache().latest_id().is_none();
+            matches!(fetched, Err(Failure::Unknown(_))) && self.cache.lock().latest_id().is_none();
         if is_in_doubt
             && !client.api.shows_schemas(client).await?
             && !self.serves_another(client, id).await
@@ -165,10 +162,10 @@ impl Registry {
 
     async fn try_look_up(self: &Arc<Self>, id: u64) -> Result<(), Failure> {
         let client = self.client.lock().await;
-        if self.cache().has_answer(id, Instant::now()) {
+        if self.cache.lock().has_answer(id, Instant::now()) {
             return Ok(());
         }
-        if self.cache().is_flooded(Instant::now()) {
+        if self.cache.lock().is_flooded(Instant::now()) {
             sleep(FLOOD_PAUSE).await;
         }
         match self.fetch(&client, id).await {
@@ -178,28 +175,19 @@ impl Registry {
                 let compiled = compiled.unwrap_or_else(|_| Err("its compiler panicked".into()));
                 let compiled =
                     compiled.map_err(|cause| format!("the schema is unusable: {cause:.500}"));
-                self.cache().insert(id, compiled);
+                self.cache.lock().insert(id, compiled);
             }
-            Err(Failure::Unusable(cause)) => self.cache().insert(id, Err(cause)),
+            Err(Failure::Unusable(cause)) => self.cache.lock().insert(id, Err(cause)),
             Err(Failure::Unknown(cause)) => {
-                self.cache().insert_unknown(id, cause, false, Instant::now())
+                self.cache.lock().insert_unknown(id, cause, false, Instant::now())
             }
             Err(failure) => {
-                *self.outage() =
+                *self.outage.lock() =
                     Some(format!("the schema registry: {}", failure.clone().into_cause()));
                 return Err(failure);
             }
         }
-        *self.outage() = None;
+        *self.outage.lock() = None;
         Ok(())
-    }
-
-    fn outage(&self) -> MutexGuard<'_, Option<String>> {
-        self.outage.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    #[inline]
-    fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

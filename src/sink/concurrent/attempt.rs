@@ -1,12 +1,9 @@
 //! Sends one request, and checks a failure against a request with no events.
 
-use std::{
-    mem,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{mem, time::Duration};
 
 use amqp_source_codecs::event::Signal;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use super::{ExportRequest, Exporter};
@@ -47,9 +44,6 @@ impl<E: Exporter> CheckedExporter<E> {
             _ => return result,
         };
         let is_final = is_refusal && request.events().nth(1).is_none();
-        if is_final && request.receipts.iter().all(Receipt::is_checked) {
-            return result;
-        }
         let checked = self.check(request.signal, is_final).await;
         let both = || format!("{reason}; a request with no events fails too");
         let wait = match (checked, is_refusal) {
@@ -62,7 +56,7 @@ impl<E: Exporter> CheckedExporter<E> {
                 return Err(Failure::Retry(reason.clone()));
             }
             // An outage may have ended just before the check.
-            _ if is_final => {
+            _ if is_final && !request.receipts.iter().all(Receipt::is_checked) => {
                 request.receipts.iter_mut().for_each(Receipt::note_checked);
                 return self.exporter.export(request).await;
             }
@@ -94,7 +88,7 @@ impl<E: Exporter> CheckedExporter<E> {
     }
 
     fn checks(&self, signal: Signal) -> MutexGuard<'_, Checks> {
-        self.checks[signal as usize].lock().unwrap_or_else(PoisonError::into_inner)
+        self.checks[signal as usize].lock()
     }
 }
 

@@ -35,6 +35,11 @@ pub trait Exporter: Send + Sync + 'static {
         event.signal()
     }
 
+    /// The most events that a request may have, from 1.
+    fn max_events(&self) -> usize {
+        usize::MAX
+    }
+
     /// As [`Sink::check`].
     async fn check(&self) -> Result<Option<String>, SinkError> {
         Ok(None)
@@ -130,6 +135,10 @@ impl<E: Exporter> Sink for Concurrent<E> {
     async fn check(&mut self) -> Result<Option<String>, SinkError> {
         self.checked.exporter.check().await
     }
+
+    fn max_batch_events(&self) -> usize {
+        self.checked.exporter.max_events()
+    }
 }
 
 async fn drive<E: Exporter>(
@@ -141,6 +150,7 @@ async fn drive<E: Exporter>(
     loop {
         while let Some(mut request) = queue.start_next() {
             let exporter = exporter.clone();
+            request.truncate(exporter.exporter.max_events());
             in_flight.spawn(async move { (exporter.export(&mut request).await, request) });
         }
         tokio::select! {

@@ -63,15 +63,23 @@ impl ExportRequest {
 
     /// Takes out events that can never be sent, given by their index, and refuses each with its reason.
     pub fn refuse(&mut self, reasons: impl IntoIterator<Item = (usize, String)>) {
-        let (reasons, mut start) = (BTreeMap::from_iter(reasons), 0);
+        self.settle(reasons.into_iter().map(|(index, reason)| (index, Err(reason))));
+    }
+
+    /// Takes out the events for which the destination has given an answer of their own, by their
+    /// index: `Ok` if it is stored, or the reason why it is refused. The exporter's result is then for
+    /// the others alone, so only those are sent again.
+    pub fn settle(&mut self, answers: impl IntoIterator<Item = (usize, Result<(), String>)>) {
+        let (answers, mut start) = (BTreeMap::from_iter(answers), 0);
         for receipt in mem::take(&mut self.receipts) {
             let end = start + receipt.events().len();
-            if reasons.range(start..end).next().is_none() {
+            if answers.range(start..end).next().is_none() {
                 self.receipts.push(receipt);
             } else {
-                for (reason, part) in receipt.split(|index, _| reasons.get(&(start + index))) {
-                    match reason {
-                        Some(reason) => part.refuse_all(reason),
+                for (answer, part) in receipt.split(|index, _| answers.get(&(start + index))) {
+                    match answer {
+                        Some(Ok(())) => part.confirm(),
+                        Some(Err(reason)) => part.refuse_all(reason),
                         None => self.receipts.push(part),
                     }
                 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{Timestamp, fmt::strtime, tz::TimeZone};
 
-use crate::config::ConfigError;
+use crate::config::{ConfigError, vector::refuse_template};
 
 #[derive(Debug)]
 pub(super) enum FilePath {
@@ -20,12 +20,7 @@ impl FilePath {
     /// A relative `path` starts at `folder`.
     pub(super) fn new(path: &Path, folder: &Path) -> Result<Self, ConfigError> {
         let (text, fault) = (path.to_string_lossy(), |cause: &str| ConfigError::new("path", cause));
-        if text.contains("{{") {
-            return Err(fault(
-                "Vector's templates, such as `{{ field }}`, are not supported by amqp-source; \
-                 split events with `routes`, and give each route a sink",
-            ));
-        }
+        refuse_template("path", &text)?;
         if text.trim().is_empty() || text.ends_with(std::path::is_separator) {
             return Err(fault("expected the name of a file, such as `out/events.jsonl`"));
         }

@@ -1,82 +1,41 @@
-//! The URL and headers for one signal's requests, checked at the start. Nothing here prints a
-//! secret.
-
-use std::fmt;
+//! Where one signal's requests go.
 
 use amqp_source_codecs::event::Signal;
-use hyper::{HeaderMap, Uri, http::uri::Scheme};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use url::Url;
 
 use crate::{
     config::ConfigError,
-    http::{Secrets, headers, parse_url, printable, uri},
-    sink::{OtlpOptions, OtlpProtocol},
+    http::{headers, parse_url},
+    sink::{Compression, OtlpOptions, OtlpProtocol, remote::Endpoint},
 };
 
 /// The key of the URL for the signals that have none of their own.
-const SHARED_KEY: &str = "endpoint";
+pub(super) const SHARED_KEY: &str = "endpoint";
 
-pub(super) struct Endpoint {
-    pub signal: Signal,
-    pub grpc_method: &'static str,
-    /// The key that gave the URL.
-    pub key: &'static str,
-    /// The URL without its secrets, for the log.
-    pub name: String,
-    pub headers: HeaderMap,
-    pub secrets: Secrets,
-    uri: Uri,
-}
-
-impl Endpoint {
-    /// `None` if no key gives a URL for this signal.
-    pub(super) fn new(signal: Signal, options: &OtlpOptions) -> Result<Option<Self>, ConfigError> {
-        let (own, grpc_method) = match signal {
-            Signal::Logs => (
-                ("logs_endpoint", &options.logs_endpoint),
-                "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
-            ),
-            Signal::Metrics => (
-                ("metrics_endpoint", &options.metrics_endpoint),
-                "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
-            ),
-            Signal::Traces => (
-                ("traces_endpoint", &options.traces_endpoint),
-                "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
-            ),
-            _ => return Ok(None),
-        };
-        let (key, Some(text)) =
-            (if own.1.is_some() { own } else { (SHARED_KEY, &options.endpoint) })
-        else {
-            return Ok(None);
-        };
-        let url = request_url(text.reveal(), signal, key, options.protocol)
-            .map_err(|fault| ConfigError::new(key, fault))?;
-        let uri = uri(&url).map_err(|error| ConfigError::new(key, error))?;
-        let headers = headers(&options.headers, &url, key)?;
-        let (name, secrets) = (printable(&url), Secrets::of(&url, &headers));
-        Ok(Some(Self { signal, grpc_method, key, name, headers, secrets, uri }))
+/// `None` if no key gives a URL for this signal. `compression` is that of the bodies.
+pub(super) fn endpoint(
+    signal: Signal,
+    options: &OtlpOptions,
+    compression: Compression,
+) -> Result<Option<Endpoint>, ConfigError> {
+    let own = match signal {
+        Signal::Logs => ("logs_endpoint", &options.logs_endpoint),
+        Signal::Metrics => ("metrics_endpoint", &options.metrics_endpoint),
+        Signal::Traces => ("traces_endpoint", &options.traces_endpoint),
+        _ => return Ok(None),
+    };
+    let (key, Some(text)) = (if own.1.is_some() { own } else { (SHARED_KEY, &options.endpoint) })
+    else {
+        return Ok(None);
+    };
+    let url = request_url(text.reveal(), signal, key, options.protocol)
+        .map_err(|fault| ConfigError::new(key, fault))?;
+    let mut headers = headers(&options.headers, &url, key)?;
+    if options.protocol == OtlpProtocol::Http {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
     }
-
-    /// The URL without its login. Its path and query may hold a token.
-    pub(super) fn uri(&self) -> &Uri {
-        &self.uri
-    }
-
-    pub(super) fn is_tls(&self) -> bool {
-        self.uri.scheme() == Some(&Scheme::HTTPS)
-    }
-
-    pub(super) fn is_shared(&self) -> bool {
-        self.key == SHARED_KEY
-    }
-}
-
-impl fmt::Debug for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
+    Endpoint::new(key, &url, headers, compression).map(Some)
 }
 
 fn request_url(

@@ -1,29 +1,27 @@
 //! Sends one request, and finds out which signals the receiver takes.
 
 use std::{
-    num::NonZero,
-    panic,
     path::Path,
     sync::{Arc, atomic::Ordering::Relaxed},
-    thread,
 };
 
 use amqp_source_codecs::{
-    encoding::otlp::{EncodedRequest, RecordOptions, signal_of},
+    encoding::otlp::{EncodedRequest, RecordOptions, encode_request, signal_of},
     event::{Event, Signal},
 };
 use async_trait::async_trait;
-use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{
     answer::Answer,
-    body,
     receiver::{Receiver, receivers},
     response::PartialSuccess,
 };
 use crate::{
     config::ConfigError,
-    sink::{ExportRequest, Exporter, Failure, OnPartialSuccess, OtlpOptions, SinkError},
+    sink::{
+        ExportRequest, Exporter, Failure, OnPartialSuccess, OtlpOptions, SinkError,
+        remote::{Encoders, MAX_REQUEST_BYTES, compress, text_reading},
+    },
 };
 
 const REJECTED: &str = "amqp_source_otlp_rejected_total";
@@ -37,8 +35,7 @@ pub(super) struct OtlpExporter {
     /// For each signal that has an endpoint.
     receivers: Vec<Receiver>,
     records: Arc<RecordOptions>,
-    /// Encoding more requests at once than there are cores would only take more memory.
-    encoders: Semaphore,
+    encoders: Encoders,
     on_partial_success: OnPartialSuccess,
 }
 
@@ -52,7 +49,7 @@ impl OtlpExporter {
         Ok(Self {
             receivers: receivers(options, folder)?,
             records: Arc::new(records),
-            encoders: Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)),
+            encoders: Encoders::new(),
             on_partial_success: options.on_partial_success,
         })
     }
@@ -61,26 +58,27 @@ impl OtlpExporter {
         &self,
         request: &ExportRequest,
         receiver: &Receiver,
-    ) -> Result<EncodedRequest, String> {
-        let (batches, records) = (request.batches(), self.records.clone());
-        let compression = receiver.body_compression();
-        let _turn = self.encoders.acquire().await.map_err(|error| error.to_string())?;
-        match spawn_blocking(move || body::encode(&batches, &records, compression)).await {
-            Ok(encoded) => encoded.map_err(|error| error.to_string()),
-            Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
-            Err(error) => Err(error.to_string()),
-        }
+    ) -> Result<EncodedRequest, Failure> {
+        let (batches, records, compression) =
+            (request.batches(), self.records.clone(), receiver.body_compression);
+        let encode = move || {
+            let mut request = encode_request(batches.iter().flatten(), &records, MAX_REQUEST_BYTES);
+            request.body = compress(request.body, compression);
+            request
+        };
+        self.encoders.run(encode).await
     }
 
     /// OTLP does not say which events were rejected, and forbids sending the request again.
     fn judge_success(
         &self,
         partial: &PartialSuccess,
-        events: usize,
+        request: &ExportRequest,
         receiver: &Receiver,
     ) -> Result<(), Failure> {
         let (&PartialSuccess { rejected, ref message }, endpoint) = (partial, &receiver.endpoint);
-        let (signal, message) = (endpoint.signal.name(), endpoint.secrets.hide_in(message));
+        let (signal, message) = (receiver.signal.name(), endpoint.secrets.hide_in(message));
+        let events = request.events().count();
         if rejected >= events as u64 {
             return Err(Failure::Refuse(format!(
                 "{} rejected every event: {message}",
@@ -96,7 +94,7 @@ impl OtlpExporter {
             }
             (_, OnPartialSuccess::Quarantine) => {
                 return refuse_all(
-                    events,
+                    request,
                     &format!(
                         "{} dropped {rejected} of the {events} events of a request, and stored the rest: {message}",
                         endpoint.name
@@ -112,8 +110,9 @@ impl OtlpExporter {
         // Only signals with the same endpoint are compared, since another endpoint may be another
         // server.
         let is_beside = |other: &&Receiver| {
-            let (ours, theirs) = (&lacking.endpoint, &other.endpoint);
-            ours.is_shared() && theirs.is_shared() && ours.signal != theirs.signal
+            lacking.has_shared_endpoint()
+                && other.has_shared_endpoint()
+                && lacking.signal != other.signal
         };
         let takes_another = async || {
             for other in self.receivers.iter().filter(is_beside) {
@@ -141,7 +140,7 @@ impl OtlpExporter {
     }
 
     fn receiver(&self, signal: Signal) -> Option<&Receiver> {
-        self.receivers.iter().find(|receiver| receiver.endpoint.signal == signal)
+        self.receivers.iter().find(|receiver| receiver.signal == signal)
     }
 }
 
@@ -152,7 +151,7 @@ impl Exporter for OtlpExporter {
         let Some(receiver) = self.receiver(signal) else {
             let reason =
                 format!("there is no endpoint for {signal}; set `endpoint` or `{signal}_endpoint`");
-            return refuse_all(request.events().count(), &reason);
+            return refuse_all(request, &reason);
         };
         let EncodedRequest { body, taken, inexpressible, .. } =
             self.encode(request, receiver).await?;
@@ -163,13 +162,10 @@ impl Exporter for OtlpExporter {
             return Ok(());
         }
         match receiver.send(body).await {
-            Answer::Accepted(partial) => self.judge_success(&partial, events, receiver),
-            Answer::TooMuch(failure) => {
-                request.note_too_much();
-                Err(failure)
-            }
+            Answer::Accepted(partial) => self.judge_success(&partial, request, receiver),
+            Answer::Failed(fault) => Err(fault.of(request)),
             Answer::NotFound(reason) if self.lacks_only(receiver).await => {
-                refuse_all(events, &reason)
+                refuse_all(request, &reason)
             }
             failed => failed.into_result().map(drop),
         }
@@ -191,11 +187,11 @@ impl Exporter for OtlpExporter {
             let endpoint = &receiver.endpoint;
             match receiver.send_empty().await {
                 Answer::Accepted(_) => {
-                    findings.push(format!("{} takes {}", endpoint.name, endpoint.signal));
+                    findings.push(format!("{} takes {}", endpoint.name, receiver.signal));
                 }
                 Answer::Invalid(reason) => findings.push(format!("with no events, {reason}")),
-                Answer::NotFound(reason) if endpoint.is_shared() => {
-                    lacking.push((endpoint.signal, reason));
+                Answer::NotFound(reason) if receiver.has_shared_endpoint() => {
+                    lacking.push((receiver.signal, reason));
                 }
                 answer => drop(answer.into_result().map_err(Failure::into_error)?),
             }
@@ -220,6 +216,8 @@ fn is_reached(answer: &Answer) -> bool {
     matches!(answer, Answer::Accepted(_) | Answer::Invalid(_))
 }
 
-fn refuse_all(events: usize, reason: &str) -> Result<(), Failure> {
-    Err(Failure::StoredExcept((0..events).map(|index| (index, reason.into())).collect()))
+fn refuse_all(request: &ExportRequest, reason: &str) -> Result<(), Failure> {
+    let reason =
+        |event| text_reading(event).map_or(reason.into(), |cause| format!("{reason}; {cause}"));
+    Err(Failure::StoredExcept(request.events().map(reason).enumerate().collect()))
 }

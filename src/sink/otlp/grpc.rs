@@ -5,6 +5,7 @@
 
 use std::{error::Error, time::Duration};
 
+use amqp_source_codecs::event::Signal;
 use bytes::{Buf, BufMut, Bytes};
 use hyper::http::uri::PathAndQuery;
 use hyper_util::{client::legacy, rt::TokioTimer};
@@ -16,16 +17,14 @@ use tonic::{
 };
 use tonic_types::StatusExt;
 
-use super::{
-    answer::Answer,
-    endpoint::Endpoint,
-    receiver::{MAX_RESPONSE_BYTES, REQUEST_TIMEOUT},
-    response::PartialSuccess,
-};
+use super::{answer::Answer, response::PartialSuccess};
 use crate::{
     BoxError,
     http::{Connector, UsedConnection},
-    sink::{Compression, Failure},
+    sink::{
+        Compression, Failure,
+        remote::{Endpoint, Fault, MAX_RESPONSE_BYTES, REQUEST_TIMEOUT},
+    },
 };
 
 pub(super) const TRY_HTTP: &str =
@@ -52,11 +51,12 @@ impl Client {
     pub(super) async fn export(
         &self,
         endpoint: &Endpoint,
+        signal: Signal,
         body: Vec<u8>,
         compression: Compression,
         connection: &UsedConnection,
     ) -> Result<Answer, BoxError> {
-        let mut grpc = Grpc::with_origin(self.0.clone(), endpoint.uri().clone())
+        let mut grpc = Grpc::with_origin(self.0.clone(), endpoint.uri.clone())
             .accept_compressed(CompressionEncoding::Gzip)
             .max_decoding_message_size(MAX_RESPONSE_BYTES);
         if compression == Compression::Gzip {
@@ -67,15 +67,23 @@ impl Client {
         *request.extensions_mut() = connection.extensions();
         request.set_timeout(REQUEST_TIMEOUT);
         grpc.ready().await?;
-        match grpc.unary(request, PathAndQuery::from_static(endpoint.grpc_method), Encoded).await {
+        match grpc.unary(request, PathAndQuery::from_static(method(signal)), Encoded).await {
             Ok(response) => Ok(Answer::Accepted(PartialSuccess::read(response.get_ref()))),
             Err(status) if status.source().is_some() => Err(status.into()),
-            Err(status) => Ok(read(&status, endpoint)),
+            Err(status) => Ok(read(&status, endpoint, signal)),
         }
     }
 }
 
-fn read(status: &Status, endpoint: &Endpoint) -> Answer {
+fn method(signal: Signal) -> &'static str {
+    match signal {
+        Signal::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+        Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+        _ => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+    }
+}
+
+fn read(status: &Status, endpoint: &Endpoint, signal: Signal) -> Answer {
     let (key, message) = (endpoint.key, endpoint.secrets.hide_in(status.message()));
     let answered = format!("{} answered {:?}", endpoint.name, status.code());
     let answered = if message.is_empty() { answered } else { format!("{answered}: {message}") };
@@ -84,7 +92,7 @@ fn read(status: &Status, endpoint: &Endpoint) -> Answer {
         Some(_) => Failure::Unavailable(reason, wait),
         None => Failure::Retry(reason),
     };
-    let failed = |reason| Answer::Failed(failure(reason));
+    let failed = |reason| Answer::Failed(Fault::from(failure(reason)));
     let is_about_size = WORDS_OF_SIZE.iter().any(|word| status.message().contains(word));
     let content_type = status.metadata().get("content-type").map(|value| value.as_bytes());
     if content_type.is_some_and(|value| !value.starts_with(b"application/grpc")) {
@@ -93,17 +101,16 @@ fn read(status: &Status, endpoint: &Endpoint) -> Answer {
     let remedy = match status.code() {
         Code::InvalidArgument if wait.is_none() => return Answer::Invalid(answered),
         Code::ResourceExhausted | Code::OutOfRange if is_about_size && wait.is_none() => {
-            return Answer::TooMuch(Failure::Refuse(answered));
+            return Answer::Failed(Fault::too_much(Failure::Refuse(answered)));
         }
         Code::Unimplemented => {
-            let signal = endpoint.signal;
             return Answer::NotFound(format!(
                 "{answered}; check `{key}` and `compression`, and that the receiver takes {signal}"
             ));
         }
-        Code::Unavailable => return Answer::Failed(Failure::Unavailable(answered, wait)),
+        Code::Unavailable => return Answer::Failed(Failure::Unavailable(answered, wait).into()),
         Code::ResourceExhausted | Code::OutOfRange | Code::DeadlineExceeded | Code::Cancelled => {
-            return Answer::TooMuch(failure(answered));
+            return Answer::Failed(Fault::too_much(failure(answered)));
         }
         Code::Aborted | Code::DataLoss => return failed(answered),
         Code::Unauthenticated | Code::PermissionDenied => {

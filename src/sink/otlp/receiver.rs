@@ -8,32 +8,36 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use amqp_source_codecs::event::Signal;
-use hyper::Version;
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::{Method, Version};
 use hyper_util::client::legacy;
-use tokio::time::timeout;
 
-use super::{answer::Answer, body, endpoint::Endpoint, grpc, http};
+use super::{
+    answer::Answer,
+    endpoint::{SHARED_KEY, endpoint},
+    grpc, http,
+};
 use crate::{
     BoxError,
     config::ConfigError,
     http::{Connector, UsedConnection, causes, never_connected, pool},
-    sink::{Compression, Failure, OtlpOptions, OtlpProtocol},
+    sink::{
+        Compression, OtlpOptions, OtlpProtocol,
+        remote::{Endpoint, REQUEST_TIMEOUT, compress, exchange},
+    },
 };
-
-pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// An OTLP answer is a count and a message.
-pub(super) const MAX_RESPONSE_BYTES: usize = 4 << 20;
 
 #[derive(Debug)]
 pub(super) struct Receiver {
+    pub signal: Signal,
     pub endpoint: Endpoint,
     client: Arc<Client>,
-    compression: Compression,
+    /// How the body for [`send`](Self::send) must be compressed. For gRPC, tonic does that.
+    pub body_compression: Compression,
     /// Whether the receiver has ever answered. Until then, a failure may mean that the port is for
     /// the other protocol.
     has_answered: AtomicBool,
@@ -45,8 +49,8 @@ pub(super) struct Receiver {
 
 #[derive(Debug)]
 enum Client {
-    Http(http::Client),
-    Grpc(grpc::Client),
+    Http(legacy::Client<Connector, Full<Bytes>>),
+    Grpc(grpc::Client, Compression),
 }
 
 /// One for each signal that has an endpoint. They share their connections.
@@ -54,27 +58,32 @@ pub(super) fn receivers(
     options: &OtlpOptions,
     folder: &Path,
 ) -> Result<Vec<Receiver>, ConfigError> {
-    let endpoints =
-        Signal::ALL.into_iter().filter_map(|signal| Endpoint::new(signal, options).transpose());
-    let endpoints = endpoints.collect::<Result<Vec<_>, _>>()?;
+    let (version, body_compression) = match options.protocol {
+        OtlpProtocol::Http => (Version::HTTP_11, options.compression),
+        OtlpProtocol::Grpc => (Version::HTTP_2, Compression::None),
+    };
+    let mut endpoints = Vec::new();
+    for signal in Signal::ALL {
+        endpoints.extend(endpoint(signal, options, body_compression)?.map(|it| (signal, it)));
+    }
     if endpoints.is_empty() {
         let remedy = "this key is missing; add the receiver's URL, such as `http://localhost:4318`";
         return Err(ConfigError::new("endpoint", remedy));
     }
-    let version = match options.protocol {
-        OtlpProtocol::Http => Version::HTTP_11,
-        OtlpProtocol::Grpc => Version::HTTP_2,
-    };
-    let uris: Vec<_> = endpoints.iter().map(|endpoint| (endpoint.key, endpoint.uri())).collect();
+    let uris: Vec<_> =
+        endpoints.iter().map(|(_, endpoint)| (endpoint.key, &endpoint.uri)).collect();
     let connector = Connector::new(&uris, options.tls.as_ref(), version, folder)?;
     let client = Arc::new(match options.protocol {
-        OtlpProtocol::Http => Client::Http(http::Client::new(&pool(), connector)),
-        OtlpProtocol::Grpc => Client::Grpc(grpc::Client::new(&mut pool(), connector)),
+        OtlpProtocol::Http => Client::Http(pool().build(connector)),
+        OtlpProtocol::Grpc => {
+            Client::Grpc(grpc::Client::new(&mut pool(), connector), options.compression)
+        }
     });
-    let receiver = |endpoint| Receiver {
+    let receiver = |(signal, endpoint)| Receiver {
+        signal,
         endpoint,
         client: client.clone(),
-        compression: options.compression,
+        body_compression,
         has_answered: AtomicBool::new(false),
         has_accepted: AtomicBool::new(false),
         is_known_to_lack: AtomicBool::new(false),
@@ -83,37 +92,27 @@ pub(super) fn receivers(
 }
 
 impl Receiver {
-    /// How the body for [`send`](Self::send) must be compressed. For gRPC, tonic does that.
-    pub(super) fn body_compression(&self) -> Compression {
-        match *self.client {
-            Client::Http(_) => self.compression,
-            Client::Grpc(_) => Compression::None,
-        }
+    pub(super) fn has_shared_endpoint(&self) -> bool {
+        self.endpoint.key == SHARED_KEY
     }
 
     pub(super) async fn send(&self, body: Vec<u8>) -> Answer {
-        let (endpoint, connection) = (&self.endpoint, UsedConnection::new());
+        let (Self { endpoint, signal, .. }, connection) = (self, UsedConnection::new());
         let exchange = async {
             match &*self.client {
-                Client::Http(it) => it.export(endpoint, body, self.compression, &connection).await,
-                Client::Grpc(it) => it.export(endpoint, body, self.compression, &connection).await,
+                Client::Http(client) => {
+                    let reply = exchange(client, Method::POST, endpoint, body, &connection).await?;
+                    Ok(http::read(&reply, endpoint, *signal))
+                }
+                Client::Grpc(client, compression) => {
+                    client.export(endpoint, *signal, body, *compression, &connection).await
+                }
             }
         };
-        let cannot_send = |cause| format!("cannot send to {}: {cause}", endpoint.name);
-        let answer = match timeout(REQUEST_TIMEOUT, exchange).await {
-            Ok(Ok(answer)) => {
-                self.has_answered.store(true, Relaxed);
-                answer
-            }
-            Ok(Err(error)) if never_connected(&error) => {
-                Answer::Failed(Failure::Unavailable(cannot_send(self.explain(&error)), None))
-            }
-            Ok(Err(error)) => Answer::Failed(Failure::Retry(cannot_send(self.explain(&error)))),
-            Err(_) => {
-                let cause = format!("no answer in {REQUEST_TIMEOUT:?}");
-                Answer::TooMuch(Failure::Retry(cannot_send(cause)))
-            }
-        };
+        let answer =
+            endpoint.await_answer(REQUEST_TIMEOUT, exchange, |error| self.advice(error)).await;
+        self.has_answered.fetch_or(answer.is_ok(), Relaxed);
+        let answer = answer.unwrap_or_else(Answer::Failed);
         match answer {
             Answer::Accepted(_) => self.has_accepted.store(true, Relaxed),
             _ => connection.retire(),
@@ -123,31 +122,21 @@ impl Receiver {
 
     /// Sends a request with no events.
     pub(super) async fn send_empty(&self) -> Answer {
-        match body::compress(Vec::new(), self.body_compression()) {
-            Ok(body) => self.send(body).await,
-            Err(error) => Answer::Failed(error.into()),
-        }
+        self.send(compress(Vec::new(), self.body_compression)).await
     }
 
-    /// The error with its causes, and a remedy if the peer may speak the other protocol.
-    fn explain(&self, error: &BoxError) -> String {
-        let causes = || causes(error);
-        // The errors of the pool and of tonic only wrap their causes, so they are left out.
-        let is_wrapper = |cause: &&(dyn Error + 'static)| {
-            (cause.is::<legacy::Error>() || cause.is::<tonic::Status>()) && cause.source().is_some()
-        };
-        let named = causes().filter(|cause| !is_wrapper(cause)).map(ToString::to_string);
-        let text = self.endpoint.secrets.hide_in(&named.collect::<Vec<_>>().join(": "));
+    /// A remedy, if the peer may speak the other protocol.
+    fn advice(&self, error: &BoxError) -> String {
         if self.has_answered.load(Relaxed)
-            || never_connected(error) && !causes().any(is_alpn_refusal)
+            || never_connected(error) && !causes(error).any(is_alpn_refusal)
         {
-            return text;
+            return String::new();
         }
         let remedy = match *self.client {
             Client::Http(_) => http::TRY_GRPC,
-            Client::Grpc(_) => grpc::TRY_HTTP,
+            Client::Grpc(..) => grpc::TRY_HTTP,
         };
-        format!("{text}; {remedy}, or check the scheme of `{}`", self.endpoint.key)
+        format!("; {remedy}, or check the scheme of `{}`", self.endpoint.key)
     }
 }
 

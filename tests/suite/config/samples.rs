@@ -30,6 +30,9 @@ fn needs_missing_feature(yaml: &str) -> bool {
     let features = [
         (cfg!(feature = "amqp10"), r#"protocol: ['"]?1\.0|rabbitmq-stream:"#),
         (cfg!(feature = "avro"), "codec: avro"),
+        (cfg!(feature = "elasticsearch"), "type: elasticsearch"),
+        (cfg!(feature = "http"), "type: http"),
+        (cfg!(feature = "prometheus"), "type: prometheus"),
         (cfg!(feature = "otlp"), "(codec|type): otlp"),
         (cfg!(feature = "protobuf"), "codec: protobuf"),
         (cfg!(feature = "schema-registry"), "schema_registry:"),

@@ -148,6 +148,20 @@ fn an_event_that_its_refused_output_also_refuses_is_owed_to_its_own_sink() {
     assert_eq!((out.numbers(), spare.count()), (vec![0, 1], 0));
 }
 
+#[test]
+fn a_refused_event_is_owed_until_every_sink_that_takes_it_has_it() {
+    let (queue, stored) = (Queue::classic(), Stored::default());
+    queue.publish_numbered(0..1);
+    let source = source(queue.source(json!({})));
+    let all = |bad| {
+        let pipeline = to(&source, refusing_all()).with_sink("one", ["in.refused"], stored.sink());
+        pipeline.with_sink("other", ["in.refused"], refusing(&stored, bad))
+    };
+    run(all(&[0]), 1);
+    assert_eq!(replay(all(&[0])), (0, 1));
+    assert_eq!(replay(all(&[])), (1, 0));
+}
+
 #[cfg(feature = "vrl")]
 mod transforms {
     use amqp_source::transform::Transform;
@@ -247,6 +261,16 @@ mod transforms {
         run(through(&source, &programs, stored.sink()), 1);
         assert_eq!(replay(through(&source, &programs, stored.sink())), (0, 1));
         assert_eq!(replay(through(&source, &[SPLIT, "."], stored.sink())), (1, 0));
+        assert_eq!(stored.numbers(), [0, 2, 1]);
+    }
+
+    #[test]
+    fn mending_an_early_program_repeats_no_piece() {
+        let (_queue, source, stored) = holding(r#"{"rows":[{"n":0},{"n":"1"},{"n":2},{"n":3}]}"#);
+        let chain =
+            |parse| through(&source, &[SPLIT, parse, "if .n == 3 { abort }"], stored.sink());
+        run(chain(".n = int!(.n)"), 1);
+        assert_eq!(replay(chain(".n = to_int!(.n)")), (1, 0));
         assert_eq!(stored.numbers(), [0, 2, 1]);
     }
 

@@ -1,4 +1,4 @@
-//! The `stdout`, `file` and `otlp` sinks, and the examples' own.
+//! The built-in sinks, and the examples' own.
 
 mod concurrent;
 mod examples;
@@ -6,6 +6,8 @@ mod file;
 #[cfg(feature = "otlp")]
 mod otlp;
 mod stdout;
+#[cfg(all(feature = "elasticsearch", feature = "http", feature = "prometheus"))]
+mod stores;
 
 use std::{fs, path::Path};
 

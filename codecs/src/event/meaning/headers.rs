@@ -33,15 +33,19 @@ fn fields(producer: &Producer, Metadata { headers, properties, .. }: &Metadata) 
             };
             Some(Object::from_unique(names.iter().filter_map(field).collect()))
         }
-        Headers::Prefixed { prefixes, mark, object } => {
+        Headers::Prefixed { prefixes, only, mark, object } => {
+            // Most messages lack the mark, and are ruled out with no allocation.
+            let ends_in_mark = |name: &Text| {
+                name.get(name.len().saturating_sub(mark.len())..)
+                    .is_some_and(|end| end.eq_ignore_ascii_case(mark))
+            };
+            headers.iter().any(|(name, _)| ends_in_mark(name)).then_some(())?;
             let member = |(name, value): (&Text, &Value)| {
                 let start = |prefix: &&str| {
                     name.get(..prefix.len()).filter(|start| start.eq_ignore_ascii_case(prefix))
                 };
-                Some((
-                    name[prefixes.iter().find_map(start)?.len()..].to_ascii_lowercase(),
-                    as_text(value),
-                ))
+                let name = name[prefixes.iter().find_map(start)?.len()..].to_ascii_lowercase();
+                (only.is_empty() || only.contains(&&*name)).then(|| (name, as_text(value)))
             };
             let members = Object::from_iter(headers.iter().filter_map(member));
             members.get(mark).is_some().then(|| Object::from_iter([(object, members)]))

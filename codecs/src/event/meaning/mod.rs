@@ -145,7 +145,11 @@ impl<'a> Meaning<'a> {
     /// For a reader that walks the log's fields anyway, and gives each to [`add`](Self::add).
     #[inline]
     pub(crate) fn without_clues(event: &'a Event) -> Self {
-        Self { event, clues: Vec::with_capacity(12), positions: [0; _] }
+        let mut meaning = Self { event, clues: Vec::with_capacity(12), positions: [0; _] };
+        if event.is_from_gelf {
+            meaning.add("short_message", Clue::Json(b"null"));
+        }
+        meaning
     }
 
     /// As in a tree, the last value of a repeated name wins.
@@ -176,14 +180,21 @@ impl<'a> Meaning<'a> {
     }
 
     pub(crate) fn find_level(&self) -> Option<Found<Level<'a>>> {
-        self.values(LogPart::Severity).find_map(|(field, value)| {
-            let (level, field) = match field.role {
-                Role::LevelNumber(scale) => (Level::numbered(value.integer()?, scale), None),
-                Role::DefaultLevel(name) => (Level::named(name.into()), None),
-                _ => (Level::named(value.text()?), Some(field)),
-            };
-            Some(Found { value: level?, field })
-        })
+        // In OTLP the number counts, whatever the text says.
+        let numbers = self
+            .event
+            .is_from_otlp()
+            .then(|| self.values(LogPart::Severity).filter(|(field, _)| field.role != Role::Level));
+        numbers.into_iter().flatten().chain(self.values(LogPart::Severity)).find_map(
+            |(field, value)| {
+                let (level, field) = match field.role {
+                    Role::LevelNumber(scale) => (Level::numbered(value.integer()?, scale), None),
+                    Role::DefaultLevel(name) => (Level::named(name.into()), None),
+                    _ => (Level::named(value.text()?), Some(field)),
+                };
+                Some(Found { value: level?, field })
+            },
+        )
     }
 
     pub(crate) fn find_time(&self) -> Found<Timestamp> {
@@ -195,9 +206,13 @@ impl<'a> Meaning<'a> {
     /// The first time that has a zone, or else the first that has none.
     fn stated_time(&self) -> Option<Found<Timestamp>> {
         let message = &*self.event.metadata;
-        // A program that sets `.timestamp` overrules the source's setting, and so does OTLP.
-        let is_overruled =
-            !message.layout.writes_timestamp(Default::default()) || self.event.is_from_otlp();
+        // A time that a program has put in `.timestamp` overrules the source's setting, and so does OTLP.
+        let is_typed = |(field, value): (&Candidate, _)| {
+            field.name == "timestamp" && matches!(value, Scalar::Timestamp(_))
+        };
+        let is_overruled = self.event.is_from_otlp()
+            || !message.layout.writes_timestamp(Default::default())
+                && self.values(LogPart::Timestamp).any(is_typed);
         let setting =
             if is_overruled { &TimestampField::Usual } else { message.layout.timestamp_field() };
         if let TimestampField::Named(path) = setting

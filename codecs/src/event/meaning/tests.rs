@@ -147,6 +147,9 @@ fn the_manual_has_the_table_of_producers() {
         let headers = match producer.headers {
             Headers::None => String::new(),
             Headers::Named(names) => quoted(names),
+            Headers::Prefixed { only: only @ [_, ..], object, .. } => {
+                format!("{}, in `{object}`", quoted(only))
+            }
             Headers::Prefixed { prefixes, object, .. } => {
                 format!("After {}, in `{object}`", quoted(prefixes))
             }

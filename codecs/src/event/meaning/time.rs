@@ -8,7 +8,7 @@ use jiff::{
 
 use super::clue::Scalar;
 use crate::event::{
-    Metadata, Timestamp, from_decimal_epoch, from_epoch, is_plausible, split_rfc3339,
+    Metadata, Timestamp, from_decimal_epoch, from_epoch, is_plausible, latest_time, split_rfc3339,
 };
 
 /// Text of this length or more is no time, so it is not parsed.
@@ -75,11 +75,10 @@ fn with_zone(text: &str) -> Option<Timestamp> {
         .or_else(|| rfc2822::DateTimeParser::new().parse_timestamp(text).ok())
 }
 
-/// Reads syslog's `Mar  4 10:11:12`, in the year that puts it nearest to when it was `sent`.
+/// Reads syslog's `Mar  4 10:11:12`, in the year that the `syslog` codec would give it.
 fn without_year(text: &str, sent: Timestamp) -> Option<DateTime> {
-    let (mut parts, sent) =
-        (strtime::parse("%b %e %T%.f", text).ok()?, TimeZone::UTC.to_datetime(sent));
+    let (mut parts, latest) =
+        (strtime::parse("%b %e %T%.f", text).ok()?, TimeZone::UTC.to_datetime(latest_time(sent)));
     let in_year = |year| parts.set_year(Some(year)).and_then(|()| parts.to_datetime()).ok();
-    let dates = (sent.year() - 1..=sent.year() + 1).filter_map(in_year);
-    dates.min_by_key(|date| date.duration_since(sent).abs())
+    [latest.year(), latest.year() - 1].into_iter().filter_map(in_year).find(|date| *date <= latest)
 }

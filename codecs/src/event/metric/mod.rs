@@ -113,7 +113,7 @@ impl Metric {
 }
 
 impl Temporality {
-    fn name(self) -> Option<&'static str> {
+    pub(crate) fn name(self) -> Option<&'static str> {
         match self {
             Self::Unspecified => None,
             Self::Delta => Some("delta"),

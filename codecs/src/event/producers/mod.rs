@@ -47,6 +47,8 @@ pub(crate) enum Headers {
     /// Those with one of the `prefixes` go in `object` without it, if `mark` is among them.
     Prefixed {
         prefixes: &'static [&'static str],
+        /// If there are any of these, no other name counts.
+        only: &'static [&'static str],
         mark: &'static str,
         object: &'static str,
     },
@@ -64,9 +66,20 @@ const fn row(
 /// A row with no marks may have only names that explain themselves.
 #[rustfmt::skip]
 pub(crate) const PRODUCERS: &[Producer] = &[
+    Producer {
+        headers: Headers::Prefixed { prefixes: &["cloudEvents_", "cloudEvents:", "ce-", "ce_"], only: &[], mark: "specversion", object: "cloudevent" },
+        ..row("CloudEvents, binary", &[], &[(Time, "cloudevent.time")])
+    },
+    Producer {
+        headers: Headers::Prefixed {
+            prefixes: &[""], only: &["specversion", "id", "source", "type", "subject", "time", "dataschema"],
+            mark: "specversion", object: "cloudevent",
+        },
+        ..row("CloudEvents from Knative", &[], &[(Time, "cloudevent.time")])
+    },
     row("OpenTelemetry", &[], &[
-        (Message, "message"), (Time, "timestamp"), (LevelNumber(OpenTelemetry), "severity_number"),
-        (Level, "severity_text"), (Service, "service.name"), (Service, r#"resources."service.name""#),
+        (Message, "message"), (Time, "timestamp"), (Level, "severity_text"),
+        (LevelNumber(OpenTelemetry), "severity_number"), (Service, "service.name"), (Service, r#"resources."service.name""#),
         (Host, "host.name"), (Host, r#"resources."host.name""#), (TraceId, "trace_id"), (SpanId, "span_id"),
     ]),
     row("Logstash, ECS", &[], &[
@@ -85,8 +98,7 @@ pub(crate) const PRODUCERS: &[Producer] = &[
     ]),
     row("pino", &["time", "msg"], &[(LevelNumber(Pino), "level")]),
     row("pino, bunyan", &["level", "pid", "hostname"], &[(LevelNumber(Pino), "level"), (Service, "name")]),
-    row("GELF", &["version", "host", "message"], &[(LevelNumber(Syslog), "level"), (Service, "_service")]),
-    row("GELF as JSON", &["short_message"], &[
+    row("GELF", &["short_message"], &[
         (Message, "short_message"), (LevelNumber(Syslog), "level"), (Service, "_service"),
     ]),
     row("syslog", &[], &[(Level, "severity"), (Service, "appname"), (Host, "hostname")]),
@@ -101,10 +113,10 @@ pub(crate) const PRODUCERS: &[Producer] = &[
         (Message, "@message"), (Time, "@timestamp"), (Level, "level"), (Level, "@fields.level"),
         (Level, "@fields.levelname"), (Host, "@source_host"),
     ]),
-    row("Monolog", &["level_name", "channel"], &[
+    row("Monolog", &["level_name"], &[
         (Time, "datetime"), (LevelNumber(Monolog), "level"), (Level, "level_name"),
     ]),
-    row("structlog", &["level"], &[(Message, "event")]),
+    row("structlog", &["level", "timestamp"], &[(Message, "event")]),
     row("rsyslog", &["timereported"], &[(Time, "timereported"), (Level, "priority"), (Host, "fromhost")]),
     row("OpenStack", &["publisher_id", "event_type"], &[
         (Message, "event_type"), (UtcTime, "timestamp"), (Level, "priority"), (Service, "publisher_id"),
@@ -114,18 +126,9 @@ pub(crate) const PRODUCERS: &[Producer] = &[
         (Level, r#""oslo.message".priority"#), (Service, r#""oslo.message".publisher_id"#),
     ]),
     row("CloudEvents, structured", &["specversion"], &[
-        (Message, "data.message"), (Time, "time"), (Level, "data.level"),
+        (Message, "data.message"), (Message, "data.msg"), (Time, "time"), (Level, "data.level"),
+        (Level, "data.severity"), (Service, "data.service"), (Host, "data.host"),
     ]),
-    Producer {
-        headers: Headers::Prefixed {
-            prefixes: &["cloudEvents_", "cloudEvents:", "ce-", "ce_"], mark: "specversion", object: "cloudevent",
-        },
-        ..row("CloudEvents, binary", &[], &[(Time, "cloudevent.time")])
-    },
-    Producer {
-        headers: Headers::Named(&["specversion", "id", "source", "type", "subject", "time", "dataschema"]),
-        ..row("CloudEvents from Knative", &["specversion", "id", "source", "type"], &[(Time, "time")])
-    },
     Producer {
         headers: Headers::Named(&["MESSAGE", "DATE", "FACILITY", "PRIORITY", "HOST", "PROGRAM", "PID"]),
         ..row("syslog-ng", &["MESSAGE", "FACILITY", "PRIORITY"], &[

@@ -44,9 +44,9 @@ const NAMES: [(&[&str], u8); 9] = [
     (&["debug"], 5),
     (&["trace", "verbose"], 1),
     (&["notice"], 10),
-    (&["crit", "critical", "dpanic"], 18),
+    (&["crit", "dpanic"], 18),
     (&["alert"], 19),
-    (&["fatal", "emerg", "emergency", "panic"], 21),
+    (&["fatal", "critical", "emerg", "emergency", "panic"], 21),
 ];
 
 impl Severity {
@@ -72,9 +72,7 @@ impl fmt::Display for Severity {
 
 impl<'a> Level<'a> {
     pub(crate) fn named(name: Cow<'a, str>) -> Option<Self> {
-        // Python's highest level has the name of a middling one of syslog's, but in capitals.
-        let usual = if name == "CRITICAL" { "fatal" } else { &name };
-        let has_name = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(usual));
+        let has_name = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(&name));
         let (_, number) = NAMES.into_iter().find(|(names, _)| has_name(names))?;
         Some(Self { number, name })
     }
@@ -98,7 +96,7 @@ impl<'a> Level<'a> {
             ],
             Scale::Monolog => &[
                 (100, "debug"), (200, "info"), (250, "notice"), (300, "warning"), (400, "error"),
-                (500, "critical"), (550, "alert"), (600, "emergency"), (601, ""),
+                (500, "crit"), (550, "alert"), (600, "emergency"), (601, ""),
             ],
             Scale::OpenTelemetry => {
                 let number = level.try_into().ok()?;

@@ -49,11 +49,13 @@ impl PlainLogs {
         let json = event.as_json().and_then(|(text, _)| simdutf8::basic::from_utf8(text).ok());
         let object = if json.is_some() { Object::new() } else { log.to_fields() };
         let mut meaning = Meaning::without_clues(event);
+        let mut whole = None;
         let fields = if let Some(text) = json {
             // A log with too many values is sent whole, as its text.
             json::members(text, &mut meaning).unwrap_or_else(|| {
-                meaning = Meaning::without_clues(event);
-                vec![Field::new("message", Cow::from(text))]
+                (meaning, whole) =
+                    (event.meaning().expect("it is a log"), Some(Cow::from(text).into()));
+                Vec::new()
             })
         } else if let Some(frame) = event.raw().filter(|frame| is_only_text_of(frame, &object)) {
             notes.retain(|(_, note)| !matches!(note, Value::Bytes(_)));
@@ -64,6 +66,7 @@ impl PlainLogs {
         };
         let Record { mut record, body, mut attributes, resource } =
             Record::new(fields, &meaning, event.metadata().timestamp);
+        let body = whole.unwrap_or(body);
         self.set_resource(&resource, added.fixed_resource());
 
         let own = attributes.len();

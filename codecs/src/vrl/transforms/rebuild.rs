@@ -1,46 +1,125 @@
-//! A metric or a trace, from the fields that a program made of one.
+//! A metric or a trace, from the fields that a program made.
 
 use crate::{
     event::{
-        Metric, Object, Origin, SpanEvent, SpanKind, SpanLink, SpanStatus, StatusCode, Text,
-        Timestamp, Trace, Value,
+        Histogram, Metric, MetricValue, Object, Origin, Quantile, Remaining, SpanEvent, SpanKind,
+        SpanLink, SpanStatus, StatusCode, Summary, Temporality, Timestamp, Trace, Value,
+        from_epoch,
     },
     vrl::failure::Failure,
 };
 
-/// A metric has no place for other fields, so any other change is an error and is not ignored.
-pub(super) fn metric(original: &Metric, fields: Object) -> Result<Metric, Failure> {
-    let (mut before, mut after) = (Remaining(original.fields()), Remaining(fields));
-    let changeable = |fields: &mut Remaining| Metric {
+/// A metric has no place for other fields, so one that is left over is an error and is not ignored.
+/// `original` is the metric that the program was given, if it was given one.
+pub(super) fn metric(original: Option<&Metric>, fields: Object) -> Result<Metric, Failure> {
+    let (mut before, mut after) =
+        (Remaining(original.map(Metric::fields).unwrap_or_default()), Remaining(fields));
+    let (_, mut metric) = (without_value(&mut before), without_value(&mut after));
+    // NaN differs from itself, but its JSON does not.
+    let is_same = |a: &Value, b: &Value| a == b || a.to_string() == b.to_string();
+    if let Some((original, exemplars)) = original.zip(before.0.remove("exemplars"))
+        && after.take("exemplars", |it| is_same(it, &exemplars).then_some(())).is_some()
+    {
+        metric.exemplars.clone_from(&original.exemplars);
+    }
+    metric.value = match original {
+        _ if metric.name.is_empty() => return Err(Failure::Metric("it needs a `name`")),
+        Some(original) if is_same(&before.0.into(), &after.0.clone().into()) => {
+            original.value.clone()
+        }
+        _ => value(&mut after, &mut metric.temporality).map_err(Failure::Metric)?,
+    };
+    Ok(metric)
+}
+
+fn without_value(fields: &mut Remaining) -> Metric {
+    fields.take("signal", |signal| (signal.as_str()? == "metric").then_some(()));
+    let temporality = |name: &Value| {
+        let all = [Temporality::Delta, Temporality::Cumulative];
+        all.into_iter().find(|temporality| temporality.name() == name.as_str())
+    };
+    let time = |time: &Value| -> Option<Timestamp> {
+        time.to_timestamp().or_else(|| from_epoch(time.as_i64()?))
+    };
+    let attributes = if fields.0.get("attributes").is_some() { "attributes" } else { "tags" };
+    Metric {
         name: fields.text("name"),
         namespace: fields.text("namespace"),
         description: fields.text("description"),
         unit: fields.text("unit"),
-        timestamp: fields.time("timestamp"),
-        attributes: fields.object("attributes"),
+        temporality: fields.take("temporality", temporality).unwrap_or_default(),
+        timestamp: fields.take("timestamp", time),
+        start_timestamp: fields.take("start_timestamp", time),
+        interval_ms: fields.number("interval_ms"),
+        flags: fields.number("flags"),
+        attributes: fields.object(attributes),
         metadata: fields.object("metadata"),
-        origin: original.origin.as_ref().map(|_| fields.origin()),
+        origin: ["resources", "scope"]
+            .iter()
+            .any(|it| fields.0.get(it).is_some())
+            .then(|| origin(fields)),
         ..Metric::default()
+    }
+}
+
+fn value(
+    fields: &mut Remaining,
+    temporality: &mut Temporality,
+) -> Result<MetricValue, &'static str> {
+    let number = |fields: &mut Remaining| {
+        fields
+            .take("value", |value| value.as_f64().map(|_| value.clone()))
+            .ok_or("its `value` must be a number")
     };
-    let (_, changed) = (changeable(&mut before), changeable(&mut after));
-    let keeps_exemplars = after.0.get("exemplars").is_some();
-    if !keeps_exemplars {
-        before.0.remove("exemplars");
+    let count = |fields: &mut Remaining| {
+        fields.take("count", Value::as_u64).ok_or("its `count` must be a whole number")
+    };
+    let quantile = |fields: &mut Remaining| {
+        Some(Quantile {
+            quantile: fields.take("quantile", Value::as_f64)?,
+            value: fields.take("value", Value::as_f64)?,
+        })
+    };
+    let value = match fields.text("type").as_str() {
+        "gauge" => MetricValue::Gauge(number(fields)?),
+        "sum" => MetricValue::Sum {
+            value: number(fields)?,
+            is_monotonic: fields.take("is_monotonic", Value::as_bool).unwrap_or(true),
+        },
+        "histogram" => {
+            let histogram = Histogram {
+                count: count(fields)?,
+                sum: fields.take("sum", Value::as_f64),
+                min: fields.take("min", Value::as_f64),
+                max: fields.take("max", Value::as_f64),
+                explicit_bounds: fields.list("explicit_bounds", Value::as_f64),
+                bucket_counts: fields.list("bucket_counts", Value::as_u64),
+            };
+            let Histogram { explicit_bounds: bounds, bucket_counts: counts, .. } = &histogram;
+            if !bounds.is_sorted_by(|a, b| a < b)
+                || !matches!(counts.len().checked_sub(bounds.len()), Some(0 | 1))
+            {
+                return Err(
+                    "its `explicit_bounds` must rise, and each needs one of the `bucket_counts`",
+                );
+            }
+            MetricValue::Histogram(histogram)
+        }
+        "summary" => MetricValue::Summary(Summary {
+            count: count(fields)?,
+            sum: fields.take("sum", Value::as_f64).ok_or("its `sum` must be a number")?,
+            quantiles: fields.list("quantiles", |it| Remaining::whole(it, quantile)?),
+        }),
+        _ => return Err("a new value needs the `type` `gauge`, `sum`, `histogram` or `summary`"),
+    };
+    if matches!(value, MetricValue::Sum { .. } | MetricValue::Histogram(_))
+        && *temporality == Temporality::Unspecified
+    {
+        *temporality = Temporality::Cumulative;
     }
-    // NaN differs from itself, but its JSON does not.
-    let text = |fields: Remaining| Value::from(fields.0).to_string();
-    if changed.name.is_empty() || before.0 != after.0 && text(before) != text(after) {
-        return Err(Failure::Metric);
-    }
-    Ok(Metric {
-        value: original.value.clone(),
-        temporality: original.temporality,
-        start_timestamp: original.start_timestamp,
-        interval_ms: original.interval_ms,
-        exemplars: if keeps_exemplars { original.exemplars.clone() } else { Vec::new() },
-        flags: original.flags,
-        ..changed
-    })
+    let left_over =
+        "it has a field that a metric lacks, or one of the wrong type; put labels in `attributes`";
+    fields.0.is_empty().then_some(value).ok_or(left_over)
 }
 
 /// A field that a span does not have, or that has another type there, is kept in `extra`.
@@ -67,14 +146,14 @@ pub(super) fn trace(original: &Trace, fields: Object) -> Trace {
         kind: fields.take("kind", kind).unwrap_or_default(),
         start_timestamp: fields.time("start_timestamp"),
         end_timestamp: fields.time("end_timestamp"),
-        status: fields.take("status", |value| whole(value, status)),
+        status: fields.take("status", |value| Remaining::whole(value, status)),
         attributes: fields.object("attributes"),
-        events: fields.list("events", span_event),
-        links: fields.list("links", span_link),
+        events: fields.list("events", |it| Remaining::whole(it, span_event)),
+        links: fields.list("links", |it| Remaining::whole(it, span_link)),
         dropped_attributes_count: fields.number("dropped_attributes_count"),
         dropped_events_count: fields.number("dropped_events_count"),
         dropped_links_count: fields.number("dropped_links_count"),
-        origin: original.origin.as_ref().map(|_| fields.origin()),
+        origin: original.origin.as_ref().map(|_| origin(&mut fields)),
         extra: fields.0,
     }
 }
@@ -108,48 +187,10 @@ fn span_link(fields: &mut Remaining) -> SpanLink {
     }
 }
 
-/// What `read` makes of an object, if it takes every field.
-fn whole<T>(value: &Value, read: fn(&mut Remaining) -> T) -> Option<T> {
-    let mut fields = Remaining(value.as_object()?.clone());
-    Some(read(&mut fields)).filter(|_| fields.0.is_empty())
-}
-
-/// The fields that have found no place yet. One is taken only if it has the right type.
-struct Remaining(Object);
-
-impl Remaining {
-    fn take<T>(&mut self, name: &str, convert: impl FnOnce(&Value) -> Option<T>) -> Option<T> {
-        let converted = convert(self.0.get(name)?)?;
-        self.0.remove(name);
-        Some(converted)
-    }
-
-    fn text(&mut self, name: &str) -> Text {
-        self.take(name, |value| value.as_str().map(|_| value.to_text())).unwrap_or_default()
-    }
-
-    fn number(&mut self, name: &str) -> u32 {
-        self.take(name, |value| value.as_u64()?.try_into().ok()).unwrap_or_default()
-    }
-
-    fn time(&mut self, name: &str) -> Option<Timestamp> {
-        self.take(name, |value| if let Value::Timestamp(time) = value { Some(*time) } else { None })
-    }
-
-    fn object(&mut self, name: &str) -> Object {
-        self.take(name, |value| value.as_object().cloned()).unwrap_or_default()
-    }
-
-    fn list<T>(&mut self, name: &str, read: fn(&mut Self) -> T) -> Vec<T> {
-        let each = |list: &Value| list.as_array()?.iter().map(|item| whole(item, read)).collect();
-        self.take(name, each).unwrap_or_default()
-    }
-
-    fn origin(&mut self) -> Origin {
-        Origin {
-            resources: self.object("resources"),
-            resource_info: self.object("resource_info"),
-            scope: self.object("scope"),
-        }
+fn origin(fields: &mut Remaining) -> Origin {
+    Origin {
+        resources: fields.object("resources"),
+        resource_info: fields.object("resource_info"),
+        scope: fields.object("scope"),
     }
 }

@@ -1,7 +1,4 @@
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,7 +7,7 @@ use vrl::value::{ObjectMap, Value as VrlValue};
 use super::{Clash, Input, rebuild};
 use crate::{
     decoder::{BuildError, DecodeError, Events, transform::Transform},
-    event::{Claims, Data, Event, Log, Metadata, Object, Spot, Text},
+    event::{Claims, Data, Event, Log, Metric, Names, Object, Spot, Text, Value},
     vrl::{
         convert::{FromVrl, events_of, is_unchanged},
         failure::Failure,
@@ -65,18 +62,8 @@ impl Transform for Remap {
             let changed = input.take_metadata(&mut members);
             let mut fields = FromVrl(output).object(members, Some(&input.fields), 0)?;
             input.take_merged_metadata(&mut fields, changed);
-            let data = match (event.data(), input.names) {
-                (Data::Log(log), Some(names)) => {
-                    let (log, names) = log.with_replaced(names, fields, output)?;
-                    (log.into(), names)
-                }
-                (Data::Log(_), None) => (Log::from(fields).into(), None),
-                (Data::Metric(metric), _) => {
-                    (rebuild::metric(metric, fields).map_err(DecodeError::other)?.into(), None)
-                }
-                (Data::Trace(trace), _) => (rebuild::trace(trace, fields).into(), None),
-            };
-            let metadata = hiding(event.metadata(), changed, output.last());
+            let data = input.data_of(fields, output)?;
+            let metadata = event.metadata_hiding(changed, output.last());
             output.push_event(event.remade(data, metadata, own_metadata.clone()))?;
         }
         Ok(())
@@ -84,6 +71,43 @@ impl Transform for Remap {
 }
 
 impl Input<'_> {
+    /// What the event has become, given the `fields` that the program made.
+    fn data_of(
+        &self,
+        fields: Object,
+        output: &mut Events,
+    ) -> Result<(Data, Option<Names>), DecodeError> {
+        // A producer's own `signal` makes no metric.
+        let says_metric =
+            |fields: &Object| fields.get("signal").and_then(Value::as_str) == Some("metric");
+        let is_new_metric =
+            says_metric(&fields) && (self.program.sets_signal || !says_metric(&self.fields));
+        let (data, names) = match (self.event.data(), self.names) {
+            (Data::Log(log), Some(names)) => {
+                log.with_replaced(names, fields, output).map(|(log, names)| (log.into(), names))?
+            }
+            (Data::Metric(metric), _) => {
+                return Ok((
+                    rebuild::metric(Some(metric), fields).map_err(DecodeError::other)?.into(),
+                    None,
+                ));
+            }
+            (Data::Trace(trace), _) if !is_new_metric => {
+                (rebuild::trace(trace, fields).into(), None)
+            }
+            _ => (Data::from(Log::from(fields)), None),
+        };
+        if !is_new_metric {
+            return Ok((data, names));
+        }
+        let metric = rebuild::metric(None, data.fields()).map_err(DecodeError::other)?;
+        Ok((
+            Metric { timestamp: metric.timestamp.or(Some(self.event.timestamp())), ..metric }
+                .into(),
+            None,
+        ))
+    }
+
     /// Takes out of a program's result the metadata that it left alone, which each sink writes in
     /// its own way. Returns the names of the metadata that it changed or removed.
     fn take_metadata(&self, result: &mut ObjectMap) -> Claims {
@@ -105,8 +129,8 @@ impl Input<'_> {
             else {
                 continue;
             };
-            // A program that meant to clean the metadata has met the producer's field instead.
-            let is_withheld = !is_named(beside) && (is_named(name) || changed.includes(claim));
+            // A program that meant to clean the metadata may have met the producer's field instead.
+            let is_withheld = !is_named(beside) && (is_named(name) || self.program.uses_whole);
             let is_left =
                 |original| result.get(beside).is_some_and(|it| is_unchanged(it, original));
             if is_withheld || !self.fields.get(beside).is_none_or(is_left) {
@@ -128,14 +152,4 @@ impl Input<'_> {
             }
         }
     }
-}
-
-/// `metadata`, with a layout that does not write `names`. It is shared with `last` if that fits.
-fn hiding(metadata: &Arc<Metadata>, mut names: Claims, last: Option<&Event>) -> Arc<Metadata> {
-    names |= metadata.layout.hidden();
-    let mut made = [metadata].into_iter().chain(last.map(Event::metadata));
-    made.find(|made| made.layout.hidden() == names).cloned().unwrap_or_else(|| {
-        Metadata { layout: metadata.layout.hiding(names).into(), ..Metadata::clone(metadata) }
-            .into()
-    })
 }

@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     io::{self, Write},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
         mpsc::{self, Receiver, RecvTimeoutError, Sender},
     },
@@ -13,6 +13,7 @@ use std::{
 };
 
 use crossterm::terminal;
+use parking_lot::Mutex;
 use tracing::{Level, callsite::Identifier};
 
 use super::{
@@ -61,7 +62,7 @@ impl Console {
     }
 
     pub fn log(&self, place: Place, record: Record) {
-        let admitted = self.shared.limiter().admit(place, record, Instant::now());
+        let admitted = self.shared.limiter.lock().admit(place, record, Instant::now());
         admitted.into_iter().for_each(|record| self.send(Command::Log(record)));
     }
 
@@ -86,11 +87,7 @@ impl Console {
     }
 }
 
-impl Shared {
-    fn limiter(&self) -> MutexGuard<'_, Limiter<Place>> {
-        self.limiter.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+impl Shared {}
 
 struct Writer {
     style: Style,
@@ -103,7 +100,7 @@ struct Writer {
 impl Writer {
     fn run(mut self, commands: &Receiver<Command>) {
         loop {
-            let expiry = self.shared.limiter().next_expiry();
+            let expiry = self.shared.limiter.lock().next_expiry();
             let wait = expiry.map_or(Duration::MAX, |at| at.duration_since(Instant::now()));
             let command = commands.recv_timeout(wait);
             self.shared.waiting.fetch_sub(command.is_ok().into(), Relaxed);
@@ -130,7 +127,7 @@ impl Writer {
     }
 
     fn log_counts(&mut self, now: Option<Instant>) {
-        let repeats = self.shared.limiter().expire(now);
+        let repeats = self.shared.limiter.lock().expire(now);
         repeats.into_iter().for_each(|record| self.log(record));
         if let lines @ 1.. = self.shared.dropped.swap(0, Relaxed) {
             let message = "standard error was not read, so some of the log was dropped".into();

@@ -4,7 +4,7 @@ mod view;
 
 use std::{
     io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -13,6 +13,7 @@ use amqp_source::{
     event::FieldPath,
     sink::{Batch, Receipt, Sink, SinkError},
 };
+use parking_lot::Mutex;
 use screen::{Input, Screen};
 use tally::Tally;
 use tokio::{
@@ -69,12 +70,12 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         false => report(args, &tally).await,
     })?;
     // What came after the last interval would otherwise never be shown.
-    tally.lock().end_interval(Instant::now());
+    tally.0.lock().end_interval(Instant::now());
     let last = match is_screen {
         true => {
-            view::lines(&tally.lock(), &args.look.address, "", screen::size()).join("\n") + "\n"
+            view::lines(&tally.0.lock(), &args.look.address, "", screen::size()).join("\n") + "\n"
         }
-        false => view::json(&tally.lock()),
+        false => view::json(&tally.0.lock()),
     };
     // The reader may have paused, so a signal must still end the command.
     shutdown::block_on(1, async {
@@ -89,11 +90,11 @@ async fn draw(args: &Args, tally: &Shared, monitor: &Monitor) -> anyhow::Result<
     let (mut screen, mut ticks) = (Screen::enter()?, ticks(args.interval));
     let mut state = "";
     loop {
-        let lines = view::lines(&tally.lock(), &args.look.address, state, screen::size());
+        let lines = view::lines(&tally.0.lock(), &args.look.address, state, screen::size());
         screen.draw(&lines)?;
         select! {
             _ = ticks.tick() => {
-                tally.lock().end_interval(Instant::now());
+                tally.0.lock().end_interval(Instant::now());
                 state = if monitor.snapshot().is_ready { "q quits" } else { "NOT CONNECTED" };
             }
             input = screen.input() => if input == Input::Quit {
@@ -107,8 +108,8 @@ async fn report(args: &Args, tally: &Shared) -> anyhow::Result<()> {
     let mut ticks = ticks(args.interval);
     loop {
         ticks.tick().await;
-        tally.lock().end_interval(Instant::now());
-        let line = view::json(&tally.lock());
+        tally.0.lock().end_interval(Instant::now());
+        let line = view::json(&tally.0.lock());
         spawn_blocking(|| print(line)).await??;
     }
 }
@@ -128,11 +129,7 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 #[derive(Clone)]
 struct Shared(Arc<Mutex<Tally>>);
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Tally> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+impl Shared {}
 
 struct Counter {
     tally: Shared,
@@ -142,7 +139,7 @@ struct Counter {
 #[async_trait]
 impl Sink for Counter {
     async fn send(&mut self, batch: Batch, receipt: Receipt) -> Result<(), SinkError> {
-        self.tally.lock().add(self.quota.take(&batch));
+        self.tally.0.lock().add(self.quota.take(&batch));
         self.quota.settle();
         receipt.confirm();
         Ok(())

@@ -84,7 +84,7 @@ pub(in crate::broker::link) async fn open(
         && connection.broker.rabbitmq_version().is_some_and(|version| version < SAFE_CANCEL_SINCE);
     let consumer = Consumer {
         assembler: Assembler::new(
-            subscription.layout.clone(),
+            subscription.link_layout(is_stream),
             connection.product.clone(),
             is_stream,
         ),

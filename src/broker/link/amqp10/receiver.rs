@@ -95,7 +95,7 @@ pub(in crate::broker::link) async fn open(
         connection,
         credit,
         reader: MessageReader {
-            layout: subscription.layout.clone(),
+            layout: subscription.link_layout(is_stream),
             broker_product,
             is_rabbitmq,
             is_stream,

@@ -39,7 +39,8 @@ pub(super) async fn open(
         (subscription.topology.queue.clone(), unique_tag(&subscription.consumer_tag));
     let action = format!("consuming from the queue `{queue}`");
     let arguments = amqp091::consumer_arguments(subscription, is_stream.then_some(start));
-    let (host, layout, timeout) = (host.clone(), subscription.layout.clone(), endpoint.url.timeout);
+    let (host, layout, timeout) =
+        (host.clone(), subscription.link_layout(is_stream), endpoint.url.timeout);
     // The task finishes even if this future is dropped, and dropping its link then cancels the
     // consumer. Otherwise the consumer would stay on the channel and hold messages for ever.
     let subscribing = tokio::spawn(async move {

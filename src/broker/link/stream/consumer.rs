@@ -66,7 +66,7 @@ pub(in crate::broker::link) async fn open(
     let consumer = Consumer {
         connection,
         inbox,
-        reader: StoredReader::new(stream, subscription.layout.clone()),
+        reader: StoredReader::new(stream, subscription.link_layout(true)),
         unsettled: Unsettled::default(),
         prefetch: prefetch.into(),
         max_waiting_bytes: 2 * read_ahead_bytes,

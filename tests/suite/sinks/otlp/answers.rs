@@ -45,9 +45,9 @@ fn a_wrong_setting_pauses_with_a_remedy_and_drains_nothing() {
     let cases: [(Script, _); 10] = [
         (
             || answer(401, &[], "bad token canary-1"),
-            "401 Unauthorized: bad token ***; check the token",
+            "401 Unauthorized: bad token ***; check the login",
         ),
-        (|| answer(403, &[], ""), "403 Forbidden; check the token"),
+        (|| answer(403, &[], ""), "403 Forbidden; check the login"),
         (|| answer(404, HTML, "<html>"), "/v1/logs answered 404 Not Found; check `endpoint`"),
         (|| answer(500, HTML, "<html>"), "500 Internal Server Error; check `endpoint`"),
         (|| answer(500, &[], "database is down"), "database is down; check `endpoint`"),

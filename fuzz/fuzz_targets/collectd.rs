@@ -1,0 +1,3 @@
+#![no_main]
+
+amqp_source_fuzz::codec_target!({"codec": "collectd"});
