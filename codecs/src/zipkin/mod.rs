@@ -70,6 +70,8 @@ fn span(fields: Object) -> Result<Trace, &'static str> {
     };
     let mut attributes = fields.object("tags");
     let error = attributes.get("error").map(Value::to_text).filter(|error| error != "false");
+    let has_failed = attributes.get("otel.status_code").and_then(Value::as_str) == Some("ERROR");
+    let error = error.or(has_failed.then(Default::default));
     let service = take_endpoints(&mut fields, &mut attributes);
     Ok(Trace {
         trace_id: fields

@@ -42,8 +42,8 @@ pub enum AuthStrategy {
 pub struct RequestOptions {
     /// Headers for every request. Their values are never printed.
     pub headers: BTreeMap<String, Secret>,
-    /// How many requests may wait for an answer at once, from 1 to 256. One keeps the order of logs.
-    /// Default: `8`.
+    /// How many requests may wait for an answer at once, from 1 to 256. One keeps the order of logs,
+    /// and Prometheus gets its points one request at a time. Default: `8`.
     pub concurrency: Option<String>,
     /// How long to wait for an answer. Default: `30`.
     pub timeout_secs: Option<NonZero<u16>>,

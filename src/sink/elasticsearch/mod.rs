@@ -44,8 +44,9 @@ impl Elasticsearch {
             url.query_pairs_mut().extend_pairs(query);
             Ok(url)
         };
-        let mut texts = options.endpoints.iter().chain(&options.endpoint);
-        let urls = [texts.next()].into_iter().chain(texts.map(Some)).map(bulk_url);
+        let texts = Vec::from_iter(options.endpoints.iter().chain(&options.endpoint));
+        // With none, the first one is reported as missing.
+        let urls = (0..texts.len().max(1)).map(|index| bulk_url(texts.get(index).copied()));
         let settings = Settings {
             key: "endpoints",
             urls: urls.collect::<Result<_, ConfigError>>()?,

@@ -2,6 +2,7 @@
 
 mod names;
 mod samples;
+mod spacing;
 mod write_request;
 
 use std::{path::Path, sync::Arc};
@@ -9,6 +10,7 @@ use std::{path::Path, sync::Arc};
 use amqp_source_codecs::event::Signal;
 use async_trait::async_trait;
 use hyper::Method;
+use spacing::Spacing;
 
 use super::{
     Compression, Concurrent, ExportRequest, Exporter, Failure, PrometheusRemoteWriteOptions,
@@ -25,6 +27,7 @@ use crate::config::{ConfigError, vector::refuse_template};
 pub struct PrometheusRemoteWrite {
     store: Store,
     default_namespace: Arc<str>,
+    spacing: Spacing,
 }
 
 impl PrometheusRemoteWrite {
@@ -57,7 +60,10 @@ impl PrometheusRemoteWrite {
         let store = Store::new(settings, folder)?;
         let (in_flight, default_namespace) =
             (store.in_flight, options.default_namespace.unwrap_or_default().into());
-        Ok(Concurrent::new(Self { store, default_namespace }, in_flight))
+        Ok(Concurrent::new(
+            Self { store, default_namespace, spacing: Spacing::default() },
+            in_flight,
+        ))
     }
 
     async fn send(&self, body: Vec<u8>) -> Result<(), Fault> {
@@ -68,19 +74,19 @@ impl PrometheusRemoteWrite {
 #[async_trait]
 impl Exporter for PrometheusRemoteWrite {
     async fn export(&self, request: &mut ExportRequest) -> Result<(), Failure> {
-        let namespace = self.default_namespace.clone();
-        match self
-            .store
-            .encode(request, move |batches, max| write_request::encode(batches, &namespace, max))
-            .await?
-        {
-            Some(body) => self.send(body).await.map_err(|fault| fault.of(request)),
-            None => Ok(()),
+        let (namespace, spacing) = (self.default_namespace.clone(), self.spacing.for_request());
+        let shared = spacing.clone();
+        let encode =
+            move |batches: &_, max| write_request::encode(batches, &namespace, &shared, max);
+        if let Some(body) = self.store.encode(request, encode).await? {
+            self.send(body).await.map_err(|fault| fault.of(request))?;
+            spacing.note_stored();
         }
+        Ok(())
     }
 
     async fn export_empty(&self, _: Signal) -> Result<(), Failure> {
-        let body = self.store.short_body(write_request::encode(&[], "", 0).body);
+        let body = self.store.short_body(write_request::encode(&[], "", &self.spacing, 0).body);
         self.send(body).await.map_err(|fault| fault.failure)
     }
 

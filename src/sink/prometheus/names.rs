@@ -27,7 +27,8 @@ pub(super) fn metric_name(metric: &Metric, default_namespace: &str, name: &mut S
     if let Cow::Owned(valid) = sanitized(name, true) {
         *name = valid;
     }
-    if let Some(unit) = unit_name(metric).filter(|unit| !name.ends_with(unit)) {
+    let has = |unit: &str| name.ends_with(unit) || name.contains(&format!("{unit}_"));
+    if let Some(unit) = unit_name(metric).filter(|unit| !has(unit)) {
         name.push_str(&unit);
     }
     if is_counter {
@@ -50,7 +51,7 @@ fn unit_name(metric: &Metric) -> Option<String> {
         Some((unit, per)) => Some(format!(
             "{}_per{}",
             spelt(unit).unwrap_or_default(),
-            spelt(per)?.trim_end_matches('s')
+            spelt(if per == "m" { "min" } else { per })?.trim_end_matches('s')
         )),
     }
 }
@@ -111,6 +112,14 @@ fn sanitized(name: &str, allows_colons: bool) -> Cow<'_, str> {
     if starts_well && name.chars().all(is_allowed) {
         return name.into();
     }
-    let characters = name.chars().map(|it| if is_allowed(it) { it } else { '_' });
-    (!starts_well).then_some('_').into_iter().chain(characters).collect()
+    let mut valid = String::from(if starts_well { "" } else { "_" });
+    for character in name.chars() {
+        match character {
+            _ if is_allowed(character) => valid.push(character),
+            _ if character.is_ascii() => valid.push('_'),
+            // Names in other scripts would otherwise all be the same.
+            _ => valid += &format!("_{:x}_", u32::from(character)),
+        }
+    }
+    valid.into()
 }

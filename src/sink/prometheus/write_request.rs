@@ -17,6 +17,7 @@ use prost::{
 use super::{
     names::{self, NAME_LABEL},
     samples,
+    spacing::Spacing,
 };
 use crate::sink::{
     Batch,
@@ -61,12 +62,17 @@ struct Draft<'a> {
     key: Vec<u8>,
 }
 
-pub(super) fn encode(batches: &[Batch], default_namespace: &str, max_bytes: usize) -> Encoded {
+pub(super) fn encode(
+    batches: &[Batch],
+    default_namespace: &str,
+    spacing: &Spacing,
+    max_bytes: usize,
+) -> Encoded {
     let (mut draft, mut refused, mut taken) = (Draft::default(), BTreeMap::new(), 0);
-    let latest = Timestamp::now() + MAX_AHEAD;
+    let latest = (Timestamp::now() + MAX_AHEAD).as_millisecond();
     for event in batches.iter().flatten() {
         let before = draft.samples.len();
-        if let Err(reason) = draft.add(event, taken, default_namespace, latest) {
+        if let Err(reason) = draft.add(event, taken, default_namespace, spacing, latest) {
             refused.insert(taken, reason);
         } else if before > 0 && draft.bytes > max_bytes {
             draft.samples.truncate(before);
@@ -85,15 +91,17 @@ impl<'a> Draft<'a> {
         event: &'a Event,
         index: usize,
         namespace: &str,
-        latest: Timestamp,
+        spacing: &Spacing,
+        latest: i64,
     ) -> Result<(), String> {
-        let metric = event
-            .as_metric()
-            .ok_or_else(|| format!("Prometheus takes only metrics, and not {}", event.signal()))?;
+        let metric = event.as_metric().ok_or_else(|| match event.decode_error() {
+            Some(error) => format!("undecodable input: {error}"),
+            None => format!("Prometheus takes only metrics, and not {}", event.signal()),
+        })?;
         let bound_label = samples::of(metric, &mut self.own_samples)
             .map_err(|why| text_reading(event).unwrap_or(why))?;
-        let time = event.timestamp();
-        if time > latest {
+        let (time, milliseconds) = (event.timestamp(), spacing.millisecond_of(event));
+        if milliseconds > latest {
             return Err(format!(
                 "the point's time, {time}, is over {MAX_AHEAD:#} ahead of this machine's clock"
             ));
@@ -123,11 +131,7 @@ impl<'a> Draft<'a> {
                 self.bytes += SERIES_BYTES + self.key.len();
                 *self.series.entry(self.key.clone()).or_insert(count)
             });
-            self.samples.push((
-                series,
-                index,
-                Sample { value: sample.value, milliseconds: time.as_millisecond() },
-            ));
+            self.samples.push((series, index, Sample { value: sample.value, milliseconds }));
             self.bytes += SAMPLE_BYTES;
             if self.bytes - start > MAX_EVENT_BYTES {
                 return Err(format!("the point's series would take over {MAX_EVENT_BYTES} bytes"));

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::{
     HeaderMap, Method, Request, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER},
     http::uri::Scheme,
 };
 use hyper_util::client::legacy;
@@ -44,9 +44,12 @@ pub(crate) async fn exchange(
     body: Vec<u8>,
     connection: &UsedConnection,
 ) -> Result<Reply, BoxError> {
+    // hyper leaves out a length of 0, which some servers insist on.
+    let no_length = (body.is_empty() && !method.is_safe()).then(|| (CONTENT_LENGTH, 0.into()));
     let mut request =
         Request::builder().method(method).uri(endpoint.uri.clone()).body(body.into())?;
     request.headers_mut().clone_from(&endpoint.headers);
+    request.headers_mut().extend(no_length);
     *request.extensions_mut() = connection.extensions();
     let (head, body) = client.request(request).await?.into_parts();
     let body = match Limited::new(body, MAX_RESPONSE_BYTES).collect().await {

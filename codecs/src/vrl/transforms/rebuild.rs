@@ -3,8 +3,7 @@
 use crate::{
     event::{
         Histogram, Metric, MetricValue, Object, Origin, Quantile, Remaining, SpanEvent, SpanKind,
-        SpanLink, SpanStatus, StatusCode, Summary, Temporality, Timestamp, Trace, Value,
-        from_epoch,
+        SpanLink, SpanStatus, StatusCode, Summary, Temporality, Trace, Value, from_decimal_epoch,
     },
     vrl::failure::Failure,
 };
@@ -38,8 +37,9 @@ fn without_value(fields: &mut Remaining) -> Metric {
         let all = [Temporality::Delta, Temporality::Cumulative];
         all.into_iter().find(|temporality| temporality.name() == name.as_str())
     };
-    let time = |time: &Value| -> Option<Timestamp> {
-        time.to_timestamp().or_else(|| from_epoch(time.as_i64()?))
+    let time = |time: &Value| match time {
+        Value::Null => Some(None),
+        _ => time.to_timestamp().or_else(|| from_decimal_epoch(&time.to_text())).map(Some),
     };
     let attributes = if fields.0.get("attributes").is_some() { "attributes" } else { "tags" };
     Metric {
@@ -48,8 +48,8 @@ fn without_value(fields: &mut Remaining) -> Metric {
         description: fields.text("description"),
         unit: fields.text("unit"),
         temporality: fields.take("temporality", temporality).unwrap_or_default(),
-        timestamp: fields.take("timestamp", time),
-        start_timestamp: fields.take("start_timestamp", time),
+        timestamp: fields.take("timestamp", time).flatten(),
+        start_timestamp: fields.take("start_timestamp", time).flatten(),
         interval_ms: fields.number("interval_ms"),
         flags: fields.number("flags"),
         attributes: fields.object(attributes),
@@ -103,6 +103,9 @@ fn value(
                     "its `explicit_bounds` must rise, and each needs one of the `bucket_counts`",
                 );
             }
+            if counts.iter().fold(0, |sum, it| it.saturating_add(sum)) > histogram.count {
+                return Err("its `bucket_counts` add up to more than its `count`");
+            }
             MetricValue::Histogram(histogram)
         }
         "summary" => MetricValue::Summary(Summary {
@@ -116,6 +119,9 @@ fn value(
         && *temporality == Temporality::Unspecified
     {
         *temporality = Temporality::Cumulative;
+    }
+    if fields.0.get("timestamp").is_some() {
+        return Err("its `timestamp` must be a time, or a number since 1970");
     }
     let left_over =
         "it has a field that a metric lacks, or one of the wrong type; put labels in `attributes`";

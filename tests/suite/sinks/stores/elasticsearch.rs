@@ -51,6 +51,21 @@ fn a_document_has_a_time_which_also_picks_its_index() {
 }
 
 #[test]
+fn times_and_values_are_written_so_that_the_store_maps_them_rightly() {
+    let (queue, store) = (Queue::classic(), StandIn::accepting());
+    queue.publish([r#"{"@timestamp":1741083072}"#]);
+    drain(&queue, json!({}), sink(&store, json!({})));
+    let (_, log) = &sent(&store)[0];
+    assert_eq!(
+        json!([log["@timestamp"], log["_@timestamp"]]),
+        json!(["2025-03-04T10:11:12Z", 1741083072])
+    );
+    queue.publish(["mem total=8i"]);
+    drain(&queue, json!({"decoding": {"codec": "influxdb"}}), sink(&store, json!({})));
+    assert!(sent(&store)[0].1["value"].is_f64());
+}
+
+#[test]
 fn only_the_items_that_got_429_are_sent_again() {
     let (mut was_busy, stored) = (HashSet::new(), Arc::new(Mutex::new(Vec::new())));
     let (queue, seen) = (Queue::quorum(), stored.clone());

@@ -114,3 +114,24 @@ fn what_prometheus_cannot_hold_is_refused_with_the_reason() {
         assert!(series.is_empty() && log.contains(reason), "{log}");
     }
 }
+
+#[test]
+fn points_with_no_time_are_spaced_across_requests() {
+    let (queue, store) = (Queue::classic(), StandIn::accepting());
+    queue.publish(["m v=1\nm v=2\nm v=3\nm v=4\nm v=5"]);
+    let batch = json!({"max_events": 2});
+    let sink = json!({"type": "prometheus_remote_write", "endpoint": store.url, "batch": batch});
+    drain(&queue, json!({"decoding": {"codec": "influxdb"}}), sink);
+    let samples = Vec::from_iter(store.take_requests().iter().flat_map(|request| {
+        let body = snap::raw::Decoder::new().decompress_vec(request.body()).unwrap();
+        WriteRequest::decode(&*body).unwrap().series.into_iter().flat_map(|it| it.samples)
+    }));
+    let spaced = samples.iter().map(|it| (it.value, it.milliseconds - samples[0].milliseconds));
+    assert_eq!(Vec::from_iter(spaced), [(1.0, 0), (2.0, 1), (3.0, 2), (4.0, 3), (5.0, 4)]);
+}
+
+#[test]
+fn names_in_other_scripts_stay_apart() {
+    let (series, _) = written("influxdb", "m 温=21,湿=60 1700000000");
+    assert_eq!(series, ["m__6e29_ 21@0", "m__6e7f_ 60@0"]);
+}
