@@ -47,9 +47,9 @@ impl Budget {
         self.half()
     }
 
-    /// What a message may take when decoded, while other consumers decode too.
-    pub(super) fn for_message(&self) -> usize {
-        self.half().max(MIN_MESSAGE_BYTES)
+    /// What a message may take when decoded, in one of `jobs` that decode at once.
+    pub(super) fn for_message(&self, jobs: usize) -> usize {
+        (self.half() / jobs).max(MIN_MESSAGE_BYTES)
     }
 
     /// The size of an overdraft, and of what a link may read beyond the prefetch.

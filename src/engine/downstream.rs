@@ -1,10 +1,17 @@
-use std::sync::Arc;
+use std::{
+    num::NonZero,
+    sync::{Arc, LazyLock},
+    thread,
+};
 
 use super::{
     routing::{Output, Router},
     stats::SinkStats,
 };
 use crate::{process::Processor, sink::worker::SinkHandle};
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 /// What a source's messages go through.
 pub(crate) struct Downstream {
@@ -17,6 +24,16 @@ pub(crate) struct Downstream {
 }
 
 impl Downstream {
+    /// Whether its messages are decoded off the connection's task.
+    pub(crate) fn may_block(&self) -> bool {
+        self.processor.may_block() || self.router.has_transforms()
+    }
+
+    /// How many batches a consumer decodes at once. A framer that joins messages must see them all.
+    pub(crate) fn jobs(&self) -> usize {
+        if self.may_block() && self.processor.hold_budget() == 0 { *CORES } else { 1 }
+    }
+
     pub(crate) fn sink_names(&self) -> impl Iterator<Item = &str> {
         self.sinks.iter().map(|(sink, _)| &*sink.name)
     }

@@ -129,8 +129,8 @@ impl Wiring {
     }
 
     /// The memory that a message may take without [waiting its turn](Self::turn_for_large_message).
-    pub(super) fn message_share(&self) -> Option<usize> {
-        (self.stats.consumers() > 1).then(|| self.budget().for_message())
+    pub(super) fn message_share(&self, jobs: usize) -> Option<usize> {
+        (self.stats.consumers() > 1 || jobs > 1).then(|| self.budget().for_message(jobs))
     }
 
     /// Waits for permission to exceed a consumer's share of the memory. A message is always decoded

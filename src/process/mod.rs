@@ -62,6 +62,10 @@ impl Processor {
         processor.check_consumers(config).map(|()| processor)
     }
 
+    pub(crate) fn may_block(&self) -> bool {
+        self.formats.iter().any(|format| format.decoder.may_block())
+    }
+
     /// Replaces the source's own decoder, also in the `formats` rules that inherit it.
     pub(crate) fn set_decoder(&mut self, decoder: Arc<dyn Decoder>) {
         let replaced = self.own_format().decoder.clone();

@@ -158,10 +158,6 @@ impl Unpacker {
         self.readers.iter().filter_map(|reader| reader.framer.deadline()).min()
     }
 
-    pub(crate) fn may_block(&self) -> bool {
-        self.readers.iter().any(|reader| reader.decoder.may_block())
-    }
-
     /// Whether this message waits for the rest of its frame.
     pub(crate) fn is_holding(&self, tag: u64) -> bool {
         !self.held.is_empty() && self.held.contains_key(&tag)

@@ -1,5 +1,14 @@
 //! `remap` and `filter` in a pipeline, and a host's own transform.
 
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    thread,
+    time::Duration,
+};
+
 use amqp_source::{
     Pipeline,
     decoding::{DecodeError, Events},
@@ -251,6 +260,44 @@ fn a_hosts_transform_is_held_to_the_limits_on_memory() {
     host.stop();
     assert_eq!((stored.count(), numbers.dropped, numbers.transform_failures), (3 + 4, 1, 2));
     queue.assert_left(0);
+}
+
+/// Now and then it is slow, or makes more than a job's share of the memory.
+#[derive(Clone, Default)]
+struct Uneven {
+    running: Arc<AtomicUsize>,
+    most_at_once: Arc<AtomicUsize>,
+}
+
+impl Transform for Uneven {
+    fn apply(&self, event: &Event, output: &mut Events) -> Result<(), DecodeError> {
+        self.most_at_once.fetch_max(self.running.fetch_add(1, SeqCst) + 1, SeqCst);
+        thread::sleep(Duration::from_millis(if number(event) % 500 == 7 { 150 } else { 0 }));
+        self.running.fetch_sub(1, SeqCst);
+        let mut event = event.clone();
+        if number(&event) % 700 == 9 {
+            event.as_log_mut().unwrap().insert("padding", "x".repeat(2 << 20));
+        }
+        output.push_event(event)
+    }
+}
+
+#[test]
+fn transforms_run_side_by_side_and_keep_the_order() {
+    let (queue, stored, uneven) = (Queue::classic(), Stored::default(), Uneven::default());
+    queue.publish_numbered(0..3000);
+    let settings = json!({"prefetch_count": 1000, "max_in_flight_bytes": "2 MiB"});
+    let host = Host::start(
+        Pipeline::new()
+            .with_source(source(json_source(&queue, settings)))
+            .with_transform("uneven", ["in"], uneven.clone())
+            .with_sink("out", ["uneven"], stored.sink()),
+    );
+    host.wait_until(|numbers| numbers.messages == 3000 && numbers.in_flight == 0);
+    host.stop();
+    assert_eq!(stored.numbers(), Vec::from_iter(0..3000));
+    let cores = thread::available_parallelism().unwrap().get();
+    assert!((cores.min(2)..=cores).contains(&uneven.most_at_once.load(SeqCst)));
 }
 
 #[test]

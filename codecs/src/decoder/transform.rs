@@ -1,8 +1,10 @@
 use super::{DecodeError, Events};
 use crate::event::Event;
 
-/// Changes, splits or drops events after they are decoded. It is built once and shared, and it is
-/// called on a thread that may block.
+/// Changes, splits or drops events after they are decoded. It is built once and shared.
+///
+/// It is called on threads that may block, for several messages at once, and it may get an event
+/// again. What it makes still reaches the sinks in the order of the messages.
 pub trait Transform: Send + Sync + 'static {
     /// Adds what becomes of `event` to `output`, which the events of one message share.
     ///

@@ -1,7 +1,29 @@
 use super::{Object, Text, Value};
 
-/// Builds an object whose names are literals that differ.
-pub(crate) struct Fields(Vec<(Text, Value)>);
+/// Builds an object whose names are literals that differ, or gives its fields to another target.
+pub(crate) struct Fields<T = Vec<(Text, Value)>>(pub T);
+
+/// What takes the fields. One that only writes them out need not clone their values.
+pub(crate) trait FieldTarget {
+    fn put(&mut self, name: &'static str, value: Value);
+
+    #[inline(always)]
+    fn put_text(&mut self, name: &'static str, text: &Text) {
+        self.put(name, text.clone().into());
+    }
+
+    #[inline(always)]
+    fn put_object(&mut self, name: &'static str, object: &Object) {
+        self.put(name, object.clone().into());
+    }
+}
+
+impl FieldTarget for Vec<(Text, Value)> {
+    #[inline(always)]
+    fn put(&mut self, name: &'static str, value: Value) {
+        self.push((Text::from_static(name), value));
+    }
+}
 
 impl Fields {
     #[inline]
@@ -9,9 +31,24 @@ impl Fields {
         Self(Vec::with_capacity(capacity))
     }
 
+    #[inline]
+    pub(crate) fn finish(self) -> Object {
+        Object::from_unique(self.0)
+    }
+}
+
+impl<T: FieldTarget> Fields<T> {
     #[inline(always)]
     pub(crate) fn put(&mut self, name: &'static str, value: impl Into<Value>) {
-        self.0.push((Text::from_static(name), value.into()));
+        self.0.put(name, value.into());
+    }
+
+    /// Leaves out text that is empty.
+    #[inline(always)]
+    pub(crate) fn put_set_text(&mut self, name: &'static str, text: &Text) {
+        if !text.is_empty() {
+            self.0.put_text(name, text);
+        }
     }
 
     #[inline(always)]
@@ -31,11 +68,6 @@ impl Fields {
             Value::Object(object) if object.is_empty() => {}
             value => self.put(name, value),
         }
-    }
-
-    #[inline]
-    pub(crate) fn finish(self) -> Object {
-        Object::from_unique(self.0)
     }
 }
 

@@ -140,6 +140,11 @@ impl Log {
 
     #[inline]
     pub(crate) fn json(&self) -> Option<&[u8]> {
+        self.json_bytes().map(|text| &text[..])
+    }
+
+    #[inline]
+    pub(crate) fn json_bytes(&self) -> Option<&Bytes> {
         match &self.0 {
             Form::Json { text, .. } | Form::Oversized { text, .. } => Some(text),
             _ => None,

@@ -43,7 +43,7 @@ pub(crate) use deferred::CheckedFrame;
 pub(crate) use deferred::Deferred;
 pub use epoch::{EpochUnit, from_epoch};
 pub(crate) use epoch::{from_decimal_epoch, is_plausible, latest_time};
-pub(crate) use fields::{Fields, array, free_name, object};
+pub(crate) use fields::{FieldTarget, Fields, array, free_name, object};
 use frame::KeptFrame;
 pub use jiff::Timestamp;
 pub use layout::TimestampField;

@@ -1,4 +1,4 @@
-use super::{Fields, Object};
+use super::{FieldTarget, Fields, Object};
 
 /// What produced a record: OpenTelemetry's resource and instrumentation scope. The records of a
 /// scope share these objects.
@@ -15,7 +15,7 @@ pub struct Origin {
 
 impl Origin {
     #[inline]
-    pub(crate) fn add_to(&self, fields: &mut Fields) {
+    pub(crate) fn add_to(&self, fields: &mut Fields<impl FieldTarget>) {
         fields.put("resources", self.resources.clone());
         fields.put_set("resource_info", self.resource_info.clone());
         fields.put("scope", self.scope.clone());

@@ -107,7 +107,11 @@ fn push(line: Line, events: &mut Events) -> Result<(), DecodeError> {
     for (field, value) in fields {
         events.repeat(repeated)?;
         events.push(Metric {
-            name: [&measurement, "_", &field].concat().into(),
+            name: (String::with_capacity(measurement.len() + 1 + field.len())
+                + &measurement
+                + "_"
+                + &field)
+                .into(),
             value: MetricValue::Gauge(value),
             attributes: attributes.clone(),
             timestamp,

@@ -69,7 +69,7 @@ impl<'a> Parser<'a> {
         let measurement = self.word(MEASUREMENT_ESCAPES, b", ", "expected a measurement")?;
         let tags = self.tags(events)?;
         self.skip_spaces();
-        let mut fields = Vec::new();
+        let mut fields = Vec::with_capacity(8);
         loop {
             let key = self.key("expected a field, such as `value=1`")?;
             events.reserve(size_of::<(Cow<str>, Value)>())?;
@@ -176,6 +176,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads up to the line's end, or one of `ends` that has no backslash before it.
+    #[inline(always)]
     fn word(
         &mut self,
         escapes: &[u8],

@@ -170,7 +170,7 @@ pub(crate) fn for_each_member(
     mut on_member: impl FnMut(&str, &str) -> Result<(), DecodeError>,
 ) -> Result<(), DecodeError> {
     let mut validator = Validator::new(text.as_bytes());
-    validator.members(|name, value| on_member(&text[name], &text[value]))?;
+    validator.members(|member| on_member(&text[member.name], &text[member.value]))?;
     validator.end()
 }
 

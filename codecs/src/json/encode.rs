@@ -4,11 +4,14 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     lookup::find_member,
-    write::{close, write_borrowed_member, write_member, write_timestamp, write_utf8, write_value},
+    write::{
+        close, write_borrowed_member, write_member, write_object, write_timestamp, write_utf8,
+        write_value,
+    },
 };
 use crate::event::{
-    Claims, Data, Event, Layout, Log, Members, Metadata, MetadataField, Names, Object, Place,
-    PlaceContent, Spot, Text, TimePlace, Value,
+    Claims, Data, Event, FieldTarget, Fields, Layout, Log, Members, Metadata, MetadataField, Names,
+    Object, Place, PlaceContent, Spot, Text, TimePlace, Value,
 };
 
 #[derive(Debug, Default)]
@@ -29,6 +32,12 @@ impl EventWriter {
             }
             (None, Data::Log(log)) if let Some(members) = log.borrowed() => {
                 open_borrowed(members, metadata, out)
+            }
+            (None, Data::Metric(metric)) => {
+                out.push(b'{');
+                let mut fields = Fields(OpenObject { out, metadata, claims: Claims::default() });
+                metric.add_to(&mut fields);
+                fields.0.claims
             }
             (None, _) => open(&event.written_fields(), metadata, out),
         };
@@ -65,6 +74,43 @@ impl EventWriter {
             self.ending_of = Some((metadata.clone(), claims));
         }
         out.extend_from_slice(&self.ending);
+    }
+}
+
+/// Writes fields as they are given, with no tree of them.
+struct OpenObject<'a> {
+    out: &'a mut Vec<u8>,
+    metadata: &'a Metadata,
+    claims: Claims,
+}
+
+impl OpenObject<'_> {
+    /// A literal name needs no escapes.
+    #[inline(always)]
+    fn put_with(&mut self, name: &'static str, write: impl FnOnce(&mut Vec<u8>)) {
+        self.claims |= self.metadata.layout.claim(name.as_bytes());
+        self.out.push(b'"');
+        self.out.extend_from_slice(name.as_bytes());
+        self.out.extend_from_slice(b"\":");
+        write(self.out);
+        self.out.push(b',');
+    }
+}
+
+impl FieldTarget for OpenObject<'_> {
+    #[inline(always)]
+    fn put(&mut self, name: &'static str, value: Value) {
+        self.put_with(name, |out| write_value(&value, out));
+    }
+
+    #[inline(always)]
+    fn put_text(&mut self, name: &'static str, text: &Text) {
+        self.put_with(name, |out| write_utf8(text.as_bytes(), out));
+    }
+
+    #[inline(always)]
+    fn put_object(&mut self, name: &'static str, object: &Object) {
+        self.put_with(name, |out| write_object(object, out));
     }
 }
 

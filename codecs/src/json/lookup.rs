@@ -75,7 +75,7 @@ fn members_along(object: &[u8], path: &[Text], is_oversized: bool) -> Object {
 }
 
 /// Gives `on_member` each name, unescaped, and the JSON of its value.
-pub(super) fn for_each_member<'a>(object: &'a [u8], mut on_member: impl FnMut(&str, &'a [u8])) {
+fn for_each_member<'a>(object: &'a [u8], mut on_member: impl FnMut(&str, &'a [u8])) {
     let is_valid = walk(object, |name, value| on_member(name, &object[value]));
     debug_assert!(is_valid, "the decoder has validated this text");
 }
@@ -83,13 +83,13 @@ pub(super) fn for_each_member<'a>(object: &'a [u8], mut on_member: impl FnMut(&s
 /// Returns false if it met something that is not JSON.
 #[inline]
 fn walk(object: &[u8], mut on_member: impl FnMut(&str, Range<usize>)) -> bool {
-    let walk = Validator::new(object).members(|name, value| {
-        let quoted = &object[name];
+    let walk = Validator::new(object).members(|member| {
+        let quoted = &object[member.name];
         let name = match str::from_utf8(&quoted[1..quoted.len() - 1]) {
-            Ok(plain) if !plain.contains('\\') => Cow::Borrowed(plain),
+            Ok(plain) if !member.has_escaped_name => Cow::Borrowed(plain),
             _ => Cow::Owned(serde_json::from_slice(quoted).unwrap_or_default()),
         };
-        on_member(&name, value);
+        on_member(&name, member.value);
         Ok(())
     });
     walk.is_ok()

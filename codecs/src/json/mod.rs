@@ -15,4 +15,6 @@ pub use decode::JsonDecoder;
 pub(crate) use decode::{for_each_member, for_each_object, has_wide_integer, is_wide_integer};
 pub(crate) use encode::EventWriter;
 pub(crate) use repair::with_repairs;
+#[cfg(feature = "vrl")]
+pub(crate) use splice::{Change, Scanned};
 pub(crate) use write::*;

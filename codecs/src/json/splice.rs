@@ -1,77 +1,186 @@
-//! Reads and replaces a few members of a log that is still JSON text. The others are only copied,
-//! which is several times quicker than a tree of them all, and keeps their text exact.
+//! Reads and replaces the members of a log that is still JSON text, after one scan. Those that a
+//! program does not name are only copied, which is quicker than a tree and keeps their text exact.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
 
 use super::{
-    lookup::for_each_member,
-    validator::Validator,
-    write::{close, write_member, write_str},
+    is_wide_integer,
+    validator::{Member, Validator},
+    write::{close, write_str_and, write_value},
 };
 use crate::{
-    decoder::{DecodeError, Events},
+    decoder::Events,
     event::{Log, Names, Object, Text, Value},
 };
 
-impl Log {
-    /// The fields, or if `names` are given and the log is JSON text, only those. An integer beyond
-    /// 64 bits is text, where a tree would round it.
-    pub(crate) fn exact_fields(&self, names: Option<&[Text]>) -> Object {
-        let (Some(text), Some(names)) = (self.json(), names) else {
-            let exact = self.json().and_then(quote_wide_integers);
-            return exact
-                .map_or_else(|| self.to_fields(), |it| Self::from_json(it.into()).to_fields());
-        };
-        let mut found = vec![None; names.len()];
-        for_each_member(text, |name, json| {
-            if let Some(position) = names.iter().position(|wanted| wanted == name) {
-                found[position] = Some(json);
-            }
+/// Room for the members of most logs.
+const USUAL_MEMBERS: usize = 16;
+
+/// An integer with fewer digits fits in 64 bits.
+const FEWEST_WIDE_DIGITS: usize = 19;
+
+/// A draft starts with at most this much room, since it may be a small piece of a large log.
+const MAX_FIRST_CAPACITY: usize = 4096;
+
+/// A log's JSON text, and its members with their unescaped names.
+pub(crate) struct Scanned<'a> {
+    text: &'a Bytes,
+    members: Vec<(Cow<'a, str>, Member)>,
+}
+
+/// What becomes of a member.
+pub(crate) enum Change {
+    None,
+    Remove,
+    Set(Value),
+}
+
+/// A log's JSON text while it is being written.
+struct Draft {
+    text: Vec<u8>,
+    names: Names,
+    values: usize,
+}
+
+impl<'a> Scanned<'a> {
+    pub(crate) fn of(log: &'a Log) -> Option<Self> {
+        let (text, mut members) = (log.json_bytes()?, Vec::with_capacity(USUAL_MEMBERS));
+        let utf8 = simdutf8::basic::from_utf8(text).ok()?;
+        let scan = Validator::new(text).members(|member| {
+            let quoted = &utf8[member.name.clone()];
+            let name = match member.has_escaped_name {
+                true => Cow::Owned(serde_json::from_str(quoted).unwrap_or_default()),
+                false => Cow::Borrowed(&quoted[1..quoted.len() - 1]),
+            };
+            members.push((name, member));
+            Ok(())
         });
-        let read = |json: &[u8]| {
-            let value =
-                serde_json::from_slice(quote_wide_integers(json).as_deref().unwrap_or(json));
-            value.expect("the decoder accepts only what serde_json does")
-        };
-        let entries =
-            names.iter().zip(found).filter_map(|(name, json)| Some((name.clone(), read(json?))));
-        Object::from_unique(entries.collect())
+        scan.is_ok().then_some(Self { text, members })
     }
 
-    /// This log with `fields` in place of those called `names`. If the result is JSON text too, it
-    /// comes with its names.
-    pub(crate) fn with_replaced(
-        &self,
-        names: &[Text],
-        fields: Object,
-        events: &mut Events,
-    ) -> Result<(Self, Option<Names>), DecodeError> {
-        let Some(text) = self.json().filter(|_| fields.iter().all(|(_, value)| is_json(value)))
-        else {
-            let mut all = self.exact_fields(None);
-            for name in names.iter().filter(|name| fields.get(name).is_none()) {
-                all.remove(name);
-            }
-            all.extend(fields.into_entries());
-            return Ok((all.into(), None));
-        };
-        let (mut unwritten, mut out) = (fields.into_entries(), Vec::with_capacity(text.len() + 64));
-        out.push(b'{');
-        for_each_member(text, |name, json| {
-            if !names.iter().any(|replaced| replaced == name) {
-                write_str(name, &mut out);
-                [b":", json, b","].iter().for_each(|part| out.extend_from_slice(part));
-            } else if let Some(position) = unwritten.iter().position(|(new, _)| new == name) {
-                write_member(name, &unwritten.remove(position).1, &mut out);
-            }
-        });
-        unwritten.iter().for_each(|(name, value)| write_member(name, value, &mut out));
-        close(b'}', &mut out);
+    pub(crate) fn len(&self) -> usize {
+        self.members.len()
+    }
 
-        let item = Validator::new(&out).item(&events.metadata().layout, 0)?;
-        let log = match events.allow_tree(item.values, out.len()) {
-            true => Self::from_json(out.into()),
-            false => Self::from_oversized_json(out.into()),
+    #[inline]
+    pub(crate) fn name(&self, at: usize) -> &str {
+        &self.members[at].0
+    }
+
+    /// Whether the value is text, or a scalar that is too short to be a large integer.
+    pub(crate) fn is_simple(&self, at: usize) -> bool {
+        let json = self.json(at);
+        json[0] == b'"' || !b"{[".contains(&json[0]) && json.len() < FEWEST_WIDE_DIGITS
+    }
+
+    pub(crate) fn entry(&self, at: usize) -> (Text, Value) {
+        let name = match &self.members[at].0 {
+            Cow::Borrowed(plain) => self.share(plain.as_bytes()),
+            Cow::Owned(unescaped) => unescaped.as_str().into(),
         };
-        Ok((log, Some(item.names)))
+        (name, self.value(at))
+    }
+
+    /// An integer beyond 64 bits is text, where a tree would round it.
+    pub(crate) fn value(&self, at: usize) -> Value {
+        let exact = match self.json(at) {
+            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => return self.share(text).into(),
+            _ if self.is_simple(at) => None,
+            json => quote_wide_integers(json),
+        };
+        serde_json::from_slice(exact.as_deref().unwrap_or(self.json(at)))
+            .expect("the decoder accepts only what serde_json does")
+    }
+
+    /// The log with a change for each member, and the `added` fields. If the result is JSON text
+    /// too, it comes with its names.
+    pub(crate) fn changed(
+        &self,
+        changes: Vec<Change>,
+        added: &[(Text, Value)],
+        events: &mut Events,
+    ) -> (Log, Option<Names>) {
+        let is_typed = |change: &Change| matches!(change, Change::Set(value) if !is_json(value));
+        if changes.iter().any(is_typed) || !added.iter().all(|(_, value)| is_json(value)) {
+            let own = changes.into_iter().enumerate().filter_map(|(at, change)| match change {
+                Change::None => Some(self.entry(at)),
+                Change::Remove => None,
+                Change::Set(value) => Some((self.name(at).into(), value)),
+            });
+            return (Object::from_iter(own.chain(added.iter().cloned())).into(), None);
+        }
+        let mut draft = Draft::new(MAX_FIRST_CAPACITY.min(self.text.len() + 64));
+        for (change, (name, member)) in changes.iter().zip(&self.members) {
+            match change {
+                Change::None => draft.copy(name, member, self.text, events),
+                Change::Remove => {}
+                Change::Set(value) => draft.write(name, value, events),
+            }
+        }
+        added.iter().for_each(|(name, value)| draft.write(name, value, events));
+        let Draft { mut text, names, values } = draft;
+        close(b'}', &mut text);
+        let log = match events.allow_tree(values, text.len()) {
+            true => Log::from_json(text.into()),
+            false => Log::from_oversized_json(text.into()),
+        };
+        (log, Some(names))
+    }
+
+    #[inline]
+    fn json(&self, at: usize) -> &[u8] {
+        &self.text[self.members[at].1.value.clone()]
+    }
+
+    fn share(&self, part: &[u8]) -> Text {
+        Text::repair(self.text.slice_ref(part)).0
+    }
+}
+
+impl Draft {
+    fn new(capacity: usize) -> Self {
+        let mut text = Vec::with_capacity(capacity);
+        text.push(b'{');
+        Self { text, names: Names::default(), values: 1 }
+    }
+
+    #[inline]
+    fn copy(&mut self, name: &str, member: &Member, object: &[u8], events: &Events) {
+        let json = &object[member.value.clone()];
+        if member.has_escaped_name || member.name.end + 1 < member.value.start {
+            write_str_and(name, b':', &mut self.text);
+            self.text.extend_from_slice(json);
+        } else {
+            self.text.extend_from_slice(&object[member.name.start..member.value.end]);
+        }
+        self.end_member(name, self.text.len() - json.len(), member.values, events);
+    }
+
+    fn write(&mut self, name: &str, value: &Value, events: &Events) {
+        write_str_and(name, b':', &mut self.text);
+        let place = self.text.len();
+        write_value(value, &mut self.text);
+        self.end_member(name, place, count_values(value), events);
+    }
+
+    #[inline]
+    fn end_member(&mut self, name: &str, place: usize, values: usize, events: &Events) {
+        let (layout, name) = (&events.metadata().layout, name.as_bytes());
+        if layout.may_concern(name) {
+            self.names.note(name, place, layout);
+        }
+        self.values += values;
+        self.text.push(b',');
+    }
+}
+
+fn count_values(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(elements) => elements.iter().map(count_values).sum(),
+        Value::Object(object) => object.iter().map(|(_, value)| count_values(value)).sum(),
+        _ => 0,
     }
 }
 
@@ -88,12 +197,11 @@ fn is_json(value: &Value) -> bool {
 
 /// Returns `None` if the valid JSON `text` has no integer beyond 64 bits.
 fn quote_wide_integers(text: &[u8]) -> Option<Vec<u8>> {
-    const FEWEST_DIGITS: usize = 19;
-    text.split(|byte| !byte.is_ascii_digit()).find(|digits| digits.len() >= FEWEST_DIGITS)?;
+    text.split(|byte| !byte.is_ascii_digit()).find(|digits| digits.len() >= FEWEST_WIDE_DIGITS)?;
     let (mut quoted, mut in_string, mut escaped) = (Vec::with_capacity(text.len()), false, false);
     let is_numeric = |byte: &u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
     for token in text.chunk_by(|a, b| is_numeric(a) && is_numeric(b)) {
-        if !in_string && str::from_utf8(token).is_ok_and(super::is_wide_integer) {
+        if !in_string && str::from_utf8(token).is_ok_and(is_wide_integer) {
             quoted.extend([b"\"", token, b"\""].concat());
         } else {
             quoted.extend_from_slice(token);

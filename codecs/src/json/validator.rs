@@ -4,7 +4,7 @@
 //! `serde_json` cannot do this job: when it skips a value it checks neither UTF-8, surrogates nor
 //! depth, and building the value costs far more than copying its text.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use crate::{
     decoder::{DecodeError, MAX_DEPTH},
@@ -21,6 +21,16 @@ pub(super) struct Item {
     pub names: Names,
     pub has_line_breaks: bool,
     /// How many values it holds at any depth, counting itself.
+    pub values: usize,
+}
+
+/// Where a member is in the text of its object.
+pub(super) struct Member {
+    /// This includes the quotes.
+    pub name: Range<usize>,
+    pub has_escaped_name: bool,
+    pub value: Range<usize>,
+    /// How many values it holds at any depth, counting its own.
     pub values: usize,
 }
 
@@ -64,21 +74,23 @@ impl<'a> Validator<'a> {
         Ok(Item { range: start..self.at, names, has_line_breaks, values })
     }
 
-    /// Checks that an object comes next, and gives `on_member` the place of each name and value.
+    /// Checks that an object comes next, and gives `on_member` each of its members.
+    #[inline]
     pub(super) fn members(
         &mut self,
-        mut on_member: impl FnMut(Range<usize>, Range<usize>) -> Result<(), DecodeError>,
+        mut on_member: impl FnMut(Member) -> Result<(), DecodeError>,
     ) -> Result<(), DecodeError> {
         if self.peek_token() != Some(b'{') {
             return Err(self.expected("an object"));
         }
         let mut more = self.open(b'}', 0)?;
         while more {
-            let (name, _) = self.name()?;
+            let (name, has_escaped_name) = self.name()?;
             self.peek_token();
-            let start = self.at;
+            let (start, before) = (self.at, self.members);
             self.value(1)?;
-            on_member(name, start..self.at)?;
+            let (value, values) = (start..self.at, self.members - before + 1);
+            on_member(Member { name, has_escaped_name, value, values })?;
             more = self.next_member(b'}')?;
         }
         Ok(())
@@ -306,7 +318,7 @@ impl<'a> Validator<'a> {
     }
 
     #[cold]
-    fn error(self, cause: impl Into<std::borrow::Cow<'static, str>>) -> DecodeError {
+    fn error(self, cause: impl Into<Cow<'static, str>>) -> DecodeError {
         DecodeError::syntax("JSON", self.at, cause)
     }
 }

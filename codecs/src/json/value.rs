@@ -27,7 +27,7 @@ impl Object {
     /// Prepares the object to be a part of many events: it is written as JSON once, here, and
     /// it no longer counts in their footprints.
     pub fn into_shared(self) -> Self {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(128);
         write_object(&self, &mut out);
         self.with_shared_json(out.into())
     }

@@ -80,7 +80,7 @@ fn write_borrowed_object(members: &Members, out: &mut Vec<u8>) {
 
 /// Appends a string and the byte after it.
 #[inline(always)]
-fn write_str_and(text: &str, after: u8, out: &mut Vec<u8>) {
+pub(super) fn write_str_and(text: &str, after: u8, out: &mut Vec<u8>) {
     let text = text.as_bytes();
     let is_written = match text.len() {
         4..8 => write_short::<4>(text, after, out),

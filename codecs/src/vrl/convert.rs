@@ -36,6 +36,23 @@ impl ToVrl {
         Ok(members)
     }
 
+    /// Adds a member to `object`. Text is moved, which saves counting its references.
+    pub(super) fn add(
+        &mut self,
+        name: &str,
+        value: Value,
+        object: &mut ObjectMap,
+    ) -> Result<(), Limit> {
+        self.bytes += name.len() + VALUE_BYTES;
+        let value = if let Value::Text(text) = value {
+            VrlValue::Bytes(text.into_bytes())
+        } else {
+            scalar(&value)
+        };
+        object.insert(name.into(), value);
+        within_memory(self.bytes)
+    }
+
     pub(super) fn value(&mut self, value: &Value) -> Result<VrlValue, Limit> {
         self.bytes += VALUE_BYTES;
         within_memory(self.bytes)?;

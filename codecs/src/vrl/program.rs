@@ -113,6 +113,12 @@ impl Program {
         })
     }
 
+    /// Whether it may read or set the top-level field with this name.
+    #[inline]
+    pub(super) fn sees(&self, name: &str) -> bool {
+        self.uses_whole || self.names.iter().any(|own| own == name)
+    }
+
     /// Runs the program on `.` and `%`, which were made from about `input_bytes` bytes.
     pub(super) fn run(
         &self,

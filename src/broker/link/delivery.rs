@@ -9,7 +9,7 @@ use crate::message::Body;
 
 const DELIVERY_COUNT: &str = "x-delivery-count";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Delivery {
     /// Rises with each delivery of a link. On a host's channel there may be gaps.
     pub tag: u64,

@@ -1,6 +1,11 @@
 //! Decodes and transforms one batch. It owns all that it needs, so it can run on another thread.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{AGE_PER_MESSAGE, BATCH_BYTES, BATCH_EVENTS};
 use crate::{
@@ -16,66 +21,66 @@ pub(super) struct Job {
     pub unpacker: Unpacker,
     pub downstream: Arc<Downstream>,
     pub emits_undecodable: bool,
-    /// The deliveries to decode. Any that are left return to the front of the intake's backlog.
-    pub backlog: VecDeque<Delivery>,
     /// The framer's clock, and the latest time to which this job may advance it.
     pub clock: Duration,
     pub wall_clock: Duration,
-    /// The most memory that one message may take. There is no limit while this consumer has the
-    /// turn for a large message.
+    /// The most memory that one message may take. There is no limit with the `turn`.
     pub max_message_bytes: Option<usize>,
+    pub turn: Option<OwnedSemaphorePermit>,
     pub batch: Unpacked,
     pub transformed: Transformed,
-    /// The deliveries that were taken from the backlog.
-    pub taken: Vec<Delivery>,
+    /// How many deliveries it has decoded, and how much of a batch they make.
+    pub taken: usize,
+    pub fullness: f32,
     /// Why the next message cannot be decoded yet.
     pub stall: Option<Stall>,
 }
 
 impl Job {
-    /// A job with no backlog.
     pub(super) fn new(unpacker: Unpacker, downstream: Arc<Downstream>, clock: Duration) -> Self {
         Self {
             batch: Unpacked::default(),
             unpacker,
             downstream,
             emits_undecodable: false,
-            backlog: VecDeque::new(),
             clock,
             wall_clock: clock,
             max_message_bytes: None,
+            turn: None,
             transformed: Transformed::default(),
-            taken: Vec::new(),
+            taken: 0,
+            fullness: 0.0,
             stall: None,
         }
     }
 
-    pub(super) fn may_block(&self) -> bool {
-        self.unpacker.may_block() || self.downstream.router.has_transforms()
-    }
-
-    pub(super) fn run(mut self) -> Self {
-        self.stall = self.decode().err();
+    /// Decodes the first of `deliveries`, until they make a batch.
+    pub(super) fn run<'a>(mut self, deliveries: impl IntoIterator<Item = &'a Delivery>) -> Self {
+        self.stall = self.decode(deliveries).err();
         self
     }
 
-    fn decode(&mut self) -> Result<(), Stall> {
-        let started = self.may_block().then(std::time::Instant::now);
-        let mut bytes = 0;
+    fn decode<'a>(
+        &mut self,
+        deliveries: impl IntoIterator<Item = &'a Delivery>,
+    ) -> Result<(), Stall> {
+        let (started, mut bytes) = (self.downstream.may_block().then(Instant::now), 0);
         self.decode_joined()?;
-        while self.batch.events.len() < BATCH_EVENTS
-            && bytes < BATCH_BYTES
-            && started.is_none_or(|started| started.elapsed() < MAX_BATCH_TIME)
-            && let Some(Delivery { tag, body, metadata, .. }) = self.backlog.front()
-        {
+        for Delivery { tag, body, metadata, .. } in deliveries {
             self.clock = self.wall_clock.min(self.clock + AGE_PER_MESSAGE);
             let (before, limit) = (self.batch.messages.len(), self.max_message_bytes);
             self.unpacker.unpack(*tag, body, metadata, limit, self.clock, &mut self.batch)?;
             self.transform(before)?;
-            self.taken.extend(self.backlog.pop_front());
+            self.taken += 1;
             self.decode_joined()?;
             bytes +=
                 self.batch.messages[before..].iter().map(|message| message.bytes).sum::<usize>();
+            let time = started.map_or(0.0, |it| it.elapsed().div_duration_f32(MAX_BATCH_TIME));
+            let events = self.batch.events.len() as f32 / BATCH_EVENTS as f32;
+            self.fullness = time.max(events).max(bytes as f32 / BATCH_BYTES as f32);
+            if self.fullness >= 1.0 {
+                break;
+            }
         }
         Ok(())
     }

@@ -1,16 +1,19 @@
 //! Holds deliveries until they are decoded, and advances the framer's clock.
+//!
+//! Programs run in jobs on other threads, one for each core. Each job has a part of the backlog, and
+//! their batches are handed over in the backlog's order.
 
 mod handover;
 mod job;
 
-use std::{collections::VecDeque, future::pending, mem, sync::Arc, time::Duration};
+use std::{collections::VecDeque, future::pending, iter, ops::Range, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use handover::Handover;
 use job::Job;
 use tokio::{
     sync::OwnedSemaphorePermit,
-    task::{spawn_blocking, yield_now},
+    task::{JoinHandle, spawn_blocking, yield_now},
     time::Instant,
 };
 use tracing::Span;
@@ -29,6 +32,9 @@ use crate::{
 const BATCH_EVENTS: usize = 1024;
 const BATCH_BYTES: usize = 512 << 10;
 
+/// A job gets deliveries for this much of a batch. Any that it leaves hold up the later jobs.
+const PLANNED_FULLNESS: f32 = 0.8;
+
 /// While the sinks keep up, deliveries wait in the socket, which costs nothing. Once no batch has
 /// been taken for this long, the session reads ahead, since a broker drops a peer that does not read.
 const READ_AHEAD_AFTER: Duration = Duration::from_millis(500);
@@ -42,17 +48,19 @@ pub(super) struct Intake {
     downstream: Arc<Downstream>,
     /// A message that has been delivered this often is not decoded.
     max_deliveries: u64,
-    /// This is `None` while a job is using it on another thread.
-    unpacker: Option<Unpacker>,
-    /// What decoding waits for. The session polls it between its other work.
+    /// One for each job that may start.
+    unpackers: Vec<Unpacker>,
+    /// The jobs on other threads, with their places in the backlog, in order.
+    running: VecDeque<(Range<usize>, JoinHandle<Job>)>,
+    /// What the first delivery waits for. The session polls it between its other work.
     awaited: Option<BoxFuture<'static, Progress>>,
+    /// The undecoded deliveries, including those in a running job.
     backlog: VecDeque<Delivery>,
-    /// The number and size of the undecoded deliveries, including those in a running job.
-    backlog_messages: usize,
     backlog_bytes: usize,
-    /// Permission to hold a message larger than this consumer's share of the memory. Only one of a
-    /// source's consumers has it at a time.
-    turn: Option<Turn>,
+    /// Permission to hold a message larger than a job's share of the memory. Only one of a source's
+    /// jobs has it at a time, and it is kept until the consumer has room again.
+    turn: Option<OwnedSemaphorePermit>,
+    used_turn: Option<OwnedSemaphorePermit>,
     /// Time spent waiting for the broker. Time spent waiting for a sink is left out, so that
     /// backpressure does not expire incomplete frames.
     clock: Duration,
@@ -60,11 +68,7 @@ pub(super) struct Intake {
     last_batch_at: Instant,
     held: usize,
     last_batch_events: usize,
-}
-
-struct Turn {
-    _permit: OwnedSemaphorePermit,
-    is_used: bool,
+    deliveries_per_job: usize,
 }
 
 /// The result of whatever decoding was waiting for.
@@ -85,19 +89,21 @@ impl Intake {
     ) -> Self {
         Self {
             wiring,
-            unpacker: Some(Unpacker::new(&downstream.processor)),
+            unpackers: unpackers(&downstream),
+            running: VecDeque::new(),
             downstream,
             max_deliveries,
             last_batch_at: Instant::now(),
             awaited: None,
             backlog: VecDeque::new(),
-            backlog_messages: 0,
             backlog_bytes: 0,
             turn: None,
+            used_turn: None,
             clock: Duration::ZERO,
             started_at: Instant::now(),
             held: 0,
             last_batch_events: 0,
+            deliveries_per_job: 1,
         }
     }
 
@@ -107,7 +113,8 @@ impl Intake {
         let earlier = delivery.earlier_deliveries();
         if earlier < self.max_deliveries {
             ledger.open(&delivery);
-            return self.push(delivery);
+            self.backlog_bytes += delivery.size;
+            return self.backlog.push_back(delivery);
         }
         let cause = format!(
             "it was delivered {earlier} times and never confirmed, so the broker might soon drop it"
@@ -118,32 +125,25 @@ impl Intake {
     /// Decodes with a reload's framers and codecs from now on. They get the messages that wait for
     /// the rest of their frames again.
     pub(super) fn switch_to(&mut self, downstream: Arc<Downstream>, ledger: &mut Ledger) {
-        if let Some(old) = self.unpacker.take() {
-            let later = mem::take(&mut self.backlog);
-            old.held_tags()
-                .into_iter()
-                .filter_map(|tag| ledger.take_back(tag))
-                .for_each(|it| self.push(it));
-            self.backlog.extend(later);
-            (self.unpacker, self.awaited, self.held) =
-                (Some(Unpacker::new(&downstream.processor)), None, 0);
+        if let Some(old) = self.unpackers.pop() {
+            for delivery in old.held_tags().iter().rev().filter_map(|tag| ledger.take_back(*tag)) {
+                self.backlog_bytes += delivery.size;
+                self.backlog.push_front(delivery);
+            }
+            self.running.clear();
+            (self.unpackers, self.awaited, self.held) = (unpackers(&downstream), None, 0);
         }
         self.downstream = downstream;
     }
 
-    fn push(&mut self, delivery: Delivery) {
-        self.backlog_messages += 1;
-        self.backlog_bytes += delivery.size;
-        self.backlog.push_back(delivery);
-    }
-
     pub(super) fn wants_deliveries(&self, now: Instant) -> bool {
-        self.backlog_bytes < BATCH_BYTES || self.last_batch_at + READ_AHEAD_AFTER <= now
+        self.backlog_bytes < BATCH_BYTES * (1 + self.running.len())
+            || self.last_batch_at + READ_AHEAD_AFTER <= now
     }
 
-    /// Whether a job is running on another thread.
+    /// Whether a job on another thread has the first delivery.
     pub(super) fn is_decoding(&self) -> bool {
-        self.unpacker.is_none() && self.awaited.is_some()
+        self.running.front().is_some_and(|(places, _)| places.start == 0)
     }
 
     /// When there is next something to do. Frames expire only while the session `is_starved`.
@@ -151,20 +151,30 @@ impl Intake {
         let expiry =
             self.time_to_expiry().filter(|_| is_starved).and_then(|it| now.checked_add(it));
         let read_ahead = self.last_batch_at + READ_AHEAD_AFTER;
-        expiry.or((self.backlog_messages > 0 && read_ahead > now).then_some(read_ahead))
+        expiry.or((!self.backlog.is_empty() && read_ahead > now).then_some(read_ahead))
     }
 
     /// Leaves the backlog to the broker. Nothing is decoded after this.
     pub(super) fn discard_backlog(&mut self) {
         self.backlog.clear();
-        (self.backlog_messages, self.backlog_bytes) = (0, 0);
-        (self.unpacker, self.awaited) = (None, None);
+        self.running.clear();
+        self.unpackers.clear();
+        (self.backlog_bytes, self.awaited) = (0, None);
     }
 
     /// Whether there is something to decode, and nothing to wait for first.
     pub(super) fn is_ready(&self) -> bool {
-        let has_work = |unpacker: &Unpacker| !self.backlog.is_empty() || unpacker.has_joined();
-        self.awaited.is_none() && self.unpacker.as_ref().is_some_and(has_work)
+        let has_work = |unpacker: &Unpacker| !self.unclaimed().is_empty() || unpacker.has_joined();
+        self.awaited.is_none() && self.unpackers.last().is_some_and(has_work)
+    }
+
+    /// The places of the deliveries that the next job takes from.
+    fn unclaimed(&self) -> Range<usize> {
+        match self.running.front().zip(self.running.back()) {
+            Some(((first, _), _)) if first.start > 0 => 0..first.start,
+            Some((_, (last, _))) => last.end..self.backlog.len(),
+            None => 0..self.backlog.len(),
+        }
     }
 
     /// Decodes one batch from the backlog and dispatches it, or starts that on another thread.
@@ -174,34 +184,40 @@ impl Intake {
         dispatcher: &mut Dispatcher,
         now: Instant,
     ) {
-        let Some(unpacker) = self.unpacker.take() else { return };
+        let Some(unpacker) = self.unpackers.pop() else { return };
+        let (Downstream { has_program, .. }, jobs) = (&*self.downstream, self.downstream.jobs());
         self.last_batch_at = now;
-        let has_turn =
-            self.turn.as_mut().is_some_and(|turn| !mem::replace(&mut turn.is_used, true));
         let mut job = Job {
-            backlog: mem::take(&mut self.backlog),
             wall_clock: now - self.started_at,
-            max_message_bytes: self.wiring.message_share().filter(|_| !has_turn),
-            emits_undecodable: self
-                .wiring
-                .source
-                .policy
-                .emits_undecodable(self.downstream.has_program),
+            max_message_bytes: self.wiring.message_share(jobs).filter(|_| self.turn.is_none()),
+            turn: self.turn.take(),
+            emits_undecodable: self.wiring.source.policy.emits_undecodable(*has_program),
             ..Job::new(unpacker, self.downstream.clone(), self.clock)
         };
         job.batch.events.reserve(self.last_batch_events);
-        if !job.may_block() {
-            return self.finish_job(job.run(), ledger, dispatcher, now);
+        if !self.downstream.may_block() {
+            return self.finish_job(job.run(&self.backlog), ledger, dispatcher, now);
         }
+        let Range { start, end } = self.unclaimed();
+        let count = self.deliveries_per_job.min(self.backlog.len().div_ceil(jobs));
+        let places = start..end.min(start + count);
+        let deliveries = Vec::from_iter(self.backlog.range(places.clone()).cloned());
         let span = Span::current();
-        let running = spawn_blocking(move || span.in_scope(|| Awaited::Job(job.run().into())));
-        self.awaited = Some(running.map(|done| Progress(done.unwrap_or_else(propagate))).boxed());
+        let job = spawn_blocking(move || span.in_scope(|| job.run(&deliveries)));
+        self.running.insert(if start == 0 { 0 } else { self.running.len() }, (places, job));
     }
 
     /// Completes when decoding can continue. It is safe to cancel.
     pub(super) async fn progress(&mut self) -> Progress {
-        let Some(awaited) = &mut self.awaited else { return pending().await };
-        let progress = awaited.await;
+        let progress = match (&mut self.awaited, self.running.front_mut()) {
+            (Some(awaited), _) => awaited.await,
+            (None, Some((Range { start: 0, .. }, job))) => {
+                let job = job.await.unwrap_or_else(propagate);
+                self.running.pop_front();
+                Progress(Awaited::Job(job.into()))
+            }
+            _ => pending().await,
+        };
         self.awaited = None;
         progress
     }
@@ -215,34 +231,33 @@ impl Intake {
     ) {
         match awaited {
             Awaited::Job(job) => self.finish_job(*job, ledger, dispatcher, now),
-            Awaited::Turn(permit) => self.turn = Some(Turn { _permit: permit, is_used: false }),
+            Awaited::Turn(permit) => self.turn = Some(permit),
             Awaited::Decoder => {}
         }
     }
 
     /// This consumer is back within its share of the memory, so another may exceed its own.
     pub(super) fn end_turn(&mut self) {
-        let is_decoding = self.is_decoding();
-        self.turn.take_if(|turn| turn.is_used && !is_decoding);
+        self.used_turn = None;
     }
 
     /// Advances the framer's clock. Incomplete frames that expire go into the next batch.
     pub(super) fn age(&mut self, by: Duration) {
         self.clock += by;
         if self.time_to_expiry() == Some(Duration::ZERO)
-            && let Some(unpacker) = &mut self.unpacker
+            && let Some(unpacker) = self.unpackers.last_mut()
         {
             unpacker.expire(self.clock);
         }
     }
 
     fn time_to_expiry(&self) -> Option<Duration> {
-        let unpacker = self.unpacker.as_ref().filter(|_| self.awaited.is_none())?;
+        let unpacker = self.unpackers.last().filter(|_| self.awaited.is_none())?;
         Some(unpacker.deadline()?.saturating_sub(self.clock))
     }
 
     pub(super) fn backlog(&self) -> usize {
-        self.backlog_messages
+        self.backlog.len()
     }
 
     pub(super) fn backlog_bytes(&self) -> usize {
@@ -261,10 +276,11 @@ impl Intake {
         dispatcher: &mut Dispatcher,
         now: Instant,
     ) {
-        let Job { unpacker, mut backlog, clock, batch, transformed, taken, stall, .. } = job;
-        backlog.append(&mut self.backlog);
-        for mut delivery in taken {
-            self.backlog_messages -= 1;
+        let Job { unpacker, clock, turn, batch, transformed, taken, fullness, stall, .. } = job;
+        for (places, _) in &mut self.running {
+            *places = places.start - taken..places.end - taken;
+        }
+        for mut delivery in self.backlog.drain(..taken) {
             self.backlog_bytes -= delivery.size;
             if unpacker.is_holding(delivery.tag) {
                 // It will be kept for long, so it must not pin the read buffer.
@@ -272,9 +288,11 @@ impl Intake {
             }
             ledger.hold(delivery);
         }
-        (self.backlog, self.clock, self.held) = (backlog, clock, unpacker.held());
-        (self.unpacker, self.last_batch_events) =
-            (Some(unpacker), batch.events.len().min(2 * BATCH_EVENTS));
+        (self.clock, self.held) = (clock, unpacker.held());
+        self.unpackers.push(unpacker);
+        self.used_turn = turn.or(self.used_turn.take());
+        self.last_batch_events = batch.events.len().min(2 * BATCH_EVENTS);
+        self.deliveries_per_job = ((taken as f32 * PLANNED_FULLNESS / fullness) as usize).max(1);
         self.awaited = stall.map(|stall| match stall {
             Stall::OverLimit => {
                 self.wiring.turn_for_large_message().map(Awaited::Turn).map(Progress).boxed()
@@ -296,4 +314,8 @@ impl Intake {
         Handover { wiring, downstream, ledger, dispatcher }.run(batch, transformed, now);
         self.age(Duration::ZERO);
     }
+}
+
+fn unpackers(downstream: &Downstream) -> Vec<Unpacker> {
+    iter::repeat_with(|| Unpacker::new(&downstream.processor)).take(downstream.jobs()).collect()
 }

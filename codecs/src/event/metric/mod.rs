@@ -7,7 +7,7 @@ pub use value::{
     Statistic, Summary,
 };
 
-use super::{Fields, Object, Origin, Text, Timestamp, Value, array};
+use super::{FieldTarget, Fields, Object, Origin, Text, Timestamp, Value, array};
 
 /// One data point of a metric. Text that is empty, and a number that is 0, were not set.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -74,26 +74,32 @@ impl Metric {
     /// The fields that the `json` encoding writes, without the message's metadata.
     pub fn fields(&self) -> Object {
         let mut fields = Fields::with_capacity(16);
-        fields.put("signal", Text::from_static("metric"));
-        fields.put("name", self.name.clone());
-        fields.put_set("namespace", self.namespace.clone());
-        fields.put("type", Text::from_static(self.value.type_name()));
-        self.value.add_to(&mut fields);
-        fields.put_some("temporality", self.temporality.name().map(Text::from_static));
-        fields.put_set("interval_ms", self.interval_ms);
-        self.add_details_to(&mut fields);
-        fields.put("attributes", self.attributes.clone());
-        if let Some(origin) = &self.origin {
-            origin.add_to(&mut fields);
-        }
-        fields.put_some("timestamp", self.timestamp);
+        self.add_to(&mut fields);
         fields.finish()
     }
 
+    #[inline]
+    pub(crate) fn add_to(&self, fields: &mut Fields<impl FieldTarget>) {
+        fields.put("signal", Text::from_static("metric"));
+        fields.0.put_text("name", &self.name);
+        fields.put_set_text("namespace", &self.namespace);
+        fields.put("type", Text::from_static(self.value.type_name()));
+        self.value.add_to(fields);
+        fields.put_some("temporality", self.temporality.name().map(Text::from_static));
+        fields.put_set("interval_ms", self.interval_ms);
+        self.add_details_to(fields);
+        fields.0.put_object("attributes", &self.attributes);
+        if let Some(origin) = &self.origin {
+            origin.add_to(fields);
+        }
+        fields.put_some("timestamp", self.timestamp);
+    }
+
     /// Adds what Vector's metrics have no place for.
-    pub(crate) fn add_details_to(&self, fields: &mut Fields) {
-        fields.put_set("unit", self.unit.clone());
-        fields.put_set("description", self.description.clone());
+    #[inline]
+    pub(crate) fn add_details_to(&self, fields: &mut Fields<impl FieldTarget>) {
+        fields.put_set_text("unit", &self.unit);
+        fields.put_set_text("description", &self.description);
         fields.put_set("exemplars", array(&self.exemplars, Exemplar::fields));
         fields.put_set("flags", self.flags);
         fields.put_set("metadata", self.metadata.clone());

@@ -1,4 +1,4 @@
-use crate::event::{Fields, Object, Text, Value, array, object};
+use crate::event::{FieldTarget, Fields, Object, Text, Value, array, object};
 
 /// The type of a [`Metric`](super::Metric), with what was measured.
 #[derive(Clone, Debug, PartialEq)]
@@ -160,7 +160,7 @@ impl MetricValue {
         }
     }
 
-    pub(super) fn add_to(&self, fields: &mut Fields) {
+    pub(super) fn add_to(&self, fields: &mut Fields<impl FieldTarget>) {
         let mut totals = |count: u64, sum: Option<f64>, min: Option<f64>, max: Option<f64>| {
             fields.put("count", count);
             fields.put_some("sum", sum);

@@ -1,10 +1,12 @@
 //! The `remap` and `filter` transforms.
 
 mod filter;
+mod json_log;
 mod rebuild;
 mod remap;
 
 pub use filter::{Condition, Filter, FilterOptions};
+use json_log::JsonLog;
 pub use remap::{Remap, RemapOptions};
 
 use super::{
@@ -15,7 +17,7 @@ use super::{
 };
 use crate::{
     decoder::{DecodeError, Events},
-    event::{Claims, Event, Object, Spot, Text, Value, free_name},
+    event::{Claims, Event, Log, Object, Spot, Text, Value, free_name},
 };
 
 /// What a program gets as `.`: the fields that the `json` encoding writes, but for `raw_base64`.
@@ -25,8 +27,8 @@ struct Input<'a> {
     fields: Object,
     /// The fields from this position on are the message's metadata.
     own_len: usize,
-    /// For a log that is JSON text, the only names that the program uses. No other is in `fields`.
-    names: Option<&'a [Text]>,
+    /// For a log that is JSON text, the members that are not in `fields`.
+    json: Option<JsonLog<'a>>,
     clashes: Vec<Clash>,
 }
 
@@ -41,32 +43,23 @@ struct Clash {
 impl<'a> Input<'a> {
     fn new(program: &'a Program, event: &'a Event) -> Result<Self, DecodeError> {
         let layout = &event.metadata().layout;
-        let names = (!program.uses_whole && event.as_json().is_some()).then_some(&*program.names);
-        let mut fields = match event.as_log() {
-            Some(log) if log.is_oversized() => return Err(too_large(Limit::Memory)),
-            Some(log) => log.exact_fields(names),
-            None => event.data().fields(),
+        if event.as_log().is_some_and(Log::is_oversized) {
+            return Err(too_large(Limit::Memory));
+        }
+        let is_metadata = |name: &str| {
+            name.starts_with('_') || layout.claim(name.as_bytes()) != Claims::default()
         };
+        let sees_metadata = program.uses_whole || program.names.iter().any(|it| is_metadata(it));
+        let is_needed = |name: &str| sees_metadata && is_metadata(name);
+        let (json, fields) =
+            event.as_log().and_then(|log| JsonLog::new(log, program, is_needed)).unzip();
+        let mut fields = fields.unwrap_or_else(|| event.data().fields());
         if let Some(error) = event.decode_error() {
             fields.insert(free_name("decode_error", &fields), error.to_string());
         }
-        let is_metadata = |name: &Text| {
-            name.starts_with('_') || layout.claim(name.as_bytes()) != Claims::default()
-        };
-        if names.is_some_and(|names| !names.iter().any(is_metadata)) {
-            return Ok(Self {
-                program,
-                event,
-                own_len: fields.len(),
-                fields,
-                names,
-                clashes: Vec::new(),
-            });
-        }
-        if names.is_some() {
-            let mut contested = event.contested_fields().into_entries();
-            contested.retain(|(name, _)| fields.get(name).is_none());
-            fields.extend(contested);
+        if json.is_some() && !sees_metadata {
+            let (own_len, clashes) = (fields.len(), Vec::new());
+            return Ok(Self { program, event, fields, own_len, json, clashes });
         }
         let clashes = layout.contested(&fields).into_iter().map(|(root, spot)| {
             let own = fields.get(&root.name).cloned().unwrap_or_default();
@@ -74,19 +67,22 @@ impl<'a> Input<'a> {
         });
         let (clashes, mut own_len) = (clashes.collect(), fields.len());
         event.add_metadata_to(&mut fields);
-        if let Some(names) = names {
+        if json.is_some() && !program.uses_whole {
             let mut entries = fields.into_entries();
-            own_len = entries[..own_len].iter().filter(|(name, _)| names.contains(name)).count();
-            entries.retain(|(name, _)| names.contains(name));
+            own_len = entries[..own_len].iter().filter(|(name, _)| program.sees(name)).count();
+            entries.retain(|(name, _)| program.sees(name));
             fields = Object::from_unique(entries);
         }
-        Ok(Self { program, event, fields, own_len, names, clashes })
+        Ok(Self { program, event, fields, own_len, json, clashes })
     }
 
     fn run(&self, output: &mut Events) -> Result<Outcome, DecodeError> {
         let Self { program, event, .. } = self;
         let mut convert = ToVrl::default();
-        let value = convert.object(&self.fields).map_err(too_large)?;
+        let mut value = convert.object(&self.fields).map_err(too_large)?;
+        if let Some(json) = &self.json {
+            json.add_direct(&mut value, &mut convert).map_err(too_large)?;
+        }
         let frame =
             program.metadata.reads_frame().then(|| event.frame_for_program().cloned()).flatten();
         let input_bytes = event.footprint()

@@ -60,9 +60,7 @@ impl Transform for Remap {
                 _ => return Err(DecodeError::other(Failure::NoObject)),
             };
             let changed = input.take_metadata(&mut members);
-            let mut fields = FromVrl(output).object(members, Some(&input.fields), 0)?;
-            input.take_merged_metadata(&mut fields, changed);
-            let data = input.data_of(fields, output)?;
+            let data = input.data_of(members, changed, output)?;
             let metadata = event.metadata_hiding(changed, output.last());
             output.push_event(event.remade(data, metadata, own_metadata.clone()))?;
         }
@@ -71,20 +69,29 @@ impl Transform for Remap {
 }
 
 impl Input<'_> {
-    /// What the event has become, given the `fields` that the program made.
+    /// What the event has become, given the program's `result` and the metadata that it `changed`.
     fn data_of(
         &self,
-        fields: Object,
+        mut result: ObjectMap,
+        changed: Claims,
         output: &mut Events,
     ) -> Result<(Data, Option<Names>), DecodeError> {
         // A producer's own `signal` makes no metric.
-        let says_metric =
-            |fields: &Object| fields.get("signal").and_then(Value::as_str) == Some("metric");
+        let own_signal = || match &self.json {
+            Some(json) => json.text("signal"),
+            None => self.fields.get("signal").map(Value::to_text),
+        };
         let is_new_metric =
-            says_metric(&fields) && (self.program.sets_signal || !says_metric(&self.fields));
-        let (data, names) = match (self.event.data(), self.names) {
-            (Data::Log(log), Some(names)) => {
-                log.with_replaced(names, fields, output).map(|(log, names)| (log.into(), names))?
+            result.get("signal").and_then(VrlValue::as_bytes).is_some_and(|it| it == "metric")
+                && (self.program.sets_signal || own_signal().is_none_or(|it| it != "metric"));
+        let direct =
+            self.json.as_ref().map(|it| it.take_direct(&mut result, output)).transpose()?;
+        let mut fields = FromVrl(output).object(result, Some(&self.fields), 0)?;
+        self.take_merged_metadata(&mut fields, changed);
+        let (data, names) = match (self.event.data(), self.json.as_ref().zip(direct)) {
+            (_, Some((json, direct))) => {
+                let (log, names) = json.finish(direct, fields, output);
+                (log.into(), names)
             }
             (Data::Metric(metric), _) => {
                 return Ok((
