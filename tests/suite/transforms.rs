@@ -18,6 +18,7 @@ use amqp_source::{
 };
 use serde_json::{Value, json};
 
+use crate::losses::picky;
 use crate::support::{
     Host, Launch, Message, Process, Protocol, Queue, Stored, Withheld, broker_url,
     for_each_protocol, merged, number, source, wait_for,
@@ -298,6 +299,22 @@ fn transforms_run_side_by_side_and_keep_the_order() {
     assert_eq!(stored.numbers(), Vec::from_iter(0..3000));
     let cores = thread::available_parallelism().unwrap().get();
     assert!((cores.min(2)..=cores).contains(&uneven.most_at_once.load(SeqCst)));
+}
+
+#[test]
+fn a_large_bad_message_does_not_keep_the_turn_from_the_large_ones_behind_it() {
+    let (queue, stored) = (Queue::classic(), Stored::default());
+    let body = |n, bytes| json!({"n": n, "padding": "x".repeat(bytes)}).to_string();
+    queue.publish((0..9).map(|n| body(n, [10, 2_500_000, 1_200_000][n.min(2)])));
+    let sink = picky(&stored, Failure::Retry, |event| number(event) == 1);
+    let host = Host::start(
+        Pipeline::new()
+            .with_source(source(json_source(&queue, json!({"max_in_flight_bytes": "4 MiB"}))))
+            .with_transform("uneven", ["in"], Uneven::default())
+            .with_sink("out", ["uneven"], sink),
+    );
+    wait_for("the good messages", || stored.count() == 8);
+    host.stop();
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod origin;
 mod parsed;
 mod path;
 mod producers;
+#[cfg_attr(not(feature = "vrl"), allow(dead_code))]
 mod remaining;
 mod rfc3339;
 mod series;

@@ -31,6 +31,7 @@ pub(super) struct Member {
     pub has_escaped_name: bool,
     pub value: Range<usize>,
     /// How many values it holds at any depth, counting its own.
+    #[cfg_attr(not(feature = "vrl"), expect(dead_code))]
     pub values: usize,
 }
 

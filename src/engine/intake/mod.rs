@@ -6,7 +6,14 @@
 mod handover;
 mod job;
 
-use std::{collections::VecDeque, future::pending, iter, ops::Range, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    future::{pending, ready},
+    iter,
+    ops::Range,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use handover::Handover;
@@ -294,9 +301,13 @@ impl Intake {
         self.last_batch_events = batch.events.len().min(2 * BATCH_EVENTS);
         self.deliveries_per_job = ((taken as f32 * PLANNED_FULLNESS / fullness) as usize).max(1);
         self.awaited = stall.map(|stall| match stall {
-            Stall::OverLimit => {
-                self.wiring.turn_for_large_message().map(Awaited::Turn).map(Progress).boxed()
-            }
+            // A consumer that still has the turn would otherwise wait for itself.
+            Stall::OverLimit => match self.used_turn.take() {
+                Some(turn) => ready(Progress(Awaited::Turn(turn))).boxed(),
+                None => {
+                    self.wiring.turn_for_large_message().map(Awaited::Turn).map(Progress).boxed()
+                }
+            },
             Stall::Wait(wait) => {
                 let stats = &self.wiring.stats;
                 let pause = wait

@@ -11,6 +11,7 @@ use amqp_source_codecs::event::Signal;
 use async_trait::async_trait;
 use hyper::Method;
 use spacing::Spacing;
+use tokio::time::sleep;
 
 use super::{
     Compression, Concurrent, ExportRequest, Exporter, Failure, PrometheusRemoteWriteOptions,
@@ -79,6 +80,10 @@ impl Exporter for PrometheusRemoteWrite {
         let encode =
             move |batches: &_, max| write_request::encode(batches, &namespace, &shared, max);
         if let Some(body) = self.store.encode(request, encode).await? {
+            let lead = spacing.lead();
+            if !lead.is_zero() {
+                sleep(lead).await;
+            }
             self.send(body).await.map_err(|fault| fault.of(request))?;
             spacing.note_stored();
         }

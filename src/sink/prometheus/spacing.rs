@@ -1,9 +1,9 @@
 //! Gives each point that has no time of its own a millisecond of its own. Such points have their
 //! message's time, which all of a backlog may share, and a series holds one value for each time.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use amqp_source_codecs::event::Event;
+use amqp_source_codecs::event::{Event, Timestamp};
 use parking_lot::Mutex;
 
 /// With more series than this, they are all forgotten.
@@ -39,6 +39,14 @@ impl Spacing {
         };
         sent.insert(series, (given, spaced));
         spaced
+    }
+
+    /// How far the request's points were moved into the future. It must wait that long, or after a
+    /// restart the store would refuse the present.
+    pub(super) fn lead(&self) -> Duration {
+        let (now, sent) = (Timestamp::now().as_millisecond(), self.sent.lock());
+        let lead = sent.values().map(|(given, spaced)| spaced - now.max(*given)).max();
+        Duration::from_millis(lead.and_then(|it| it.try_into().ok()).unwrap_or(0))
     }
 
     pub(super) fn note_stored(self) {

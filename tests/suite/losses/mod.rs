@@ -26,7 +26,7 @@ use crate::support::{
 };
 
 /// A sink that gives `failure` to any batch with an event that `is_bad`, and stores the others.
-fn picky<F: Fn(&Event) -> bool + Send + 'static>(
+pub fn picky<F: Fn(&Event) -> bool + Send + 'static>(
     stored: &Stored,
     failure: fn(String) -> Failure,
     is_bad: F,

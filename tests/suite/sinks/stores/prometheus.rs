@@ -1,3 +1,4 @@
+use amqp_source::event::Timestamp;
 use prost::Message;
 
 use super::*;
@@ -118,8 +119,8 @@ fn what_prometheus_cannot_hold_is_refused_with_the_reason() {
 #[test]
 fn points_with_no_time_are_spaced_across_requests() {
     let (queue, store) = (Queue::classic(), StandIn::accepting());
-    queue.publish(["m v=1\nm v=2\nm v=3\nm v=4\nm v=5"]);
-    let batch = json!({"max_events": 2});
+    queue.publish([String::from_iter((0..900).map(|n| format!("m v={n}\n")))]);
+    let batch = json!({"max_events": 400});
     let sink = json!({"type": "prometheus_remote_write", "endpoint": store.url, "batch": batch});
     drain(&queue, json!({"decoding": {"codec": "influxdb"}}), sink);
     let samples = Vec::from_iter(store.take_requests().iter().flat_map(|request| {
@@ -127,7 +128,8 @@ fn points_with_no_time_are_spaced_across_requests() {
         WriteRequest::decode(&*body).unwrap().series.into_iter().flat_map(|it| it.samples)
     }));
     let spaced = samples.iter().map(|it| (it.value, it.milliseconds - samples[0].milliseconds));
-    assert_eq!(Vec::from_iter(spaced), [(1.0, 0), (2.0, 1), (3.0, 2), (4.0, 3), (5.0, 4)]);
+    assert!(spaced.eq((0..900).map(|n| (n as f64, n))));
+    assert!(samples[899].milliseconds <= Timestamp::now().as_millisecond());
 }
 
 #[test]
