@@ -163,7 +163,16 @@ impl Scenario {
 
     /// Whether nothing but poison makes events wait.
     pub(super) fn is_quick(&self) -> bool {
-        self.is_healthy() && self.latency.as_millis() == 1 && self.actions.is_empty()
+        // Here two bad messages fill the memory, and have no good events left to show that the
+        // receiver works. That cannot be told from an outage.
+        let could_fill_memory = self.answers_items
+            && self.has_doubtful_poison()
+            && self.events_per_message > 1000
+            && self.settings.contains("2 MiB");
+        self.is_healthy()
+            && self.latency.as_millis() == 1
+            && self.actions.is_empty()
+            && !could_fill_memory
     }
 
     fn draw_poison(&mut self, rng: &mut Rng) {
