@@ -91,6 +91,10 @@ impl Http {
         ))
     }
 
+    fn empty_body(&self) -> Vec<u8> {
+        self.store.short_body(self.form.encode(&[], 0).body)
+    }
+
     async fn send(&self, body: Vec<u8>) -> Result<(), Fault> {
         self.store
             .send(self.method.clone(), body, |reply, endpoint| reply.check(endpoint, None))
@@ -118,9 +122,7 @@ impl Exporter for Http {
         if !self.has_empty_requests {
             return Ok(());
         }
-        self.send(self.store.short_body(self.form.encode(&[], 0).body))
-            .await
-            .map_err(|fault| fault.failure)
+        self.send(self.empty_body()).await.map_err(|fault| fault.failure)
     }
 
     fn max_events(&self) -> usize {
@@ -130,7 +132,7 @@ impl Exporter for Http {
     /// An endpoint that objects only to the request's emptiness, or to `HEAD`, has still been reached.
     async fn check(&self) -> Result<Option<String>, SinkError> {
         let (method, body) = match self.has_empty_requests {
-            true => (self.method.clone(), self.store.short_body(self.form.encode(&[], 0).body)),
+            true => (self.method.clone(), self.empty_body()),
             false => (Method::HEAD, Vec::new()),
         };
         let read = |reply: &Reply, endpoint: &Endpoint| {

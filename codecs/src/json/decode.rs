@@ -157,11 +157,17 @@ fn push(mut text: Bytes, item: &Item, events: &mut Events) -> Result<(), DecodeE
         text = [br#"{"message":"#, &text[..], b"}"].concat().into();
         names = Names { claims: events.metadata().layout.claim(b"message"), ..Names::default() };
     }
-    let log = match events.allow_tree(item.values, text.len()) {
+    let log = counted_log(text, item.values, events);
+    events.push_event(Event::from_json(log, names, events.metadata().clone()))
+}
+
+/// The log of an object's `text`. It is oversized if the message has no room for a tree of its `values`.
+#[inline]
+pub(super) fn counted_log(text: Bytes, values: usize, events: &mut Events) -> Log {
+    match events.allow_tree(values, text.len()) {
         true => Log::from_json(text),
         false => Log::from_oversized_json(text),
-    };
-    events.push_event(Event::from_json(log, names, events.metadata().clone()))
+    }
 }
 
 /// Checks that `text` is one object, and gives `on_member` the JSON of each name and value.

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 
 use super::{
+    decode::counted_log,
     is_wide_integer,
     validator::{Member, Validator},
     write::{close, write_str_and, write_value},
@@ -122,11 +123,7 @@ impl<'a> Scanned<'a> {
         added.iter().for_each(|(name, value)| draft.write(name, value, events));
         let Draft { mut text, names, values } = draft;
         close(b'}', &mut text);
-        let log = match events.allow_tree(values, text.len()) {
-            true => Log::from_json(text.into()),
-            false => Log::from_oversized_json(text.into()),
-        };
-        (log, Some(names))
+        (counted_log(text.into(), values, events), Some(names))
     }
 
     #[inline]

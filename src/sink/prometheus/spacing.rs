@@ -25,7 +25,8 @@ impl Spacing {
     }
 
     pub(super) fn millisecond_of(&self, event: &Event) -> i64 {
-        let (time, given) = (event.timestamp(), event.timestamp().as_millisecond());
+        let time = event.timestamp();
+        let given = time.as_millisecond();
         let Some(series) = (time == event.metadata().timestamp).then(|| event.series()).flatten()
         else {
             return given;

@@ -100,8 +100,9 @@ impl<'a> Draft<'a> {
         })?;
         let bound_label = samples::of(metric, &mut self.own_samples)
             .map_err(|why| text_reading(event).unwrap_or(why))?;
-        let (time, milliseconds) = (event.timestamp(), spacing.millisecond_of(event));
+        let milliseconds = spacing.millisecond_of(event);
         if milliseconds > latest {
+            let time = event.timestamp();
             return Err(format!(
                 "the point's time, {time}, is over {MAX_AHEAD:#} ahead of this machine's clock"
             ));
