@@ -180,6 +180,27 @@ fn json_that_a_program_does_not_name_stays_exact() {
 }
 
 #[test]
+fn only_text_that_is_the_same_after_a_program_is_copied() {
+    for (source, body, expected) in [
+        (".a = slice!(encode_json(.a), 1, -1)", r#"{"a":"\n"}"#, r#""a":"\\n""#),
+        (".a = string!(.a)", r#"{"a":"x","b":1}"#, r#""a":"x","b":1"#),
+        (r#".a = "z""#, r#"{"a":"x","a":"y","a":"z"}"#, r#""a":"z""#),
+    ] {
+        let made = one(source, &log(body));
+        assert_eq!(support::line(&made), format!("{{{expected},{METADATA}}}"), "{source}");
+    }
+}
+
+#[test]
+fn checked_calls_may_be_nested_deeply() {
+    let nested = (0..24).fold("string!(.a)".into(), |inner: String, digit| {
+        format!(r#"replace({inner}, "<{digit}>", "<{}>")"#, digit + 1)
+    });
+    let made = one(&format!(".a = {nested}"), &log(r#"{"a":"<0>"}"#));
+    assert_eq!(made.data().fields().get("a"), Some(&"<24>".into()));
+}
+
+#[test]
 fn a_program_gives_the_same_whether_it_gets_some_fields_or_all() {
     let statements = [
         "del(.a)",

@@ -5,7 +5,7 @@ use bytestring::ByteString;
 
 /// A string that is cheap to clone, and is usually a slice of the message that it arrived in.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Text(ByteString);
+pub struct Text(pub(crate) ByteString);
 
 impl Text {
     /// Wraps a literal, with no allocation.

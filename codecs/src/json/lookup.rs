@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::validator::Validator;
+use super::validator::{Validator, unescape};
 use crate::event::{Clue, Log, Object, Text, Value};
 
 impl Log {
@@ -87,7 +87,7 @@ fn walk(object: &[u8], mut on_member: impl FnMut(&str, Range<usize>)) -> bool {
         let quoted = &object[member.name];
         let name = match str::from_utf8(&quoted[1..quoted.len() - 1]) {
             Ok(plain) if !member.has_escaped_name => Cow::Borrowed(plain),
-            _ => Cow::Owned(serde_json::from_slice(quoted).unwrap_or_default()),
+            _ => Cow::Owned(unescape(quoted)),
         };
         on_member(&name, member.value);
         Ok(())

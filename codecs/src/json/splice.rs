@@ -8,12 +8,13 @@ use bytes::Bytes;
 use super::{
     decode::counted_log,
     is_wide_integer,
-    validator::{Member, Validator},
+    validator::{Member, Validator, unescape},
     write::{close, write_str_and, write_value},
 };
 use crate::{
     decoder::Events,
     event::{Log, Names, Object, Text, Value},
+    scan::plain_prefix,
 };
 
 /// Room for the members of most logs.
@@ -52,7 +53,7 @@ impl<'a> Scanned<'a> {
         let scan = Validator::new(text).members(|member| {
             let quoted = &utf8[member.name.clone()];
             let name = match member.has_escaped_name {
-                true => Cow::Owned(serde_json::from_str(quoted).unwrap_or_default()),
+                true => Cow::Owned(unescape(quoted.as_bytes())),
                 false => Cow::Borrowed(&quoted[1..quoted.len() - 1]),
             };
             members.push((name, member));
@@ -86,13 +87,19 @@ impl<'a> Scanned<'a> {
 
     /// An integer beyond 64 bits is text, where a tree would round it.
     pub(crate) fn value(&self, at: usize) -> Value {
-        let exact = match self.json(at) {
-            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => return self.share(text).into(),
-            _ if self.is_simple(at) => None,
-            json => quote_wide_integers(json),
-        };
+        if let Some(text) = self.plain_text(at) {
+            return self.share(text).into();
+        }
+        let exact = if self.is_simple(at) { None } else { quote_wide_integers(self.json(at)) };
         serde_json::from_slice(exact.as_deref().unwrap_or(self.json(at)))
             .expect("the decoder accepts only what serde_json does")
+    }
+
+    /// The value, if it is a string with no escapes.
+    #[inline]
+    pub(crate) fn plain_text(&self, at: usize) -> Option<&[u8]> {
+        let text = self.json(at).strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+        (plain_prefix(text) == text.len()).then_some(text)
     }
 
     /// The log with a change for each member, and the `added` fields. If the result is JSON text

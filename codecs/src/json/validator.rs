@@ -330,9 +330,15 @@ pub(super) fn code_unit(text: &[u8], at: usize) -> Option<u32> {
     digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
 }
 
+/// The text of a string that has been checked.
+#[cold]
+pub(super) fn unescape(quoted: &[u8]) -> String {
+    serde_json::from_slice(quoted).unwrap_or_default()
+}
+
 #[inline(never)]
 fn note(names: &mut Names, quoted: &[u8], escaped: bool, value: usize, layout: &Layout) {
-    let unescaped = escaped.then(|| serde_json::from_slice::<String>(quoted).ok()).flatten();
+    let unescaped = escaped.then(|| unescape(quoted));
     let name = unescaped.as_ref().map_or(&quoted[1..quoted.len() - 1], String::as_bytes);
     names.note(name, value, layout);
 }

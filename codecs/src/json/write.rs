@@ -81,7 +81,11 @@ fn write_borrowed_object(members: &Members, out: &mut Vec<u8>) {
 /// Appends a string and the byte after it.
 #[inline(always)]
 pub(super) fn write_str_and(text: &str, after: u8, out: &mut Vec<u8>) {
-    let text = text.as_bytes();
+    write_utf8_and(text.as_bytes(), after, out);
+}
+
+#[inline(always)]
+fn write_utf8_and(text: &[u8], after: u8, out: &mut Vec<u8>) {
     let is_written = match text.len() {
         4..8 => write_short::<4>(text, after, out),
         8..16 => write_short::<8>(text, after, out),
@@ -90,7 +94,7 @@ pub(super) fn write_str_and(text: &str, after: u8, out: &mut Vec<u8>) {
         _ => false,
     };
     if !is_written {
-        write_utf8(text, out);
+        write_any(text, out);
         out.push(after);
     }
 }
@@ -128,17 +132,23 @@ pub(crate) fn write_str(text: &str, out: &mut Vec<u8>) {
 }
 
 /// Appends a string, from bytes that the caller knows to be UTF-8.
-pub(crate) fn write_utf8(mut text: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn write_utf8(text: &[u8], out: &mut Vec<u8>) {
+    // The quick way for short strings always writes a byte after them.
+    write_utf8_and(text, b',', out);
+    out.pop();
+}
+
+fn write_any(mut text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
-    loop {
+    while !text.is_empty() {
         let (plain, rest) = text.split_at(plain_prefix(text));
         out.extend_from_slice(plain);
-        let Some((&special, rest)) = rest.split_first() else {
-            return out.push(b'"');
-        };
-        write_escape(special, out);
         text = rest;
+        if let Some(special) = text.split_off_first() {
+            write_escape(*special, out);
+        }
     }
+    out.push(b'"');
 }
 
 fn write_escape(byte: u8, out: &mut Vec<u8>) {

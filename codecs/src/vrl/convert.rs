@@ -44,10 +44,9 @@ impl ToVrl {
         object: &mut ObjectMap,
     ) -> Result<(), Limit> {
         self.bytes += name.len() + VALUE_BYTES;
-        let value = if let Value::Text(text) = value {
-            VrlValue::Bytes(text.into_bytes())
-        } else {
-            scalar(&value)
+        let value = match value {
+            Value::Text(text) => VrlValue::String(text.0),
+            other => scalar(&other),
         };
         object.insert(name.into(), value);
         within_memory(self.bytes)
@@ -67,7 +66,7 @@ impl ToVrl {
 }
 
 pub(super) fn scalar(value: &Value) -> VrlValue {
-    let as_text = || VrlValue::Bytes(value.to_text().into_bytes());
+    let as_text = || VrlValue::String(value.to_text().0);
     match *value {
         Value::Null => VrlValue::Null,
         Value::Bool(flag) => flag.into(),
@@ -121,7 +120,7 @@ impl FromVrl<'_, '_> {
             VrlValue::Integer(value) => value.into(),
             VrlValue::Float(value) => value.into_inner().into(),
             VrlValue::Bytes(bytes) => self.text(Text::repair(bytes).0)?.into(),
-            VrlValue::String(text) => self.text(Text::repair(text.into_bytes()).0)?.into(),
+            VrlValue::String(text) => self.text(Text(text))?.into(),
             VrlValue::Regex(regex) => regex.as_str().into(),
             VrlValue::Timestamp(time) => timestamp(time),
             VrlValue::Array(_) | VrlValue::Object(_) if depth == MAX_DEPTH => {

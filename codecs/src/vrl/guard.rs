@@ -1,5 +1,7 @@
 //! Puts checks in front of a function of VRL's library.
 
+use std::sync::Arc;
+
 use vrl::{
     compiler::{CompileConfig, Compiler, Program, TargetValue, state::RuntimeState},
     parser::ast::{self, Node},
@@ -44,8 +46,9 @@ struct CheckedCall {
     check: Option<Check>,
     /// `name!(keyword: del(.keyword), ..)`. VRL has no other way to call a function with values.
     call: Program,
-    /// The call as the user wrote it, which has its type.
-    unchecked: Box<dyn Expression>,
+    /// The call as the user wrote it, which has its type. It holds the arguments again, so a copy of
+    /// it in each clone would double the size at each level of nesting.
+    unchecked: Arc<dyn Expression>,
     span: Span,
 }
 
@@ -123,7 +126,7 @@ impl Function for Guarded {
             arguments,
             check: self.check,
             call: call.program,
-            unchecked,
+            unchecked: unchecked.into(),
             span,
         }))
     }

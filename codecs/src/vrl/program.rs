@@ -42,7 +42,8 @@ pub fn is_program_running() -> bool {
     IS_RUNNING.get()
 }
 
-/// Clones share the compiled program.
+/// Clones share the compiled program. A copy for each thread would have its own regex caches, which
+/// can take hundreds of megabytes.
 #[derive(Clone, Debug)]
 pub(super) struct Program {
     pub compiled: Arc<compiler::Program>,

@@ -1,5 +1,7 @@
 //! Shows a program a log that is still JSON text, and writes what the program makes of it as text.
 
+use std::mem;
+
 use vrl::value::ObjectMap;
 
 use crate::{
@@ -27,7 +29,7 @@ pub(super) struct JsonLog<'a> {
 enum Way {
     /// The program does not name it.
     Unseen,
-    /// VRL holds its value exactly, so the original is not needed again.
+    /// VRL holds its value exactly, so it is not turned into a field.
     Direct,
     /// Through the fields of the input, which the result is compared with.
     Compared,
@@ -41,24 +43,24 @@ impl<'a> JsonLog<'a> {
         is_needed: impl Fn(&str) -> bool,
     ) -> Option<(Self, Object)> {
         let scanned = Scanned::of(log)?;
-        let (mut ways, mut fields) = (Vec::with_capacity(scanned.len()), Vec::new());
-        let places = 0..scanned.len();
-        for at in places.clone() {
+        let mut ways = Vec::with_capacity(scanned.len());
+        for at in 0..scanned.len() {
             let name = scanned.name(at);
-            let is_unique = || {
-                places.len() <= FEW_MEMBERS
-                    && places.clone().all(|other| other == at || scanned.name(other) != name)
-            };
             let way = match program.sees(name) {
                 false => Way::Unseen,
-                true if scanned.is_simple(at) && !is_needed(name) && is_unique() => Way::Direct,
+                true if scanned.len() > FEW_MEMBERS => Way::Compared,
+                // A repeated name is compared, in each of its places.
+                true if let Some(twin) = (0..at).find(|earlier| scanned.name(*earlier) == name) => {
+                    ways[twin] = Way::Compared;
+                    Way::Compared
+                }
+                true if scanned.is_simple(at) && !is_needed(name) => Way::Direct,
                 true => Way::Compared,
             };
-            if way == Way::Compared || is_needed(name) {
-                fields.push(scanned.entry(at));
-            }
             ways.push(way);
         }
+        let is_field = |at: &usize| ways[*at] == Way::Compared || is_needed(scanned.name(*at));
+        let fields = (0..ways.len()).filter(is_field).map(|at| scanned.entry(at)).collect();
         Some((Self { scanned, ways }, Object::from_entries(fields)))
     }
 
@@ -71,21 +73,26 @@ impl<'a> JsonLog<'a> {
         direct.try_for_each(|at| convert.add(self.scanned.name(at), self.scanned.value(at), root))
     }
 
-    /// Takes the direct members out of a program's `result`.
+    /// Takes the direct members out of a program's `result`. Plain text that is unchanged is copied.
     pub(super) fn take_direct(
         &self,
         result: &mut ObjectMap,
         output: &mut Events,
     ) -> Result<Vec<Change>, DecodeError> {
-        let mut changes = Vec::with_capacity(self.ways.len());
-        for (at, way) in self.ways.iter().enumerate() {
-            changes.push(match way {
-                Way::Unseen => Change::None,
-                Way::Direct if let Some(value) = result.remove(self.scanned.name(at)) => {
-                    Change::Set(FromVrl(output).value(value, None, 1)?)
-                }
-                _ => Change::Remove,
-            });
+        let if_missing =
+            |way: &Way| if *way == Way::Unseen { Change::None } else { Change::Remove };
+        let mut changes = Vec::from_iter(self.ways.iter().map(if_missing));
+        // Taking the tree apart is quicker than removing its members one by one.
+        for (name, value) in mem::take(result) {
+            let Some(at) = self.places(Way::Direct).find(|at| self.scanned.name(*at) == &*name)
+            else {
+                result.insert(name, value);
+                continue;
+            };
+            changes[at] = match value.as_bytes() {
+                Some(text) if self.scanned.plain_text(at) == Some(text) => Change::None,
+                _ => Change::Set(FromVrl(output).value(value, None, 1)?),
+            };
         }
         Ok(changes)
     }
