@@ -30,6 +30,7 @@
 //! | buffer, retry or refuse events | [`sink`] |
 //! | change or drop events on their way | [`Pipeline::with_transform`], [`transform`] |
 //! | test a sink, decoder or framer with no broker | [`testing`] |
+//! | try a pipeline file with no broker, or look at a queue | [`OfflinePipeline`], [`Source::sample`] |
 //! | use a framer or decoder of your own | [`Source::with_framer`], [`Source::with_decoder`] |
 //! | get credentials for each connection | [`Source::with_credentials`] |
 //! | run several sources and sinks, or a pipeline file | [`Pipeline`] |
@@ -81,6 +82,7 @@ mod message;
 mod pipeline;
 mod process;
 mod quarantine;
+mod sample;
 #[cfg(test)]
 mod simulation;
 mod source;
@@ -100,7 +102,10 @@ pub use engine::{
 };
 pub use error::Error;
 pub use lapin;
-pub use pipeline::{Control, ControlError, Pipeline, Registry};
+pub use message::SampledMessage;
+#[cfg(feature = "vrl")]
+pub use pipeline::TestOutcome;
+pub use pipeline::{Control, ControlError, OfflinePipeline, Pipeline, Registry, Tap, Tapped};
 pub use process::BodyDecoder;
 pub use quarantine::{
     QuarantinePass, QuarantineReader, QuarantineSelection, QuarantinedMessage, Replayed,

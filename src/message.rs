@@ -1,8 +1,11 @@
 //! What a link receives and a source processes. It is all that those two know of each other.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
-use amqp_source_codecs::decoding::{DecodeError, Decoder, Events};
+use amqp_source_codecs::{
+    decoding::{DecodeError, Decoder, Events},
+    event::Metadata,
+};
 use bytes::Bytes;
 
 /// The body of a message.
@@ -20,6 +23,34 @@ pub(crate) enum Body {
 
 /// It is given the source's codec, for the values that are text.
 pub(crate) type DecodeValues = fn(&Bytes, &dyn Decoder, &mut Events) -> Result<(), DecodeError>;
+
+/// A message that [`Source::sample`](crate::Source::sample) has looked at.
+#[derive(Clone, Debug)]
+pub struct SampledMessage {
+    pub(crate) body: Body,
+    pub(crate) metadata: Arc<Metadata>,
+}
+
+impl SampledMessage {
+    /// The body as its producer sent it. It is `None` if that is AMQP 1.0's values, and not bytes.
+    pub fn body(&self) -> Option<Bytes> {
+        match &self.body {
+            Body::Bytes(bytes) => Some(bytes.clone()),
+            Body::Wrapped(wrapped, unwrap) => Some(unwrap(wrapped)),
+            Body::Structured(..) => None,
+        }
+    }
+
+    /// Its routing key, headers and properties.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// About how many bytes of memory it takes.
+    pub fn footprint(&self) -> usize {
+        self.body.bytes().len() + self.metadata.footprint()
+    }
+}
 
 impl Body {
     /// The body exactly as it arrived.

@@ -33,7 +33,10 @@ const AVRO_1: Workload = Workload::new("avro-1", 200_000, 1, Format::Avro, Delim
 /// Removes one field, changes one and adds one.
 const REMAP: &str = "del(.trace_id)\n.level = upcase!(.level)\n.failed = to_int!(.status) >= 500";
 
-pub const WORKLOADS: [Workload; 9] = [
+/// Reads every field.
+const REDACT: &str = r". = redact(., filters: [r'[\w.+-]+@[\w-]+\.\w+', r'orders/\d+'])";
+
+pub const WORKLOADS: [Workload; 11] = [
     JSON_1,
     JSON_100,
     AVRO_1,
@@ -41,7 +44,9 @@ pub const WORKLOADS: [Workload; 9] = [
     Workload::new("protobuf-40", 12_500, 40, Format::Protobuf, Delimiting::Varint),
     Workload::new("otlp-100", 3_000, 100, Format::Otlp, Delimiting::Whole),
     Workload::new("syslog-100", 5_000, 100, Format::Syslog, Delimiting::Newline),
+    Workload::new("influx-100", 5_000, 50, Format::Influxdb, Delimiting::Newline),
     Workload { name: "remap-100", remap: Some(REMAP), ..JSON_100 },
+    Workload { name: "redact-100", remap: Some(REDACT), ..JSON_100 },
     Workload { name: "json-1-amqp10", amqp10: true, ..JSON_1 },
     Workload { name: "avro-1-registry", has_registry: true, ..AVRO_1 },
 ];
@@ -66,8 +71,13 @@ impl Workload {
         }
     }
 
-    /// At `size` times the usual size, a batch has more records and a lone record a longer text.
+    /// An Influx line has two fields, and each is an event.
     pub fn events_per_message(&self, size: usize) -> usize {
+        self.records(size) * if matches!(self.format, Format::Influxdb) { 2 } else { 1 }
+    }
+
+    /// At `size` times the usual size, a batch has more records and a lone record a longer text.
+    fn records(&self, size: usize) -> usize {
         if self.records == 1 { 1 } else { self.records * size }
     }
 
@@ -79,6 +89,10 @@ impl Workload {
     pub fn source(&self, folder: &Path) -> Result<Value> {
         let decoding = self.format.decoding(folder)?;
         let mut source = json!({"framing": self.delimiting.framing(), "decoding": decoding});
+        // The codec finds its own lines.
+        if matches!(self.format, Format::Influxdb) {
+            source["framing"] = Delimiting::Whole.framing();
+        }
         if self.amqp10 {
             source["protocol"] = "1.0".into();
         }
@@ -86,8 +100,7 @@ impl Workload {
     }
 
     fn body(&self, size: usize, rng: &mut Rng) -> Result<Vec<u8>> {
-        let mut records: Vec<_> =
-            (0..self.events_per_message(size)).map(|_| Access::random(rng)).collect();
+        let mut records: Vec<_> = (0..self.records(size)).map(|_| Access::random(rng)).collect();
         if self.records == 1 {
             let usual = self.write(&records)?.len();
             records[0].lengthen(usual * (size - 1), rng);

@@ -69,6 +69,8 @@ pub(crate) enum Cause {
     /// RabbitMQ refused a stream's consumer argument, on a queue that is neither a stream nor
     /// classic.
     NoStream,
+    /// RabbitMQ refused a `basic.get`, since the queue is a stream.
+    GetFromStream,
     /// The stream exists, but this node has no running replica of it.
     NoReplica,
     /// The stream has no offset stored under this name.
@@ -165,6 +167,7 @@ impl BrokerError {
             }
             InUse if reason.starts_with("RESOURCE_LOCKED") => Some(Cause::ExclusiveQueue),
             Refused if reason.starts_with("NOT_ALLOWED") => Some(Cause::NotAllowed),
+            Refused if reason.contains("supported by stream queues") => Some(Cause::GetFromStream),
             Conflict if reason.contains("arg 'type'") => Some(Cause::OtherExchangeType),
             Conflict if reason.contains("rabbit_classic_queue") => Some(Cause::ClassicQueue),
             Conflict if reason.contains("invalid arg 'x-stream-offset'") => Some(Cause::NoStream),

@@ -76,7 +76,7 @@ impl Subscription {
     }
 
     /// Reads all of this stream, alone and on a connection of its own, and declares nothing.
-    pub(super) fn for_probe(&self) -> Self {
+    pub(crate) fn for_probe(&self) -> Self {
         Self {
             topology: self.topology.of_stream(&self.topology.queue),
             stream: Some(StreamConfig::default()),

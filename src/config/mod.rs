@@ -14,6 +14,8 @@ pub(crate) mod sink;
 mod source;
 mod stream;
 mod subscription;
+#[cfg(feature = "vrl")]
+pub(crate) mod test;
 mod topology;
 mod transform;
 mod url;

@@ -29,6 +29,10 @@ pub(crate) struct PipelineConfig {
     /// The sinks, by name.
     #[schemars(with = "BTreeMap<String, SinkHeader>")]
     pub sinks: BTreeMap<String, IgnoredAny>,
+    /// What `amqp-source test` runs. A run ignores them. Default: none.
+    #[cfg_attr(feature = "vrl", schemars(with = "Option<Vec<super::test::TestConfig>>"))]
+    #[cfg_attr(not(feature = "vrl"), schemars(skip))]
+    pub tests: Option<IgnoredAny>,
 }
 
 /// The keys that every sink has. The rest belong to its type.

@@ -116,7 +116,6 @@ const MISSING_KEYS: &[(Option<&str>, Notes)] = &[
             ("provider", "write the configuration to a file"),
             ("schema", "remove it; events are always as with `log_namespace: false`"),
             ("secret", "pass secrets as `${VARIABLE}`"),
-            ("tests", "try a source's codec on files with `amqp-source decode`"),
         ],
     ),
     (

@@ -72,7 +72,7 @@ pub(crate) struct Owed {
 }
 
 impl Blame {
-    pub(super) fn new(cause: &str, sink: Option<&str>) -> Self {
+    pub(crate) fn new(cause: &str, sink: Option<&str>) -> Self {
         let cause = cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into();
         Self { cause, sink: sink.map(Into::into) }
     }

@@ -180,8 +180,12 @@ impl Policy {
 
     /// A message that has been delivered this often goes to the quarantine undecoded. The remaining
     /// deliveries are a margin for runs that end before they have made the copy.
-    pub(super) fn max_deliveries(self, DeliveryLimit { declared, default }: DeliveryLimit) -> u64 {
-        let limit = self.delivery_limit.into_iter().chain(declared).min().unwrap_or(default);
-        limit.saturating_mul(3).div_ceil(5).max(1)
+    pub(super) fn max_deliveries(self, found: DeliveryLimit) -> u64 {
+        self.delivery_limit(found).saturating_mul(3).div_ceil(5).max(1)
+    }
+
+    /// The lowest limit that is known of, or else the broker's default.
+    pub(crate) fn delivery_limit(self, DeliveryLimit { declared, default }: DeliveryLimit) -> u64 {
+        self.delivery_limit.into_iter().chain(declared).min().unwrap_or(default)
     }
 }

@@ -71,14 +71,7 @@ fn resolve_source(
     transforms: &[&TransformEntry],
     sinks: &[SinkEntry],
 ) -> Result<Outlets, ConfigError> {
-    let mut steps = Vec::new();
-    for TransformEntry { name, inputs, transform } in transforms {
-        let inputs = taken(inputs, &outputs);
-        if !inputs.is_empty() {
-            outputs.push((name.clone(), Output::Transform(steps.len())));
-            steps.push(Step { name: name.as_str().into(), inputs, transform: transform.clone() });
-        }
-    }
+    let steps = steps(transforms, None, &mut outputs);
     let has_program = source.parts.processor.may_redact() || !steps.is_empty();
     let by_sink = sinks.iter().map(|sink| taken(&sink.inputs, &outputs));
     let (sinks, by_sink) = by_sink.enumerate().filter(|(_, taken)| !taken.is_empty()).unzip();
@@ -96,6 +89,38 @@ fn resolve_source(
     }
     let message = format!("no sink takes `{}`; {NO_TAKER_REMEDY}", gaps.join("` or `"));
     Err(ConfigError::new("", message).inside(source.name()).under("sources"))
+}
+
+/// A router for the events that enter at a source or a transform. Its last sink takes `tapped`.
+pub(super) fn tapped_router(
+    pipeline: &Pipeline,
+    entry: &str,
+    tapped: &[String],
+) -> Result<Router, ConfigError> {
+    let source = pipeline.sources.iter().find(|source| source.name() == entry);
+    let routes = source.map(|source| source.parts.routes.clone()).unwrap_or_default();
+    let mut outputs = source.map(|_| Output::of_source(entry, &routes)).unwrap_or_default();
+    let steps = steps(&in_order(&pipeline.transforms)?, Some(entry), &mut outputs);
+    let sinks = pipeline.sinks.iter().map(|sink| &sink.inputs[..]).chain([tapped]);
+    Ok(Router::new(routes, sinks.map(|inputs| taken(inputs, &outputs)).collect(), steps))
+}
+
+/// The transforms that `outputs` lead to, whose own outputs are added. The one named `entry` takes
+/// all the events that are put in.
+fn steps(
+    transforms: &[&TransformEntry],
+    entry: Option<&str>,
+    outputs: &mut Vec<(String, Output)>,
+) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for TransformEntry { name, inputs, transform } in transforms {
+        let inputs = if entry == Some(name) { vec![Output::All] } else { taken(inputs, outputs) };
+        if !inputs.is_empty() {
+            outputs.push((name.clone(), Output::Transform(steps.len())));
+            steps.push(Step { name: name.as_str().into(), inputs, transform: transform.clone() });
+        }
+    }
+    steps
 }
 
 /// Those of `outputs` that `inputs` name.
@@ -190,7 +215,7 @@ fn check_inputs(inputs: &[String], outputs: &[&String]) -> Result<(), ConfigErro
 }
 
 /// Whether `input` names `output`. A `*` stands for any part of a source's or transform's name.
-fn names(input: &str, output: &str) -> bool {
+pub(super) fn names(input: &str, output: &str) -> bool {
     let (pattern, wanted_part) =
         input.split_once('.').map_or((input, None), |(source, part)| (source, Some(part)));
     let (source, part) =

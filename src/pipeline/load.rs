@@ -26,8 +26,14 @@ impl Pipeline {
     }
 }
 
-fn from_document(document: Document, registry: &Registry) -> Result<Pipeline, ConfigError> {
-    let document = document.with_variables()?;
+fn from_document(mut document: Document, registry: &Registry) -> Result<Pipeline, ConfigError> {
+    // A run needs none of the variables that only the tests use.
+    document.root.rewrite(|key| key != "tests", &[]);
+    compile(&document.with_variables()?, registry)
+}
+
+/// `document` has had its variables replaced.
+pub(super) fn compile(document: &Document, registry: &Registry) -> Result<Pipeline, ConfigError> {
     build(&document.root, registry, document.folder()).map_err(|error| document.locate(error))
 }
 

@@ -3,6 +3,7 @@
 mod control;
 mod inputs;
 mod load;
+mod offline;
 mod registry;
 mod run;
 mod shared_queues;
@@ -11,6 +12,9 @@ mod sinks;
 use std::{sync::Arc, time::Duration};
 
 pub use control::{Control, ControlError};
+#[cfg(feature = "vrl")]
+pub use offline::TestOutcome;
+pub use offline::{OfflinePipeline, Tap, Tapped};
 pub use registry::Registry;
 
 use crate::{

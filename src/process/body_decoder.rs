@@ -8,7 +8,7 @@ use amqp_source_codecs::{
 use bytes::Bytes;
 
 use super::{Processor, Stall, Unpacked, Unpacker};
-use crate::message::Body;
+use crate::message::{Body, SampledMessage};
 
 /// Decodes bodies with no broker. Undecodable input is always among the events.
 ///
@@ -39,13 +39,22 @@ impl BodyDecoder {
     /// The events of one more message, with the routing key, headers and properties of `metadata`.
     /// The offset, time and layout are set here.
     pub fn decode_message(&mut self, body: Bytes, metadata: Metadata) -> Vec<Event> {
+        self.decode_body(&Body::Bytes(body), metadata)
+    }
+
+    /// The events of one more message, from a [sample](crate::Source::sample).
+    pub fn decode_sampled(&mut self, message: &SampledMessage) -> Vec<Event> {
+        self.decode_body(&message.body, message.metadata().clone())
+    }
+
+    fn decode_body(&mut self, body: &Body, metadata: Metadata) -> Vec<Event> {
         self.messages += 1;
         let (offset, timestamp, layout) =
             (self.messages, Timestamp::now(), self.blank.layout.clone());
         let metadata = Arc::new(Metadata { offset, timestamp, layout, ..metadata });
-        let (body, mut out) = (Body::Bytes(body), Unpacked::default());
+        let mut out = Unpacked::default();
         until_done(|| {
-            self.unpacker.unpack(offset, &body, &metadata, None, Duration::ZERO, &mut out)
+            self.unpacker.unpack(offset, body, &metadata, None, Duration::ZERO, &mut out)
         });
         until_done(|| self.unpacker.unpack_joined(&mut out));
         out.events

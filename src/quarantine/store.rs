@@ -64,9 +64,7 @@ struct Writer {
 
 /// Runs a source with its own quarantine.
 pub(crate) async fn run_with_store(wiring: Arc<Wiring>) -> Result<(), Error> {
-    let location = Location::of(&wiring.source);
-    let writer = Writer { queue: QueueWriter::new(location.queue.clone()), failed_at: None };
-    let store = Arc::new(Store { location, writer: writer.into(), has_grown: Notify::new() });
+    let store = Arc::new(Store::of(&wiring.source));
     let mut counters = Vec::new();
     let result = select! {
         result = run_source(wiring.clone(), store.clone()) => result,
@@ -75,6 +73,14 @@ pub(crate) async fn run_with_store(wiring: Arc<Wiring>) -> Result<(), Error> {
     join_all(counters.into_iter().map(QueueCounter::release)).await;
     store.writer.lock().await.queue.close().await;
     result
+}
+
+/// Puts one copy in the quarantine of a source that is not running.
+pub(crate) async fn keep_copy(source: &SourceParts, message: Undelivered) -> io::Result<()> {
+    let store = Store::of(source);
+    let kept = store.keep(&[message], QueueKind::Other).await;
+    store.writer.lock().await.queue.close().await;
+    kept
 }
 
 impl Location {
@@ -94,6 +100,12 @@ impl Location {
 }
 
 impl Store {
+    fn of(source: &SourceParts) -> Self {
+        let location = Location::of(source);
+        let writer = Writer { queue: QueueWriter::new(location.queue.clone()), failed_at: None };
+        Self { location, writer: writer.into(), has_grown: Notify::new() }
+    }
+
     /// Returns once every record is safe, and says of each whether it is in the queue. The others
     /// are in the file.
     async fn store(&self, records: &[Record], is_replicated: bool) -> io::Result<Vec<bool>> {

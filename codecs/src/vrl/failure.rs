@@ -69,6 +69,7 @@ impl Failure {
         let cause = own.or_else(|| wrong_type(&label.message)).unwrap_or_else(|| match reasons {
             // Its documentation has only what goes wrong at compile time.
             _ if name == groks::FUNCTION => "no pattern matches".into(),
+            _ if name.starts_with("assert") => "the assertion is false".into(),
             [] => "it cannot take its arguments".into(),
             reasons => format!("possible causes: {}", reasons.join(" ")),
         });

@@ -4,7 +4,7 @@ use std::{
 };
 
 use amqp_source::{
-    Pipeline, Registry, Source,
+    OfflinePipeline, Registry, Tapped,
     encoding::Encoder,
     event::{Event, Metadata, Value},
 };
@@ -21,6 +21,7 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   amqp-source decode -c pipeline.yaml body.bin
+  amqp-source decode -c pipeline.yaml --sink opensearch body.bin
   gzip < lines.json | amqp-source decode -c pipeline.yaml --content-encoding gzip -
   amqp-source decode -c pipeline.yaml --routing-key syslog.eu --strict samples/*";
 
@@ -34,6 +35,9 @@ pub struct Args {
     /// The source to use, if the pipeline has several
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
+    /// Print what this sink would get, after the routes and transforms
+    #[arg(long, value_name = "NAME")]
+    sink: Option<String>,
     /// The messages' routing key
     #[arg(long, value_name = "KEY", default_value = "", hide_default_value = true)]
     routing_key: String,
@@ -46,7 +50,7 @@ pub struct Args {
     /// A header: NAME=TEXT, or NAME:=JSON for a typed value
     #[arg(short = 'H', long = "header", value_name = "NAME=VALUE", value_parser = broker::header)]
     headers: Vec<(String, serde_json::Value)>,
-    /// Fail if any input is undecodable, after printing all the events
+    /// Fail if any input is undecodable or fails a transform, after printing all the events
     #[arg(long)]
     strict: bool,
     /// Files that are each one message's body; - is standard input
@@ -55,12 +59,16 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let pipeline = Pipeline::load(&args.config, &Registry::default())?;
-    let mut decoder = pick(pipeline.sources(), args.source.as_deref())?.decoder();
-    let (metadata, mut total, mut undecodable) = (args.metadata()?, 0, 0);
-    let mut report = |events: Vec<Event>| {
-        total += events.len();
-        undecodable += events.iter().filter(|event| event.decode_error().is_some()).count();
+    let pipeline = OfflinePipeline::load(&args.config, &Registry::default())?;
+    let mut tap = pipeline.tap(pick(&pipeline, args.source.as_deref())?, args.sink.as_deref())?;
+    if args.sink.is_none() && pipeline.has_transforms() {
+        tracing::info!("these events have passed no transform; --sink NAME shows what a sink gets");
+    }
+    let (metadata, mut total, mut failed) = (args.metadata()?, 0, 0);
+    let mut report = |Tapped { events, failures, .. }| {
+        failures.iter().for_each(|failure| tracing::warn!("{failure}"));
+        total += events.len() + failures.len();
+        failed += events.iter().filter_map(Event::decode_error).count() + failures.len();
         match print(&events) {
             // The verdict on the remaining input counts even if nobody reads the events.
             Err(error) if args.strict && error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -68,12 +76,12 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         }
     };
     for path in &args.bodies {
-        report(decoder.decode_message(read_body(path)?, metadata.clone()))?;
+        report(tap.message(read_body(path)?, metadata.clone()))?;
     }
-    report(decoder.finish())?;
+    report(tap.finish())?;
     ensure!(
-        !args.strict || undecodable == 0,
-        "undecodable input in {undecodable} of {total} events"
+        !args.strict || failed == 0,
+        "{failed} of {total} events are undecodable or failed a transform"
     );
     Ok(())
 }
@@ -97,14 +105,12 @@ impl Args {
     }
 }
 
-fn pick<'a>(sources: &'a [Source], name: Option<&str>) -> Result<&'a Source, UsageError> {
-    match (sources, sources.iter().find(|source| Some(source.name()) == name)) {
-        (_, Some(source)) => Ok(source),
+fn pick<'a>(pipeline: &'a OfflinePipeline, name: Option<&str>) -> Result<&'a str, UsageError> {
+    let names = Vec::from_iter(pipeline.sources());
+    match (&names[..], names.iter().find(|own| Some(**own) == name)) {
+        (_, Some(name)) => Ok(name),
         ([only], _) if name.is_none() => Ok(only),
-        _ => {
-            let names: Vec<_> = sources.iter().map(Source::name).collect();
-            Err(UsageError(format!("pick a source with --source: {}", names.join(", "))))
-        }
+        _ => Err(UsageError(format!("pick a source with --source: {}", names.join(", ")))),
     }
 }
 

@@ -155,7 +155,7 @@ pub fn run(
     })
 }
 
-fn temporary_queue() -> QueueConfig {
+pub fn temporary_queue() -> QueueConfig {
     let arguments = [
         ("x-max-length", MAX_QUEUED_MESSAGES),
         ("x-max-length-bytes", MAX_QUEUED_BYTES.0),

@@ -5,6 +5,7 @@ mod decode;
 #[path = "../../escape.rs"]
 mod escape;
 mod exit;
+mod init;
 mod log;
 mod look;
 mod publish;
@@ -12,6 +13,8 @@ mod quarantine;
 mod run;
 mod shutdown;
 mod tail;
+#[cfg(feature = "vrl")]
+mod test;
 mod text;
 mod top;
 mod validate;
@@ -31,6 +34,8 @@ Examples:
   amqp-source tail 'topic://logs/#.error'        Watch an exchange
   amqp-source top 'topic://logs/#'               Count its events by routing key
   amqp-source publish topic://logs/app.info a.json
+  amqp-source init --queue logs > pipeline.yaml  Find out how to read a queue
+  amqp-source test -c pipeline.yaml              Run its tests, with no broker
   amqp-source run -c pipeline.yaml               Consume queues into sinks
 
 Exit status:
@@ -49,8 +54,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
     Run(run::Args),
     Validate(validate::Args),
+    #[cfg(feature = "vrl")]
+    Test(test::Args),
     Quarantine(quarantine::Args),
     Decode(decode::Args),
     Tail(tail::Args),
@@ -87,6 +95,9 @@ fn main() -> ExitCode {
     #[cfg(feature = "vrl")]
     keep_quiet_about_panics_in_programs();
     exit::finish(match cli.command {
+        Command::Init(args) => init::main(&args),
+        #[cfg(feature = "vrl")]
+        Command::Test(args) => test::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Validate(args) => validate::main(&args),
         Command::Quarantine(args) => quarantine::main(&args),

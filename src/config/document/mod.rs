@@ -135,6 +135,27 @@ impl Node {
         }
     }
 
+    /// The entries of the map under `key`, to change them.
+    pub(crate) fn entries_under(&mut self, key: &str) -> &mut [(String, Self)] {
+        let Kind::Map(entries) = &mut self.kind else { return &mut [] };
+        match entries.iter_mut().find(|(name, _)| name == key) {
+            Some((_, Self { kind: Kind::Map(inner), .. })) => inner,
+            _ => &mut [],
+        }
+    }
+
+    /// In a map, keeps the keys for which `is_kept` holds, and adds the `new` ones.
+    pub(crate) fn rewrite(&mut self, is_kept: impl Fn(&str) -> bool, new: &[(&str, &str)]) {
+        let Self { line, kind: Kind::Map(entries) } = self else { return };
+        entries.retain(|(key, _)| is_kept(key));
+        entries.extend(new.iter().map(|&(key, text)| {
+            (
+                key.into(),
+                Self { line: *line, kind: Kind::Scalar { text: text.into(), quoted: true } },
+            )
+        }));
+    }
+
     /// A copy of this map without these keys.
     pub(crate) fn without(&self, keys: &[&str]) -> Self {
         let rest = self.entries().iter().filter(|(key, _)| !keys.contains(&key.as_str()));

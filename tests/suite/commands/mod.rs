@@ -1,11 +1,13 @@
 //! The binary's commands and options.
 
 mod files;
+mod init;
 mod logs;
 mod publish;
 mod run;
 mod tail;
 pub mod terminal;
+mod test;
 mod top;
 
 use std::io::{self, Write};

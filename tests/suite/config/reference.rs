@@ -1,6 +1,6 @@
 //! The key reference in `docs/configuration.md`, which is made from the JSON Schema.
 
-use std::{env, fs};
+use std::{collections::HashSet, env, fs, mem};
 
 use amqp_source::config::json_schema;
 use serde_json::Value;
@@ -21,75 +21,108 @@ fn the_key_reference_is_current() {
     );
 }
 
+/// Keys that only keep Vector's files loading, and sections that their own keys explain.
+const UNLISTED: [&str; 3] = ["Vector's key", "Deprecated", "Options of"];
+
+#[derive(Default)]
+struct Reference {
+    text: String,
+    /// The last name of each key that has a row, with its meaning.
+    listed: HashSet<(String, String)>,
+    /// The keys of the current table that an earlier row explains.
+    repeated: Vec<String>,
+}
+
 fn reference() -> String {
-    let pipeline = json_schema();
-    let [source, transform, sink] = ["sources", "transforms", "sinks"]
-        .map(|key| &pipeline["properties"][key]["additionalProperties"]);
-    let mut text = table("Pipeline keys", &pipeline, &["sources", "transforms", "sinks"]);
+    let (pipeline, mut reference) = (json_schema(), Reference::default());
+    let components = ["sources", "transforms", "sinks"];
+    let [source, transform, sink] =
+        components.map(|key| &pipeline["properties"][key]["additionalProperties"]);
+    reference.table("Pipeline keys", &pipeline, &["sources", "transforms", "sinks", "tests"]);
     let sections = ["tls", "framing", "decoding"];
-    text += &table("Source keys", source, &sections);
+    reference.table("Source keys", source, &sections);
     for key in sections {
-        text += &table(&format!("`{key}` keys"), &source["properties"][key], &[]);
+        reference.table(&format!("`{key}` keys"), &source["properties"][key], &[]);
     }
     for (kind, component) in [("transform", transform), ("sink", sink)] {
-        text += &table(&format!("Keys of every {kind}"), component, &[]);
+        reference.table(&format!("Keys of every {kind}"), component, &[]);
         for rule in component["allOf"].as_array().unwrap() {
             let name = rule["then"]["title"].as_str().unwrap();
-            text += &table(&format!("`{name}` {kind} keys"), &rule["then"], &["tls"]);
+            reference.table(&format!("`{name}` {kind} keys"), &rule["then"], &["tls"]);
         }
     }
-    text
+    reference.table("Keys of a test", &pipeline["properties"]["tests"]["items"], &[]);
+    reference.text
 }
 
-/// The keys in `elsewhere` have tables of their own.
-fn table(title: &str, section: &Value, elsewhere: &[&str]) -> String {
-    let mut text = format!("\n## {title}\n\n| Key | Value | Default | Meaning |\n");
-    text += "| --- | --- | --- | --- |\n";
-    add_rows("", section, elsewhere, &mut text);
-    text
-}
-
-fn add_rows(prefix: &str, section: &Value, elsewhere: &[&str], text: &mut String) {
-    let is_required =
-        |key: &str| section["required"].as_array().is_some_and(|keys| keys.contains(&key.into()));
-    let mut keys = Vec::from_iter(section["properties"].as_object().into_iter().flatten());
-    keys.sort_by_key(|(key, _)| !is_required(key));
-    for (key, schema) in keys.into_iter().filter(|(_, schema)| schema.is_object()) {
-        let description = schema["description"].as_str().unwrap_or_default().replace('|', "\\|");
-        let (meaning, stated) = description.split_once(" Default: ").unwrap_or((&description, ""));
-        let default = match &schema["default"] {
-            _ if is_required(key) => "required".into(),
-            _ if !stated.is_empty() => stated.trim_end_matches('.').into(),
-            Value::String(text) if !text.is_empty() => format!("`{text}`"),
-            value @ (Value::String(_) | Value::Number(_) | Value::Bool(_)) => format!("`{value}`"),
-            _ => String::new(),
-        };
-        *text += &format!("| `{prefix}{key}` | {} | {default} | {meaning} |\n", kind(schema));
-        // The sections inside these two are the same as a source's own.
-        let is_repeat = prefix == "formats[]." || prefix == "schema_registry.";
-        if !elsewhere.contains(&key.as_str()) && !is_repeat {
-            let schema = without_null(schema);
-            add_rows(&format!("{prefix}{key}."), schema, &[], text);
-            add_rows(&format!("{prefix}{key}[]."), &schema["items"], &[], text);
-            add_rows(&format!("{prefix}{key}.NAME."), &schema["additionalProperties"], &[], text);
+impl Reference {
+    /// The keys in `elsewhere` have tables of their own.
+    fn table(&mut self, title: &str, section: &Value, elsewhere: &[&str]) {
+        let rows = self.rows("", section, elsewhere);
+        if !rows.is_empty() {
+            self.text += &format!("\n## {title}\n\n| Key | Meaning |\n| --- | --- |\n{rows}");
         }
+        if !self.repeated.is_empty() {
+            self.text +=
+                &format!("\nAs above: `{}`.\n", mem::take(&mut self.repeated).join("`, `"));
+        }
+    }
+
+    fn rows(&mut self, prefix: &str, section: &Value, elsewhere: &[&str]) -> String {
+        let is_required = |key: &str| {
+            section["required"].as_array().is_some_and(|keys| keys.contains(&key.into()))
+        };
+        let mut keys = Vec::from_iter(section["properties"].as_object().into_iter().flatten());
+        keys.sort_by_key(|(key, _)| !is_required(key));
+        let mut rows = String::new();
+        for (key, schema) in keys.into_iter().filter(|(_, schema)| schema.is_object()) {
+            let meaning = meaning(schema, is_required(key));
+            if !UNLISTED.iter().any(|start| meaning.starts_with(start)) {
+                if !self.listed.insert((key.clone(), meaning.clone())) {
+                    self.repeated.push(format!("{prefix}{key}"));
+                    continue;
+                }
+                rows += &format!("| `{prefix}{key}` | {meaning} |\n");
+            }
+            // The sections inside these two are the same as a source's own.
+            let is_repeat = prefix == "formats[]." || prefix == "schema_registry.";
+            if !elsewhere.contains(&key.as_str())
+                && !is_repeat
+                && !meaning.starts_with("Deprecated")
+            {
+                let schema = without_null(schema);
+                rows += &self.rows(&format!("{prefix}{key}."), schema, &[]);
+                rows += &self.rows(&format!("{prefix}{key}[]."), &schema["items"], &[]);
+                rows += &self.rows(
+                    &format!("{prefix}{key}.NAME."),
+                    &schema["additionalProperties"],
+                    &[],
+                );
+            }
+        }
+        rows
+    }
+}
+
+/// The description, with the choices and the default that it does not state itself.
+fn meaning(schema: &Value, is_required: bool) -> String {
+    let mut text = schema["description"].as_str().unwrap_or_default().replace('|', "\\|");
+    let choices = without_null(schema)["anyOf"].as_array().into_iter().flatten();
+    let names = Vec::from_iter(choices.filter_map(|choice| choice["const"].as_str()));
+    if names.iter().any(|name| !text.contains(&format!("`{name}`"))) {
+        let at = text.find(" Default: ").unwrap_or(text.len());
+        text.insert_str(at, &format!(" One of `{}`.", names.join("`, `")));
+    }
+    match &schema["default"] {
+        _ if is_required => text + " Required.",
+        _ if text.contains(" Default: ") => text,
+        Value::String(default) if !default.is_empty() => format!("{text} Default: `{default}`."),
+        default @ (Value::Number(_) | Value::Bool(_)) => format!("{text} Default: `{default}`."),
+        _ => text,
     }
 }
 
 /// An optional key's schema may be a choice between the value's and null.
 fn without_null(schema: &Value) -> &Value {
     if schema["anyOf"][1]["type"][0] == "null" { &schema["anyOf"][0] } else { schema }
-}
-
-fn kind(schema: &Value) -> String {
-    let schema = without_null(schema);
-    let choices = schema["anyOf"].as_array().into_iter().flatten();
-    let names: Vec<_> = choices.filter_map(|choice| choice["const"].as_str()).collect();
-    match schema["type"][0].as_str() {
-        _ if !names.is_empty() => format!("`{}`", names.join("`, `")),
-        Some("string") => "text".into(),
-        Some("array") => "list".into(),
-        Some("object") => "map".into(),
-        other => other.unwrap_or("any").into(),
-    }
 }

@@ -50,7 +50,7 @@ fn a_pipeline_from_amqp_to_the_console_runs_unchanged() {
 
 #[test]
 fn a_feature_that_we_lack_is_named() {
-    for key in ["enrichment_tables", "log_schema", "schema", "secret", "tests"] {
+    for key in ["enrichment_tables", "log_schema", "schema", "secret"] {
         let text = format!("{}{key}: {{a: {{type: remap}}}}", with_source(""));
         assert_refused(&text, 10, key, &format!("Vector's `{key}` is not supported"));
     }

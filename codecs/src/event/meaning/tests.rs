@@ -130,19 +130,17 @@ fn the_manual_has_the_table_of_producers() {
     const MARKER: &str = "<!-- The rest is generated from the table of producers. -->\n";
     let quoted =
         |names: &[&str]| Vec::from_iter(names.iter().map(|name| format!("`{name}`"))).join(" ");
-    let mut table = String::from(
-        "\n| Producer | Marks | Text | Time | Severity | Service | Host | Trace | Headers |\n",
-    );
-    table += &("| --- ".repeat(9) + "|\n");
+    let mut table = String::from("\n| Producer | Marks | Fields |\n| --- | --- | --- |\n");
     for producer in PRODUCERS {
-        let cell = |parts: &[LogPart]| {
-            let fields = producer.fields.iter().filter(|(role, _)| parts.contains(&role.part()));
+        let list = |part: &LogPart| {
+            let fields = producer.fields.iter().filter(|(role, _)| role.part() == *part);
             let field = |(role, name): &(Role, &str)| match role {
                 Role::LevelNumber(_) => format!("`{name}` (number)"),
                 Role::DefaultLevel(level) => format!("`{level}` with `{name}`"),
                 _ => quoted(&[name]),
             };
-            Vec::from_iter(fields.map(field)).join(" ")
+            let names = Vec::from_iter(fields.map(field)).join(" ");
+            (!names.is_empty()).then(|| format!("{}: {names}", part.name()))
         };
         let headers = match producer.headers {
             Headers::None => String::new(),
@@ -151,12 +149,13 @@ fn the_manual_has_the_table_of_producers() {
                 format!("{}, in `{object}`", quoted(only))
             }
             Headers::Prefixed { prefixes, object, .. } => {
-                format!("After {}, in `{object}`", quoted(prefixes))
+                format!("those after {}, in `{object}`", quoted(prefixes))
             }
         };
-        let mut cells = vec![producer.name.into(), quoted(producer.marks)];
-        cells.extend(LogPart::ALL[..5].chunks(1).chain([&LogPart::ALL[5..]]).map(cell));
-        table += &format!("| {} | {headers} |\n", cells.join(" | "));
+        let mut lists = Vec::from_iter(LogPart::ALL.iter().filter_map(list));
+        lists.extend((!headers.is_empty()).then(|| format!("headers: {headers}")));
+        table +=
+            &format!("| {} | {} | {} |\n", producer.name, quoted(producer.marks), lists.join("; "));
     }
     let page = fs::read_to_string(PAGE).unwrap();
     let current = format!("{}{MARKER}{table}", page.split_once(MARKER).unwrap().0);
@@ -167,4 +166,24 @@ fn the_manual_has_the_table_of_producers() {
         page == current,
         "docs/logs.md is stale; run `UPDATE_DOCS=1 cargo test -p amqp-source-codecs --lib`"
     );
+}
+
+#[test]
+fn a_sample_is_taken_for_its_own_producer_or_for_none() {
+    let likely = |sample: &Sample| {
+        Some((sample.producer.clone(), sample.event().as_log()?.likely_producer()?))
+    };
+    let named = Vec::from_iter(samples().iter().filter_map(likely));
+    let mistaken = Vec::from_iter(
+        named
+            .iter()
+            .map(|(own, likely)| (own.as_str(), *likely))
+            .filter(|(own, likely)| own != likely),
+    );
+    let same_family = [
+        ("Logstash's syslog input", "Logstash, ECS"),
+        ("CloudEvents from Knative", "CloudEvents, binary"),
+    ];
+    assert_eq!(mistaken, same_family);
+    assert!(named.len() >= 20, "{named:?}");
 }

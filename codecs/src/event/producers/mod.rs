@@ -3,6 +3,7 @@
 //! A new producer is a row here and a line in `samples.jsonl`. A test makes the manual's table of it.
 
 pub(super) mod index;
+mod likely;
 pub(super) mod severity;
 
 use crate::event::LogPart;
@@ -28,7 +29,6 @@ pub(crate) enum Role {
 }
 
 pub(crate) struct Producer {
-    #[cfg_attr(not(test), expect(dead_code, reason = "it names the row, here and in the docs"))]
     pub name: &'static str,
     /// The row applies only to a log that has all these fields.
     pub marks: &'static [&'static str],

@@ -85,8 +85,9 @@ impl Assembler {
     }
 
     fn start(&mut self, mut input: Bytes, now: Timestamp) -> Option<()> {
-        input.advance(DELIVER.len());
-        short_string(&mut input)?; // The consumer tag.
+        if input.try_get_u32().ok()?.to_be_bytes() == DELIVER {
+            short_string(&mut input)?; // The consumer tag.
+        }
         let tag = input.try_get_u64().ok()?;
         let metadata = Metadata {
             redelivered: input.try_get_u8().ok()? & 1 == 1,

@@ -7,10 +7,12 @@
 mod consumer;
 pub(crate) mod content;
 mod delivery;
+mod getter;
 mod queue_kind;
 
 pub(super) use consumer::{consumer_arguments, open};
 pub(super) use delivery::read_stream_offset;
+pub(crate) use getter::Getter;
 pub(super) use queue_kind::Finding;
 
 use crate::{

@@ -107,14 +107,21 @@ async fn by_asking(
     endpoint: &Endpoint,
     subscription: &Subscription,
 ) -> Result<(QueueKind, Option<u64>), BrokerError> {
+    match describe(endpoint, &subscription.topology.queue).await {
+        Some(described) => Ok(described),
+        None => Ok((by_refusal(endpoint, subscription).await?, None)),
+    }
+}
+
+/// What RabbitMQ 4 says of the queue, if it can be asked.
+#[cfg_attr(not(feature = "amqp10"), expect(unused_variables))]
+pub(super) async fn describe(endpoint: &Endpoint, queue: &str) -> Option<(QueueKind, Option<u64>)> {
     #[cfg(feature = "amqp10")]
-    match crate::broker::wire::amqp10::describe_queue(endpoint, &subscription.topology.queue).await
-    {
-        Ok(Some(described)) => return Ok(described),
-        Ok(None) => {}
+    match crate::broker::wire::amqp10::describe_queue(endpoint, queue).await {
+        Ok(described) => return described,
         Err(error) => tracing::debug!("the queue's type cannot be asked over AMQP 1.0: {error}"),
     }
-    Ok((by_refusal(endpoint, subscription).await?, None))
+    None
 }
 
 /// As a last resort, subscribes with an offset. Only a stream accepts that, and the refusal from

@@ -123,15 +123,21 @@ impl Connection {
     ) -> Result<AMQPClass, BrokerError> {
         let timeout = self.timeout;
         let exchange = async {
-            if !self.is_channel_open {
-                self.send(OnChannel(channel::AMQPMethod::Open(channel::Open {})));
-                self.next_method().await?;
-                self.is_channel_open = true;
-            }
+            self.open_channel().await?;
             self.send(method);
             self.next_method().await
         };
         step(timeout, action, exchange).await
+    }
+
+    /// Opens the channel, unless it is open.
+    pub(crate) async fn open_channel(&mut self) -> Result<(), BrokerError> {
+        if !self.is_channel_open {
+            self.send(OnChannel(channel::AMQPMethod::Open(channel::Open {})));
+            self.next_method().await?;
+            self.is_channel_open = true;
+        }
+        Ok(())
     }
 
     /// Closes the channel before the connection, since only the reply to that shows that the broker

@@ -20,6 +20,9 @@ const MAX_FRAME_BYTES: usize = 512 << 20;
 /// The class and method numbers of `basic.deliver`.
 pub(crate) const DELIVER: [u8; 4] = [0, 60, 0, 60];
 
+/// Those of `basic.get-ok`, which is a delivery with no consumer tag.
+pub(crate) const GET_OK: [u8; 4] = [0, 60, 0, 71];
+
 const HEARTBEAT: &[u8] = &[FRAME_HEARTBEAT, 0, 0, 0, 0, 0, 0, FRAME_END];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +52,8 @@ pub(crate) fn encode(frame: &AMQPFrame) -> Vec<u8> {
 
 impl RawFrame {
     pub(crate) fn is_deliver(&self) -> bool {
-        self.kind == FrameKind::Method && self.payload().starts_with(&DELIVER)
+        self.kind == FrameKind::Method
+            && matches!(self.payload().first_chunk(), Some(&DELIVER | &GET_OK))
     }
 
     pub(crate) fn payload(&self) -> &[u8] {
