@@ -42,19 +42,37 @@
 //! | publish with confirms | [`Publisher`] |
 //!
 //! # Features
-//! All are on by default. With none, the library needs no C compiler.
+//! All are on by default. With `default-features = false` the library needs no C compiler and at
+//! most 145 crates, and has AMQP 0-9-1, every framing method, gzip, zlib, deflate, and the codecs
+//! that need no schema or program.
 //!
-//! | Feature | Adds |
-//! | --- | --- |
-//! | `tls` | `amqps://` and `https://` |
-//! | `aws-lc-rs` | rustls's crypto provider, for a host that has installed none. A `ring` or FIPS host leaves it out. |
-//! | `key-formats` | encrypted keys and PKCS#12 files |
-//! | `compression` | all of `brotli`, `bzip2`, `lz4`, `snappy`, `xz` and `zstd`; gzip, zlib and deflate are always there |
-//! | `avro`, `protobuf`, `schema-registry` | those codecs, and their schemas from a registry |
-//! | `otlp` | the codec and the sink |
-//! | `vrl` | the codec and the transforms |
-//! | `amqp10` | AMQP 1.0 and RabbitMQ's stream protocol |
-//! | `cli` | the binary |
+//! | Feature | Adds | Needs a C compiler |
+//! | --- | --- | --- |
+//! | `tls` | `amqps://` and `https://`, with keys in PEM or DER | No |
+//! | `aws-lc-rs` | rustls's crypto provider, for a host that has installed none | Yes |
+//! | `key-formats` | Encrypted keys and PKCS#12 files; implies `tls` | No |
+//! | `brotli`, `bzip2`, `lz4`, `snappy`, `xz` | That compression of bodies | No |
+//! | `zstd` | That compression of bodies | Yes |
+//! | `compression` | All six | Yes |
+//! | `protobuf` | The codec | No |
+//! | `avro` | The codec | Yes |
+//! | `schema-registry` | Schemas from a registry; implies `tls` | No |
+//! | `otlp` | The codec and the sink; implies `tls` | No |
+//! | `elasticsearch`, `prometheus`, `http` | That sink; implies `tls` | No |
+//! | `vrl` | The codec, `remap` and `filter` | Yes |
+//! | `amqp10` | AMQP 1.0 and RabbitMQ's stream protocol | No |
+//! | `cli` | The binary; implies `aws-lc-rs` | Yes |
+//!
+//! A configuration that needs a missing feature is an error that names it. A body in a missing
+//! compression is undecodable input, which keeps its bytes, and its error names the feature.
+//!
+//! TLS uses the crypto provider that the host has installed in rustls, or else aws-lc-rs. A host
+//! that uses `ring` or a FIPS provider leaves out `aws-lc-rs` and `cli`, and calls
+//! `CryptoProvider::install_default` before it builds a source.
+//!
+//! No feature turns on serde_json's `preserve_order`. serde_json's `float_roundtrip` is on, so the
+//! host's floats are parsed exactly too, and the features `vrl` and `elasticsearch` turn on its
+//! `raw_value`.
 //!
 //! # Other crates in the API
 //! The API has types or traits of `lapin`, `bytes`, `bytesize`, `jiff`, `tokio-util`, `async-trait`,

@@ -1,8 +1,7 @@
 """Follows docs/guide.md as a reader would, and fails where the output is not what it shows.
 
 scripts/test runs this. It needs AMQP_URL and AMQP_BROKER_DIR from scripts/broker, and the binary
-in AMQP_SOURCE, with the built examples in the folder `examples` beside it. It works in a virtual
-host of its own, and deletes that at the end.
+in AMQP_SOURCE. It works in a virtual host of its own, and deletes that at the end.
 
 - A `yaml` block that starts with `# NAME.yaml` is saved under that name.
 - In a `console` block, each `$ ` line is a command, and the lines after it are what the terminal
@@ -232,7 +231,6 @@ def main() -> None:
         if commands == 0:
             sys.exit(f"{GUIDE} has no commands")
         shutil.copy(ROOT / "examples" / "otlp_receiver.py", folder)
-        (Path(folder) / "embedded").symlink_to(binaries / "examples" / "embedded")
         path = f"{binaries}{os.pathsep}{os.environ['PATH']}"
         environment = {"AMQP_URL": url, "HOME": folder, "PATH": path, "TZ": "UTC"}
         with closing(Terminal(Path(folder), environment)) as terminal:

@@ -13,7 +13,7 @@ pub(crate) struct TestConfig {
     /// What is put in.
     #[serde(default)]
     pub inputs: Vec<TestInput>,
-    /// One more input.
+    /// A single input, written like one of `inputs`.
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub input: Option<TestInput>,
     /// What must come out.
@@ -30,20 +30,20 @@ pub(crate) struct TestConfig {
 pub(crate) struct TestInput {
     /// The source or transform that gets it.
     pub insert_at: String,
-    /// A source takes only `raw`. Default: `raw`.
+    /// The kind of input, which at a source must be `raw`. Default: `raw`.
     #[serde(default, rename = "type")]
     pub kind: InputKind,
     /// For `raw`: a message's body, or at a transform a log's `message`.
     pub value: Option<String>,
-    /// A file with that, byte for byte.
+    /// A file in place of `value`, read byte for byte.
     pub file: Option<PathBuf>,
     /// At a source, the message's routing key.
     pub routing_key: Option<String>,
-    /// Its content type.
+    /// At a source, the message's content type.
     pub content_type: Option<String>,
-    /// Its content encoding.
+    /// At a source, the message's content encoding.
     pub content_encoding: Option<String>,
-    /// Its headers.
+    /// At a source, the message's headers.
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub headers: Option<BTreeMap<String, Value>>,
     /// For `log`: values by field path. As in Vector, `message` starts as `""`.

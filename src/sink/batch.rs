@@ -80,6 +80,26 @@ impl Batch {
     ///
     /// Do not commit it if any of those events are to be retried or refused. Once the sink has
     /// given such an answer, this is `None` for the batches that it already has.
+    ///
+    /// # Storing each event once
+    ///
+    /// 1. Write the checkpoint in the same transaction as the events. Keep the old one if the batch
+    ///    has none, or if you refuse one of its events, since that event's copy is not yet in the
+    ///    quarantine.
+    /// 2. Return it from `load_checkpoint`, and let `save_checkpoint` do nothing. Leave
+    ///    `stream.offset` at `first`, since `next` would move on if the host restarted before its
+    ///    first commit.
+    /// 3. At the start, delete the rows whose offset is at or past the position. They are from
+    ///    messages that were stored in part, and the source reads those again.
+    /// 4. If `batch.is_new_stream()`, the stream was created again and its offsets start at 0, so
+    ///    keep its rows apart from the old stream's. `batch.stream()` names the stream, or the
+    ///    partition of a super stream.
+    ///
+    /// A framer that joins messages, such as `chunked_gelf`, can put an event's first chunk before
+    /// the position, so step 3 is not safe with it. If the connection is lost while a message waits
+    /// for the quarantine, the messages after it are delivered again; give rows a unique key to
+    /// rule that out. A `stream.group` keeps its position at the broker, so its batches have no
+    /// checkpoint.
     #[doc(alias = "position", alias = "offset")]
     pub fn checkpoint(&self) -> Option<&Checkpoint> {
         let StreamPlace { checkpoint, unconfirmed: (count, allowed), .. } =

@@ -1,4 +1,12 @@
 //! The `auto` codec.
+//!
+//! | Media type | Codec |
+//! | --- | --- |
+//! | `application/json`, `text/json`, `application/x-ndjson`, `application/jsonl`, any `+json` | `json` |
+//! | `application/msgpack`, `application/x-msgpack`, `application/vnd.msgpack`, any `+msgpack` | `msgpack` |
+//! | `application/cbor`, `application/cbor-seq`, any `+cbor` | `cbor` |
+//! | `application/avro`, `avro/binary`, `application/vnd.apache.avro+binary`, any `+avro` | `avro`, for container files |
+//! | Any other, or none | `bytes` |
 
 use bytes::Bytes;
 

@@ -2,6 +2,53 @@
 //!
 //! apache-avro parses a schema, and a plan is made from the result. With a reader's schema, the
 //! writer's plan is then resolved against it. A plan reads bytes straight into values.
+//!
+//! A single object's fingerprint is CRC-64-AVRO of the schema's Parsing Canonical Form. Rust's
+//! `apache-avro` computes another for a schema with logical types, and that is accepted too. So are
+//! names that the specification forbids, such as `user-id`, and a union that repeats a type.
+//!
+//! An unknown logical type, or a value out of its type's range, gives the plain number or bytes.
+//! The ranges are years from -9999 to 9999, times within one day, and decimals of up to 512 bytes
+//! with a scale of up to 1,000.
+//!
+//! # Limits
+//!
+//! | Limit | Value |
+//! | --- | --- |
+//! | Decompressed size of one container, all blocks together | 64 MiB |
+//! | The dictionary of an `xz` block | 64 MiB |
+//! | A container's schema | 1 MiB |
+//! | That schema's types and symbols, each counted once for every level of JSON around it | 1,000,000 |
+//! | A source's cache of containers' schemas | The 64 last used, within 32 MiB |
+//! | A schema resolved to the reader's | 64 MiB, and types nested 200 deep |
+//! | Nesting of a schema's JSON, with the types from other files in place | 127 (about 40 records defined inside one another) |
+//! | A type's full name | 1,024 bytes |
+//!
+//! # Resolving to a reader's schema
+//!
+//! | Difference between the schemas | Result |
+//! | --- | --- |
+//! | Fields are in another order. | They are matched by name, and written in the reader's order. |
+//! | Only the reader has a field. | It gets the reader's `default`, which it must have. |
+//! | Only the writer has a field. | It is left out of the event. |
+//! | A field or a type was renamed. | The reader lists the old name in `aliases`. A type's namespace may differ without an alias. |
+//! | A number is wider: `int`, then `long`, `float`, `double`. | It is converted. So are `string` and `bytes`, in both directions. |
+//! | The reader's enum lacks a symbol. | It becomes the enum's `default`. With no default, that datum is undecodable. |
+//! | The reader has a union. | The value takes the branch of its own type, or else the first that it converts to. |
+//! | The reader cannot take a branch of the writer's union. | A datum with that branch is undecodable. |
+//! | Only one side has a logical type. | The reader's type decides how the value is written. |
+//! | A time or timestamp has another unit. | It keeps its meaning. Other logical types must be the same on both sides, and so must a decimal's scale. |
+//!
+//! # Differences from Vector
+//!
+//! | Difference from Vector | Reason |
+//! | --- | --- |
+//! | Timestamps and `time-micros` are text, not numbers. | A bare number loses its unit. |
+//! | Dates, decimals, durations, `fixed`, `time-millis`, nanosecond timestamps, containers, single objects and datums that are not records are read. | Vector does not read them. |
+//! | Bytes left over are an error. | Vector ignores them, which gives wrong values under the wrong schema. |
+//! | An empty frame is undecodable, unless the schema's datum is empty. | Vector drops it, and the message's headers with it. |
+//! | `bytes` are base64; `NaN` is `"NaN"`; a `float` is `0.1`; a UUID string keeps its form. | Vector writes lossy text, `0` and `0.10000000149011612`, and rewrites the UUID. |
+//! | Text that is not UTF-8 is repaired, beside the exact frame. | Vector refuses the record. |
 
 mod compression;
 mod container;

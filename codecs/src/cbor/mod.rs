@@ -1,4 +1,21 @@
 //! The `cbor` codec.
+//!
+//! It and `msgpack` map values in the same way.
+//!
+//! | Sent | Value | Also has `raw_base64` |
+//! | --- | --- | --- |
+//! | Binary | Binary, written as base64 | |
+//! | A MessagePack timestamp, Fluentd's time, or CBOR's tag 1 | `"2023-11-14T22:13:20Z"` | |
+//! | CBOR's tags 0 (date and time), 32 (URI) and 55799 (self-described) | The tag's content | |
+//! | A CBOR integer or bignum | The number. Beyond 64 bits and up to 127, its digits as text. | If it is text |
+//! | Any other extension or tag | `{"ext": 7, "data": "Kg=="}` or `{"tag": 4, "value": [-2, 27315]}` | Yes |
+//! | CBOR's `undefined`, or an unassigned simple value | `null`, or `{"simple": 16}` | Yes |
+//! | A key that is a number, a boolean or binary | The key as text | Yes |
+//! | A key that repeats | The last value | Yes |
+//! | Text that is not UTF-8 | The repaired text | Yes |
+//!
+//! A frame is undecodable if a key is a map or an array, or if a declared length runs past the end
+//! of the frame.
 
 use bytes::Bytes;
 use ciborium_ll::{Error, Header, simple, tag};

@@ -1,4 +1,7 @@
 //! The `collectd` codec: the formats `JSON` and `Command` of collectd's `amqp` plugin.
+//!
+//! A metric is `PLUGIN_TYPE_SOURCE` in the namespace `collectd`, with the attributes `host`,
+//! `plugin_instance` and `type_instance`.
 
 mod json;
 mod putval;

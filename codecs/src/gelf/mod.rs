@@ -1,4 +1,18 @@
 //! The `gelf` codec: Graylog's log format, versions 1.0 and 1.1.
+//!
+//! It makes the same repairs as the `json` codec, and by default takes any object with
+//! `short_message` or `message`. A repeated name keeps its last value, and an integer beyond 64
+//! bits inside an array or object is rounded. Both add `raw_base64`.
+//!
+//! # Differences from Vector
+//!
+//! | Here | In Vector | Why |
+//! | --- | --- | --- |
+//! | `relaxed` is the default, and needs no `version` or `host`. | `strict` is the default, and both need them. | Real senders break these rules. |
+//! | `1700000000.123` is exactly `.123`. | It is `.122999808`. | The digits are read with no float. |
+//! | `_id` is kept. Beside `short_message`, a `message` field becomes `_message`. | `_id` is dropped, and `message` replaces the short message. | Nothing is lost. |
+//! | Under `relaxed`, a `timestamp` or `level` of another type is kept as it is. | It is an error. | The rest of the log is good. |
+//! | An additional field's integer beyond 64 bits is text. | It is rounded to a float. | Every digit is kept. |
 
 mod strict;
 

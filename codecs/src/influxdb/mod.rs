@@ -2,6 +2,11 @@
 //!
 //! The reader is our own so that a bad line is kept with the position of its fault, and memory is
 //! counted while a line is read. The tests compare it with `influxdb-line-protocol`.
+//!
+//! Integers are exact, and booleans are `1.0` and `0.0`. In a name or tag, a backslash escapes only
+//! a comma, a space or `=`, so Windows paths stay as Telegraf writes them. A tag's value may end in
+//! a backslash, as in `drive=C:\,host=a`, if it starts with a drive letter or if the line can be
+//! read in no other way.
 
 mod parser;
 

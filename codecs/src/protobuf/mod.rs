@@ -3,6 +3,20 @@
 //!
 //! The reader is our own because `prost-reflect` builds a tree that copies every string, with no
 //! limit on its memory. The tests compare the two on random messages.
+//!
+//! proto2 defaults are not filled in, and `required` is not checked. A well-known value out of its
+//! range keeps its plain fields. A known field with the wrong wire type makes the frame
+//! undecodable. A number too wide for its type, and a value that a later one replaces, add
+//! `raw_base64`.
+//!
+//! # Differences from Vector
+//!
+//! | Difference from Vector | Reason |
+//! | --- | --- |
+//! | Well-known types have their JSON forms. | Vector gives their inner fields, such as `{"seconds": 1700000000}`, and leaves an `Any` packed. |
+//! | Unknown fields add `raw_base64`, and extensions are fields. | Vector drops both. |
+//! | Unknown enum numbers, `NaN` and text that is not UTF-8 are kept. | Vector refuses the whole message. |
+//! | A `uint64` above 2^63 is exact; `bytes` are base64; a `float` is `0.1`. | Vector writes a negative number, lossy text and `0.10000000149011612`. |
 
 mod custom_options;
 mod descriptors;

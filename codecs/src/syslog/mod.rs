@@ -2,6 +2,40 @@
 //!
 //! The reader is our own because `syslog_loose` drops structured data that is malformed, and gives
 //! no position for an error. The tests compare the two on well-formed lines.
+//!
+//! # Forms
+//!
+//! In RFC 3164 every part is optional, but a line needs a priority, a time or a Cisco code.
+//!
+//! | Part | Forms |
+//! | --- | --- |
+//! | Date and time | `Mar  4 10:11:12`, with a weekday, a year, a fraction or `PM`; RFC 3339; `2025-03-04 10:11:12`; Sophos's `2025:03:04-10:11:12`; Meraki's `1741083072.5` |
+//! | Zone | `+01:00`, `-0500`, `GMT+1`, or a common abbreviation such as `CET` |
+//! | Host | The first word after the time, if it is a name or an IP address. A level such as `INFO` is not a host. |
+//! | Tag | `app:`, `app[42]:`, `app[42]`, or a code such as Cisco's `%LINK-3-UPDOWN` or HP's `%%10SHELL/5/LOGIN(l)`. A bare word is not a tag. |
+//! | F5's level before the tag | `err tmm[7]:` gives `severity`, or `level` if the priority says otherwise. |
+//! | HP ProCurve's event number | `00076 ports:` gives `msgid` and `appname`. |
+//! | Cisco IOS, IOS XR, NX-OS, ASA, WLC | The host may come before the time. The other parts go in the object `cisco`: `counter`, `sequence`, `node` and `uptime`. |
+//!
+//! Some abbreviations, such as `CST` and `IST`, stand for several zones. Such a time is read in the
+//! zone of the `timezone` option. If that zone does not use the abbreviation, the log keeps the
+//! abbreviation in a field named `timezone`.
+//!
+//! # Differences from Vector
+//!
+//! | Here | In Vector | Why |
+//! | --- | --- | --- |
+//! | A time with no year gets the latest that fits its message's time. | The current year, except for December in January. | A backlog, or a sender that is ahead at New Year, gets the right year. |
+//! | Malformed structured data stays at the start of `message`, with all that follows it. | It is dropped. | Nothing is lost. |
+//! | A repeated parameter or element is an array. | The last one wins. | RFC 5424 allows repeated parameters. |
+//! | An element named like a field gets an underscore: `_message`. | It replaces the field. | Nothing is lost. |
+//! | `\n` in a value is a backslash and an `n`. | It is a newline. | RFC 5424 says so, and `C:\new` survives. |
+//! | A leading `-` in RFC 3164 text is kept. | It is removed. | `-5` is not `5`. |
+//! | `<14>text` is a message with a priority. | It is an error. | RFC 3164 allows it, and Python's `SysLogHandler` sends it. |
+//! | `app:` or Cisco's `%ASA-6-302013` with no host before it is the `appname`. | It is the `hostname`. | It has the shape of a tag. |
+//! | A word with no colon or `[pid]` after it stays in `message`. | It is the `appname`. | Many devices send no tag. |
+//! | A priority above 191 is undecodable. | Up to 255, it has a severity and no facility. | The number would be lost. |
+//! | A byte-order mark before the message and a NUL after it are removed. | Both are kept. | They are not text. |
 
 mod cisco;
 mod cursor;

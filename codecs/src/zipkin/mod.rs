@@ -1,4 +1,8 @@
 //! The `zipkin` codec: Zipkin's JSON, version 2, mapped as OpenTelemetry's specification says.
+//!
+//! The local service is the resource's `service.name`, tags and endpoints are attributes,
+//! annotations are the span's events, and the tag `error` sets its status. Any other field keeps
+//! its name.
 
 use bytes::Bytes;
 use jiff::SignedDuration;

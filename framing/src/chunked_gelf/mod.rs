@@ -1,4 +1,12 @@
 //! The `chunked_gelf` method. Each chunk is a message of its own, held until the last arrives.
+//!
+//! - If a new message reuses the id of an incomplete one, the incomplete one is undecodable.
+//! - An exact repeat of a chunk is ignored. That goes on for `timeout_secs` after its message is
+//!   complete, while the message is among the last 1,024 and the last 8 MiB.
+//! - Time spent waiting for a sink hardly counts against the timeout, since the missing chunks may
+//!   still be in the queue. It adds at most 1 ms for each later message that is read.
+//! - A stream's position cannot pass a waiting chunk. So the messages after that chunk are read
+//!   again after a stop, even a clean one.
 
 mod chunk;
 mod options;

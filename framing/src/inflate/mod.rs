@@ -1,4 +1,19 @@
 //! Undoes the compression of a body, within a limit.
+//!
+//! | Name, also after `x-` or `application/` | Format |
+//! | --- | --- |
+//! | `gzip` | gzip, one member or several; or zlib, which Celery sends under this name |
+//! | `zlib` | zlib |
+//! | `deflate` | zlib, or a bare deflate stream |
+//! | `zstd`, `zstandard` | Zstandard, one frame or several |
+//! | `snappy`, `snappy-framed` | A raw block, the framing format, or the stream of Java's library |
+//! | `lz4` | Frames, or one block after its size in four bytes |
+//! | `br`, `brotli` | Brotli |
+//! | `bzip2`, `bz2` | bzip2, one stream or several |
+//! | `xz`, `lzma` | xz, one stream or several; under `lzma`, the older format too |
+//!
+//! A window may have 128 MiB in Zstandard, 16 MiB in Brotli and 64 MiB in xz. A body may have 1,024
+//! frames of LZ4 or streams of bzip2.
 
 #[cfg(feature = "brotli")]
 mod brotli;

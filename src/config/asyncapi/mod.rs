@@ -1,4 +1,22 @@
 //! What an AsyncAPI document, of version 2 or 3, says about a channel.
+//!
+//! | What | Version 2 | Version 3 |
+//! | --- | --- | --- |
+//! | `channel` | The key under `channels`. | That key, or the channel's `address`. |
+//! | The node | The channel's name. | Its `address`, else its key. |
+//! | The filters | `bindings.amqp1.filters` of `subscribe`, else of `publish`. | The same of the channel's `receive` operations, else of its `send` ones. |
+//! | The exchange and queue | The channel's `amqp` binding. | The same. |
+//!
+//! - Operation traits count. The source's own `filters` are added to the document's, and its `node`
+//!   or `queue` replaces the document's.
+//! - A direct binding with no value uses the channel's name. A topic binding with none uses the
+//!   name as a topic: `/{airlineCode}/{flightCode}/updates` is `*.*.updates`.
+//! - Over 0-9-1, and on RabbitMQ over 1.0, the exchange in the `amqp` binding is bound to that
+//!   binding's queue, or else to a private queue. Only a private queue is declared.
+//! - The routing key comes from the legacy binding, or else is the channel's name, written as a
+//!   topic for a topic exchange. On a direct exchange, a channel whose name has a parameter needs a
+//!   legacy binding with a value.
+//! - With no `amqp` binding, the channel is a queue of that name over 1.0, and an error over 0-9-1.
 
 mod reference;
 

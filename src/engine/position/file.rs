@@ -1,3 +1,20 @@
+//! A stream's position file, which is a stored format.
+//!
+//! It is `DATA_DIR/streams/SOURCE-STREAM-HASH.json`. In the name, `SOURCE` and `STREAM` are cut to
+//! 40 characters with `_` for all but ASCII letters and digits. `HASH` is the first 16 hex digits
+//! of the SHA-256 of the source, virtual host and stream, joined by NUL.
+//!
+//! ```json
+//! {"version":1,"source":"rabbit","virtual_host":"/","stream":"audit","next_offset":5001,"last_seen":{"offset":5000,"digest":"0-9-1:5d41402abc4b2a76"}}
+//! ```
+//!
+//! | Key | Meaning |
+//! | --- | --- |
+//! | `next_offset` | The first message that is not confirmed. |
+//! | `in_group` | `true` if a member of a group wrote it. |
+//! | `waiting_since` | A time to resume at, in place of `next_offset`. It is written for an event hub until its first message arrives. Release 0.1 also wrote it for streams. |
+//! | `last_seen` | The latest message that arrived, by which the source recognises the stream. It may be missing. |
+
 use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},

@@ -4,6 +4,18 @@
 //! The start is decided first, but it is verified only once the link is open. Until then the queue
 //! may be an ordinary one, whose messages a check would take. And the stream could be replaced
 //! between an earlier check and the subscription.
+//!
+//! At each connection the source fetches the last message that it saw, and compares a digest of its
+//! body, id and timestamp. It treats the stream as a new one if that message differs, if the stream
+//! ends before it, or if the stream was missing in between. A replica that stays behind the
+//! position for 30 s is also treated as new, which repeats messages and loses none.
+//!
+//! A new stream goes unnoticed in two cases:
+//!
+//! - It has the same message at that offset.
+//! - It has already grown past the position, and there is no digest to compare. A position has none
+//!   if it is from release 0.1, or from a host's store that keeps only positions. A digest also
+//!   cannot be compared after a switch to or from AMQP 0-9-1.
 
 use std::sync::Arc;
 

@@ -3,6 +3,11 @@
 //! The new sinks start first. A source that consumes as before keeps running, and moves to the new
 //! codecs, transforms and sinks. The other old sources settle what they have and stop, which stores
 //! their stream positions. Only then do the new sources start, so no message is in both pipelines.
+//!
+//! A private queue stays bound, and is handed to a new source on the same broker host: the one with
+//! the same name, or else one with the same bindings. One that no new source takes is drained and
+//! deleted. If the reload then fails, it is created again, without the messages published in
+//! between.
 
 use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 

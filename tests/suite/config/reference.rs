@@ -27,7 +27,7 @@ const UNLISTED: [&str; 3] = ["Vector's key", "Deprecated", "Options of"];
 #[derive(Default)]
 struct Reference {
     text: String,
-    /// The last name of each key that has a row, with its meaning.
+    /// Each key that has a row, with its meaning.
     listed: HashSet<(String, String)>,
     /// The keys of the current table that an earlier row explains.
     repeated: Vec<String>,
@@ -78,7 +78,9 @@ impl Reference {
         for (key, schema) in keys.into_iter().filter(|(_, schema)| schema.is_object()) {
             let meaning = meaning(schema, is_required(key));
             if !UNLISTED.iter().any(|start| meaning.starts_with(start)) {
-                if !self.listed.insert((key.clone(), meaning.clone())) {
+                // Many codecs have the same `lossy`.
+                let name = if key == "lossy" { key.clone() } else { format!("{prefix}{key}") };
+                if !self.listed.insert((name, meaning.clone())) {
                     self.repeated.push(format!("{prefix}{key}"));
                     continue;
                 }

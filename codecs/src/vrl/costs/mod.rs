@@ -2,6 +2,23 @@
 //! proportion to their arguments. A call cannot be interrupted, so it is refused beforehand.
 //!
 //! Each estimate errs on the high side, and takes no longer than one pass over the arguments.
+//!
+//! | Functions | Refused for |
+//! | --- | --- |
+//! | `parse_key_value`, `parse_logfmt` | Many keys that stand alone, from about 100 KB of plain words. Pairs and quoted values may be of any length. |
+//! | `parse_yaml` | Aliases or tag prefixes that expand past the memory limit, or tens of thousands of `[` and `{` |
+//! | `parse_json`, `parse_cbor`, `parse_ruby_hash`, `parse_xml`, `parse_influxdb`, `parse_regex_all` | About 400,000 objects, or 4,000,000 values |
+//! | `split`, `chunks`, `parse_csv`, `parse_tokens`, `parse_query_string`, `parse_url` | About 4,000,000 values |
+//! | `parse_xml`, `parse_cef`, `parse_duration`, `find`, `contains_all`, `encode_punycode`, `decode_punycode` | Input on which they take quadratic time, such as 11,000 attributes on one element |
+//! | `replace`, `join`, `sieve`, `flatten`, `encode_key_value`, `encode_logfmt`, `unnest`, `format_number`, `zip`, `decode_lz4` | A result past the memory limit |
+//!
+//! The following limits give an ordinary error, which a program can catch:
+//!
+//! - `parse_xml`, `parse_ruby_hash`, `unflatten` and `set` past 100 levels, and `set` past an index
+//!   of 1,000,000.
+//! - `decode_gzip`, `decode_zlib`, `decode_zstd` and `decode_snappy` past 64 MiB, as `decode_lz4`
+//!   does for a prepended size.
+//! - `parse_grok` and `parse_groks` once a pattern has backtracked 10,000,000 times.
 
 mod bombs;
 mod documents;

@@ -1,4 +1,20 @@
 //! The filters that a link asks for, and the check that the broker has put them in place.
+//!
+//! Each cell says how it is known: T from this project's tests, R from a single run, D from the
+//! broker's documentation, and S from its source code. For any other broker, such as Azure Service
+//! Bus, `validate --connect` shows what it confirms.
+//!
+//! | Broker | Direct | Topic | Headers | No-local | Selector | XQuery |
+//! | --- | --- | --- | --- | --- | --- | --- |
+//! | RabbitMQ 4.2 | As a binding (T) | As a binding (T) | As a binding (T) | No (T) | On streams only (T) | No (T) |
+//! | Qpid C++ | Queues; direct, topic and XML exchanges (D) | Queues, topic exchanges (D) | Headers exchanges (D) | Not listed (D) | Yes (D) | XML exchanges (D) |
+//! | Artemis | No (S) | No (S) | No (S) | On multicast addresses (S) | Yes (R) | No (S) |
+//! | ActiveMQ Classic | No (S) | No (S) | No (S) | Yes (S) | Yes (R) | No (S) |
+//! | Qpid Broker-J | Not tried | Not tried | Not tried | Not tried | Yes (R) | No (R) |
+//! | Qpid Dispatch | No | No | No | No | No | No |
+//!
+//! The documentation is Red Hat Enterprise MRG 3's page on filters, and the source is Artemis's
+//! `DefaultSenderController`.
 
 use fe2o3_amqp_types::{
     messaging::FilterSet,

@@ -2,6 +2,20 @@
 //!
 //! A message that could not be read would stall its queue, so nothing here can fail: what cannot
 //! be read is kept as bytes.
+//!
+//! | Metadata | From |
+//! | --- | --- |
+//! | Routing key | RabbitMQ's annotation `x-routing-key`, else `subject`. |
+//! | Exchange | `x-exchange`, else empty. |
+//! | Offset | `x-stream-offset` on a stream, else the delivery's number on this link, from 1. |
+//! | Timestamp | `creation-time` unless it is 0, else the time of receipt. |
+//! | Headers | The application properties. |
+//! | Properties | The properties section, with `_` for `-` and `timestamp` for `creation-time`. From the header section: `delivery_mode` (2 if durable), `priority`, `expiration` and `delivery_count`. |
+//! | `message_annotations`, `delivery_annotations`, `footer` | Those sections, among the properties. |
+//! | `structured_body` | A property that is `true` if the body did not go through the codec. |
+//!
+//! In metadata, a value that is past a limit stays in its AMQP encoding, as base64, and the message
+//! is read as usual.
 
 use std::sync::Arc;
 

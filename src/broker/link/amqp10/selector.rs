@@ -2,6 +2,8 @@
 //! spellings.
 //!
 //! Anything else passes through unchanged, and the broker checks the result.
+//!
+//! One difference remains: dividing integers with `/` keeps the fraction, where JMS drops it.
 
 use regex::Regex;
 
