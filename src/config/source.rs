@@ -80,15 +80,15 @@ pub struct SourceConfig {
     pub formats: Vec<FormatConfig>,
     /// The field for the routing key; `amqp.key` nests, and `""` leaves it out.
     pub routing_key_field: String,
-    /// The field for the exchange, likewise.
+    /// The field for the exchange, written as for `routing_key_field`.
     pub exchange_key: String,
-    /// The field for the stream offset, or off a stream the delivery tag, likewise.
+    /// The field for the stream offset, or off a stream the delivery tag, written as for `routing_key_field`.
     pub offset_key: String,
-    /// The field for a super stream's partition, likewise.
+    /// The field for a super stream's partition, written as for `routing_key_field`.
     pub partition_key: String,
-    /// The field for the headers, likewise. With `""`, those of a message with an empty body are still written, under `headers`.
+    /// The field for the headers, written as for `routing_key_field`. With `""`, those of a message with an empty body are still written, under `headers`.
     pub headers_key: String,
-    /// The field for the message's properties, likewise.
+    /// The field for the message's properties, written as for `routing_key_field`.
     pub properties_key: String,
     /// The field that gives a log's time, or `""` for none but `timestamp`. Default: those that producers use, such as `@timestamp`.
     pub timestamp_field: Option<String>,

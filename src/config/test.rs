@@ -19,7 +19,7 @@ pub(crate) struct TestConfig {
     /// What must come out.
     #[serde(default)]
     pub outputs: Vec<TestOutput>,
-    /// The outputs that must give no event.
+    /// The outputs or sinks that must have no event.
     #[serde(default)]
     pub no_outputs_from: Vec<String>,
 }
@@ -37,6 +37,8 @@ pub(crate) struct TestInput {
     pub value: Option<String>,
     /// A file in place of `value`, read byte for byte.
     pub file: Option<PathBuf>,
+    /// At a source, the message's exchange.
+    pub exchange: Option<String>,
     /// At a source, the message's routing key.
     pub routing_key: Option<String>,
     /// At a source, the message's content type.
@@ -70,7 +72,7 @@ pub(crate) enum InputKind {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TestOutput {
-    /// An output, as in a sink's `inputs`, or a list of them.
+    /// An output, a sink for all that it gets, or a list of those.
     #[schemars(with = "serde_json::Value")]
     pub extract_from: Names,
     /// Conditions, as for a `filter`. Each must hold for at least one event.

@@ -65,4 +65,4 @@ pub use listing::{QuarantineReader, QuarantinedMessage};
 pub use replay::Replayed;
 pub(crate) use replay::replay_source;
 pub use selection::QuarantineSelection;
-pub(crate) use store::{keep_copy, run_with_store};
+pub(crate) use store::{keep_copies, run_with_store};

@@ -75,10 +75,10 @@ pub(crate) async fn run_with_store(wiring: Arc<Wiring>) -> Result<(), Error> {
     result
 }
 
-/// Puts one copy in the quarantine of a source that is not running.
-pub(crate) async fn keep_copy(source: &SourceParts, message: Undelivered) -> io::Result<()> {
+/// Puts copies in the quarantine of a source that is not running.
+pub(crate) async fn keep_copies(source: &SourceParts, messages: &[Undelivered]) -> io::Result<()> {
     let store = Store::of(source);
-    let kept = store.keep(&[message], QueueKind::Other).await;
+    let kept = store.keep(messages, QueueKind::Other).await;
     store.writer.lock().await.queue.close().await;
     kept
 }

@@ -35,7 +35,7 @@ pub struct Args {
     /// The source to use, if the pipeline has several
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
-    /// Print what this sink would get, after the routes and transforms
+    /// Print the events that this sink would get, after the routes and transforms, as JSON
     #[arg(long, value_name = "NAME")]
     sink: Option<String>,
     /// The messages' routing key

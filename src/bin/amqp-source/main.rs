@@ -95,7 +95,7 @@ fn main() -> ExitCode {
     #[cfg(feature = "vrl")]
     keep_quiet_about_panics_in_programs();
     exit::finish(match cli.command {
-        Command::Init(args) => init::main(&args),
+        Command::Init(args) => init::main(args),
         #[cfg(feature = "vrl")]
         Command::Test(args) => test::main(&args),
         Command::Run(args) => run::main(&args),

@@ -11,7 +11,7 @@ use amqp_source_codecs::{
 };
 use bytes::Bytes;
 
-use super::{OfflinePipeline, Tap, Tapped, tap::Path};
+use super::{OfflinePipeline, Tap, Tapped, tap::Course};
 use crate::{
     config::{
         ConfigError,
@@ -99,7 +99,7 @@ impl OfflinePipeline {
     /// What the `outputs` give for these inputs.
     fn extract(&self, inputs: &[Input], outputs: &[String]) -> Result<Tapped, ConfigError> {
         let (pipeline, mut all) = (&self.pipeline, Tapped::default());
-        check_outputs(pipeline, outputs)?;
+        let outputs = &resolve_outputs(pipeline, outputs)?;
         let mut add = |Tapped { events, failures }| {
             all.events.extend(events);
             all.failures.extend(failures);
@@ -118,7 +118,7 @@ impl OfflinePipeline {
         for input in inputs {
             if let Input::Events(entry, events) = input {
                 let router = inputs::tapped_router(pipeline, entry, outputs)?;
-                add(Path { router, emits_undecodable: true }.follow(events.clone()));
+                add(Course { router, emits_undecodable: true }.follow(events.clone()));
             }
         }
         Ok(all)
@@ -160,15 +160,27 @@ fn each<'a, T, U>(
     items.iter().enumerate().map(located).collect()
 }
 
-fn check_outputs(pipeline: &Pipeline, wanted: &[String]) -> Result<(), ConfigError> {
+/// A sink's name stands for its inputs, unless an output has that name too.
+fn resolve_outputs(pipeline: &Pipeline, wanted: &[String]) -> Result<Vec<String>, ConfigError> {
     let of_sources =
         pipeline.sources.iter().flat_map(|it| Output::of_source(it.name(), &it.parts.routes));
+    // Nothing is refused without a sink, so a check of that output could never fail.
+    let of_sources =
+        of_sources.filter(|(_, output)| *output != Output::Refused).map(|(name, _)| name);
     let transforms = pipeline.transforms.iter().map(|transform| transform.name.clone());
-    let known = Vec::from_iter(transforms.chain(of_sources.map(|(name, _)| name)));
-    match wanted.iter().find(|name| !known.iter().any(|output| inputs::names(name, output))) {
-        Some(name) => Err(ConfigError::unknown("", "output", name, &known)),
-        None => inputs::require_some("", wanted.len()),
+    let known = Vec::from_iter(transforms.chain(of_sources));
+    inputs::require_some("", wanted.len())?;
+    let mut outputs = Vec::new();
+    for name in wanted {
+        if known.iter().any(|output| inputs::names(name, output)) {
+            outputs.push(name.clone());
+        } else if let Some(sink) = pipeline.sinks.iter().find(|sink| sink.name == *name) {
+            outputs.extend_from_slice(&sink.inputs);
+        } else {
+            return Err(ConfigError::unknown("", "output or sink", name, &known));
+        }
     }
+    Ok(outputs)
 }
 
 /// What `output` asks for, and `events` do not give.
@@ -192,7 +204,8 @@ fn wrong_count(expected: Option<usize>, events: &[Event]) -> Option<String> {
 /// As in Vector, a condition holds if it does for any one event.
 fn failure_of(condition: &Condition, events: &[Event]) -> Result<Option<String>, ConfigError> {
     let filter = Filter::new(&FilterOptions { condition: condition.clone() });
-    let (filter, mut cause) = (filter.map_err(|error| ConfigError::new("", error.cause))?, None);
+    let filter = filter.map_err(|error| ConfigError::new("", error.cause))?;
+    let mut cause = None;
     for event in events {
         let mut kept = Vec::new();
         let mut output = Events::new(&mut kept, event.metadata().clone(), event.footprint());

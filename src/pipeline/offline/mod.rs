@@ -12,7 +12,7 @@ use std::path::Path;
 pub use checks::TestOutcome;
 pub use tap::{Tap, Tapped};
 
-use super::{Pipeline, load};
+use super::{Pipeline, inputs, load};
 use crate::{
     Registry, Source,
     config::{ConfigError, document::Document},
@@ -41,7 +41,7 @@ const BROKER_KEYS: [&str; 15] = [
 /// their variables, secrets or certificates. A codec still asks its schema registry.
 pub struct OfflinePipeline {
     pipeline: Pipeline,
-    #[cfg_attr(not(feature = "vrl"), expect(dead_code, reason = "it has the tests"))]
+    #[cfg_attr(not(feature = "vrl"), expect(dead_code, reason = "only the tests need it"))]
     document: Document,
 }
 
@@ -81,6 +81,14 @@ impl OfflinePipeline {
             None => Ok(Tap::of_decoder(source)),
             Some(sink) => {
                 let sink = find("sink", sink, sinks, |sink| &sink.name)?;
+                let fed = inputs::resolve_one(&self.pipeline, source)?.sinks;
+                if !fed.iter().any(|index| sinks[*index].name == sink.name) {
+                    let (source, sink) = (source.name(), &sink.name);
+                    return Err(ConfigError::new(
+                        "",
+                        format_args!("sink `{sink}` takes nothing of source `{source}`"),
+                    ));
+                }
                 Tap::new(&self.pipeline, source, &sink.inputs)
             }
         }

@@ -14,7 +14,7 @@ use crate::{
 /// Takes one source's messages, and gives the events that reach one place in the pipeline.
 pub struct Tap {
     decoder: BodyDecoder,
-    path: Option<Path>,
+    course: Option<Course>,
 }
 
 /// What came of some input.
@@ -28,7 +28,7 @@ pub struct Tapped {
 }
 
 /// The way from where events enter to the tap, which is the router's last sink.
-pub(super) struct Path {
+pub(super) struct Course {
     pub router: Router,
     pub emits_undecodable: bool,
 }
@@ -40,36 +40,36 @@ impl Tap {
         outputs: &[String],
     ) -> Result<Self, ConfigError> {
         let has_program = inputs::resolve_one(pipeline, source)?.has_program;
-        let path = Path {
+        let course = Course {
             router: inputs::tapped_router(pipeline, source.name(), outputs)?,
             emits_undecodable: source.parts.policy.emits_undecodable(has_program),
         };
-        Ok(Self { decoder: source.decoder(), path: Some(path) })
+        Ok(Self { decoder: source.decoder(), course: Some(course) })
     }
 
     pub(super) fn of_decoder(source: &Source) -> Self {
-        Self { decoder: source.decoder(), path: None }
+        Self { decoder: source.decoder(), course: None }
     }
 
     /// Puts in one more message, with the routing key, headers and properties of `metadata`.
     pub fn message(&mut self, body: Bytes, metadata: Metadata) -> Tapped {
-        follow(self.path.as_ref(), self.decoder.decode_message(body, metadata))
+        follow(self.course.as_ref(), self.decoder.decode_message(body, metadata))
     }
 
     /// Ends the input. Each frame that is still incomplete is undecodable.
     pub fn finish(self) -> Tapped {
-        follow(self.path.as_ref(), self.decoder.finish())
+        follow(self.course.as_ref(), self.decoder.finish())
     }
 }
 
-fn follow(path: Option<&Path>, events: Vec<Event>) -> Tapped {
-    match path {
-        Some(path) => path.follow(events),
+fn follow(course: Option<&Course>, events: Vec<Event>) -> Tapped {
+    match course {
+        Some(course) => course.follow(events),
         None => Tapped { events, failures: Vec::new() },
     }
 }
 
-impl Path {
+impl Course {
     /// `events` are those of one message.
     pub(super) fn follow(&self, mut events: Vec<Event>) -> Tapped {
         let Self { router, emits_undecodable } = self;
@@ -93,11 +93,11 @@ impl Path {
         let made = transformed.outputs.into_iter().enumerate();
         let made = made.map(|(step, (events, _))| (Some(step), events));
         for (step, events) in [(None, events)].into_iter().chain(made) {
-            match router.route(step, &events).pop() {
-                Some(Taken::Only(indices)) => {
+            match router.route(step, &events).pop().expect("the tap is a sink") {
+                Taken::Only(indices) => {
                     tapped.events.extend(indices.iter().map(|at| events[*at].clone()))
                 }
-                _ => tapped.events.extend(events),
+                Taken::All => tapped.events.extend(events),
             }
         }
         tapped

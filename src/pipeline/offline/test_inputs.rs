@@ -29,6 +29,7 @@ impl TestInput {
         self.allow_only(&[
             "value",
             "file",
+            "exchange",
             "routing_key",
             "content_type",
             "content_encoding",
@@ -37,6 +38,7 @@ impl TestInput {
         let labels =
             [("content_type", &self.content_type), ("content_encoding", &self.content_encoding)];
         let metadata = Metadata {
+            exchange: self.exchange.as_deref().unwrap_or_default().into(),
             routing_key: self.routing_key.as_deref().unwrap_or_default().into(),
             headers: self.headers.clone().into_iter().flatten().collect(),
             properties: labels
@@ -83,6 +85,9 @@ impl TestInput {
         };
         let fault = |error: &DecodeError| ConfigError::new(key, error);
         made.map_err(|error| fault(&error))?;
+        if events.is_empty() {
+            return Err(ConfigError::new(key, "it makes no event"));
+        }
         events.iter().find_map(Event::decode_error).map(fault).map_or(Ok(events), Err)
     }
 
@@ -101,6 +106,7 @@ impl TestInput {
         let (at_source, raw) =
             ("an input at a source", "`type: raw`, which takes `value` or `file`");
         let keys = [
+            ("exchange", self.exchange.is_some(), at_source),
             ("routing_key", self.routing_key.is_some(), at_source),
             ("content_type", self.content_type.is_some(), at_source),
             ("content_encoding", self.content_encoding.is_some(), at_source),

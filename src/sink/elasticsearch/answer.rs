@@ -122,6 +122,8 @@ impl Cause {
     fn describe(&self) -> String {
         let causes = std::iter::successors(Some(self), |cause| cause.caused_by.as_deref());
         let reasons = causes.filter_map(|cause| cause.reason.as_deref());
+        // With a document's id and a preview of its value, no two refusals would have the same cause.
+        let reasons = reasons.filter_map(|reason| reason.split(" in document with id ").next());
         Vec::from_iter([&*self.kind].into_iter().chain(reasons)).join(": ")
     }
 }

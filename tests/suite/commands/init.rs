@@ -1,12 +1,12 @@
 //! `init`.
 
-use std::{fs, io::Write, path::Path, process::Output};
+use std::{fs, io::Write, path::Path, process::Output, thread, time::Duration};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{command, fails, terminal::Terminal};
-use crate::support::{Message, Queue, binary, broker_url, unique_name};
+use crate::support::{Message, Queue, binary, broker_url, merged, set_policy, unique_name};
 
 const SYSLOG: &str = "<28>Mar  4 10:11:12 gw-1 dhcpd[8]: no leases";
 const JSON: &str = r#"{"message":"paid"}"#;
@@ -98,6 +98,11 @@ fn each_unlabelled_format_is_recognised_and_read() {
         ("backup finished".into(), "plain text", 1),
         ("2025-03-04 10:11:12 backup finished\nretries 5".into(), "plain text", 1),
         ("[INFO] 42".into(), "plain text", 1),
+        ("login user=1".into(), "plain text", 1),
+        ("user_login 42".into(), "plain text", 1),
+        ("Mar 04 10:11:12 starting the backup now".into(), "plain text", 1),
+        ("2025-03-04T10:11:12Z INFO main: started".into(), "plain text", 1),
+        ("Mar  4 10:11:12 gw-1 dhcpd[8]: no leases".into(), "syslog", 1),
     ];
     let (queue, desk) = (Queue::quorum(), Desk::new());
     queue.publish(
@@ -106,7 +111,8 @@ fn each_unlabelled_format_is_recognised_and_read() {
     let file = desk.init(&queue);
     let events = desk.run();
     for (n, (_, kind, count)) in cases.iter().enumerate() {
-        let own = Vec::from_iter(events.iter().filter(|event| event["routing"] == n.to_string()));
+        let own =
+            Vec::from_iter(events.iter().filter(|event| event["routing"] == json!(n.to_string())));
         assert_eq!(own.len(), *count, "{n}: {file}");
         assert!(
             own.iter().all(|it| it["decode_error"].is_null() && it["raw_base64"].is_null()),
@@ -137,13 +143,31 @@ fn the_rules_are_few_and_use_whatever_tells_the_kinds_apart() {
 
     let headed = |(n, body)| {
         let device = if body == JSON { "app" } else { "router" };
-        Message::new(body).headers(json!({"api-key": device, "count": n, "device": device}))
+        Message::new(body).headers(json!({"apikey": device, "build-version": n, "device": device}))
     };
     let file = file_for([JSON, JSON, SYSLOG].into_iter().enumerate().map(headed));
     assert_eq!(settings(&file), ["formats:", r#"- header: {"device": "router"}"#, syslog, json]);
 
     let file = file_for([keyed("a", JSON), keyed("b", &format!("{JSON}\n{JSON}"))]);
     assert_eq!(settings(&file), [json]);
+
+    let file = file_for([keyed("a", JSON), keyed("a", JSON), keyed("sys.gw.info", SYSLOG)]);
+    assert_eq!(settings(&file), ["formats:", r##"- topic_match: "sys.#""##, syslog, json]);
+    let with_ids =
+        (0..90).map(|n| keyed(&format!("order.{n}"), if n % 3 == 0 { SYSLOG } else { JSON }));
+    assert_eq!(settings(&file_for(with_ids)), [json]);
+}
+
+#[test]
+fn one_bad_message_does_not_change_the_format_of_the_others() {
+    let lines = "framing: {method: newline_delimited}";
+    let cut = format!("{JSON}\n{JSON}\n{{cut");
+    assert_eq!(settings(&file_for([cut.into()])), [lines, "decoding: {codec: json}"]);
+    let (batch, trace) = (format!("{SYSLOG}\n{SYSLOG}"), format!("{SYSLOG}\n  at main.rs:1"));
+    let file = file_for([&batch, &batch, &trace].map(Message::new));
+    assert_eq!(settings(&file), [lines, "decoding: {codec: syslog}"]);
+    let file = file_for([JSON.into(), Message::new(JSON).key("b").content_encoding("gzip")]);
+    assert!(file.contains("do not fit their labels"), "{file}");
 }
 
 #[test]
@@ -212,9 +236,9 @@ fn a_queue_keeps_its_messages_in_order_and_only_the_sample_spends_a_delivery() {
 
 #[test]
 fn no_number_of_samples_brings_a_message_near_its_limit() {
-    for (limit, allowed) in [(1, 0), (6, 3)] {
-        let queue =
-            Queue::with_arguments(json!({"x-queue-type": "quorum", "x-delivery-limit": limit}));
+    for (limit, allowed) in [(Some(1), 0), (Some(8), 4), (None, 3)] {
+        let declared = limit.map_or(json!({}), |limit| json!({"x-delivery-limit": limit}));
+        let queue = Queue::with_arguments(merged(declared, json!({"x-queue-type": "quorum"})));
         queue.publish_numbered(0..5);
         let desk = Desk::new();
         let statuses = (0..10).map(|_| desk.output(&["init", "--queue", &queue.name]).status);
@@ -234,6 +258,43 @@ fn a_message_whose_deliveries_others_have_spent_ends_the_sample_and_is_not_lost(
     );
     queue.wait_for_ready(1);
     assert_eq!(queue.take_quarantined()[0].data, Message::numbered(0, 0).body);
+}
+
+#[test]
+fn messages_that_an_unknown_limit_drops_are_in_the_quarantine() {
+    let queue = Queue::quorum();
+    set_policy(&queue.name, &json!({"delivery-limit": 1}));
+    queue.publish_numbered(0..40);
+    let desk = Desk::new();
+    for _ in 0..2 {
+        desk.succeeds(&["init", "--queue", &queue.name]);
+    }
+    queue.wait_for_ready(0);
+    assert_eq!(queue.take_quarantined().len(), 40);
+}
+
+#[test]
+fn a_message_that_expires_during_the_sample_causes_no_copies() {
+    let (queue, desk) = (Queue::quorum(), Desk::new());
+    let init = command(["init", "--queue", &queue.name, "--for", "3s"]);
+    let mut init = init.env("XDG_STATE_HOME", desk.0.path()).start();
+    thread::sleep(Duration::from_millis(500));
+    queue.publish([Message::new(JSON).with(|it| it.with_expiration("500".into()))]);
+    queue.publish_numbered(0..40);
+    assert!(init.wait().success());
+    queue.wait_for_ready(40);
+    assert!(queue.take_quarantined().is_empty());
+}
+
+#[test]
+fn a_queue_that_is_empty_at_first_is_sampled_until_the_time_is_up() {
+    let queue = Queue::classic();
+    let mut init = command(["init", "--queue", &queue.name, "-n", "3", "--for", "1m"]).start();
+    while init.is_running() {
+        thread::sleep(Duration::from_millis(500));
+        queue.publish([JSON]);
+    }
+    assert!(init.wait().success() && !init.lines()[0].contains("a sample of 1,"));
 }
 
 #[test]

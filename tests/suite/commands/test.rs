@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fails;
-use crate::support::{Launch, merged};
+use crate::support::{Launch, Queue, merged};
 
 /// Its broker and its store are named by variables that are not set.
 fn pipeline(tests: Value) -> Value {
@@ -58,6 +58,12 @@ fn a_message_goes_through_the_formats_routes_and_transforms() {
         expecting("clean", r#"!exists(.password) && .routing == "audit.login""#),
     ));
     passes(test(login.clone(), expecting("in.audit", r#"assert_eq!(.password, "x")"#)));
+    passes(test(login.clone(), expecting("store", "!exists(.password)")));
+    assert_eq!(outcome(test(login.clone(), expecting("audit", "!exists(.password)"))).0, 1);
+    passes(test(
+        message(json!({"value": "{}", "exchange": "e"})),
+        expecting("in", r#".exchange == "e""#),
+    ));
     passes(test(login, json!({"no_outputs_from": ["in.unmatched", "in.metrics"]})));
     passes(test(
         message(json!({"value": r#"{"level":"debug"}"#})),
@@ -141,6 +147,12 @@ fn a_test_that_could_check_nothing_is_refused() {
         (json!([]), any(), "tests.0.inputs: there are none"),
         (json!([good]), json!({}), "tests.0.outputs: there are none"),
         (json!([good]), json!({"no_outputs_from": ["claen"]}), "did you mean `clean`?"),
+        (json!([good]), json!({"no_outputs_from": ["in.refused"]}), "unknown output or sink"),
+        (
+            json!([{"insert_at": "clean", "type": "vrl", "source": "abort"}]),
+            any(),
+            "it makes no event",
+        ),
         (json!([good]), expecting("clean", "1 +"), "tests.0.outputs.0.conditions.0: line 1"),
         (with(json!({"insert_at": "store"})), any(), "unknown source or transform `store`"),
         (with(json!({"type": "log"})), any(), "a source takes a message"),
@@ -192,4 +204,20 @@ fn decode_prints_what_a_sink_would_get() {
         "{output}"
     );
     assert!(decode("--sink stor a").1.contains("did you mean `store`?"));
+}
+
+#[test]
+fn decode_and_run_give_a_sink_the_same_events() {
+    let (queue, body) =
+        (Queue::classic(), r#"[{"password":"x","n":"1"},{"level":"debug"},{"n":"x"},{"n":2}]"#);
+    queue.publish([body]);
+    let mut file = pipeline(json!([]));
+    file["sources"]["in"] = queue.source(json!({}));
+    file["sinks"] = json!({"out": {"type": "stdout", "inputs": ["clean"]}});
+    let run = Launch::run(file.clone()).args(["--exit-when-idle", "300ms"]);
+    let decode = Launch::with_pipeline("decode", file).file("a", body).args(["--sink", "out", "a"]);
+    for mut process in [run.start(), decode.start()] {
+        assert!(process.wait().success());
+        assert_eq!(process.numbers(), [1, 2]);
+    }
 }

@@ -1,12 +1,12 @@
 //! A copy leaves the quarantine only when its events are stored, and no sink gets an event twice.
 
-use std::{future::pending, process::Command};
+use std::future::pending;
 
 use amqp_source::{Pipeline, QuarantineSelection, Replayed, TopicPattern};
 use lapin::options::QueueDeclareOptions;
 
 use super::*;
-use crate::support::{Withheld, broker_url, url_as, wait_for};
+use crate::support::{Withheld, broker_url, set_policy, url_as, wait_for};
 
 /// Runs until `count` messages are in the quarantine, and the queue is empty.
 fn run(pipeline: Pipeline, count: u64) {
@@ -36,11 +36,8 @@ pub fn limit_deliveries(queue: &Queue, limit: u64) {
     queue.client.declare_queue(&name, QueueDeclareOptions::durable(), &arguments);
 }
 
-fn set_policy(queue: &Queue, limits: &Value) {
-    let (broker, name) = (std::env::var("AMQP_BROKER_DIR").unwrap(), &queue.name);
-    let mut policy = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/broker"));
-    policy.args(["ctl", &broker, "set_policy", name, &format!("^{name}.quarantine$")]);
-    assert!(policy.arg(limits.to_string()).output().unwrap().status.success());
+fn limit_quarantine(queue: &Queue, limits: &Value) {
+    set_policy(&format!("{}.quarantine", queue.name), limits);
 }
 
 fn sorted_numbers(source: &Source) -> Vec<u64> {
@@ -388,7 +385,7 @@ fn past_a_policys_length_limit_copies_go_to_the_file() {
     let limits = [json!({"max-length": 50}), json!({"max-length": 50, "delivery-limit": 2})];
     for (queue, limits) in [Queue::classic(), Queue::quorum()].into_iter().zip(limits) {
         let data_dir = tempfile::tempdir().unwrap();
-        set_policy(&queue, &limits);
+        limit_quarantine(&queue, &limits);
         queue.publish_numbered(0..300);
         let source = source(queue.source(json!({}))).with_data_dir(data_dir.path());
         run(to(&source, refusing_all()), 300);
@@ -404,7 +401,7 @@ fn a_queue_that_is_far_past_its_length_limit_loses_nothing_to_looks() {
     queue.publish_numbered(0..2500);
     let source = source(queue.source(json!({}))).with_data_dir(data_dir.path());
     run(to(&source, refusing_all()), 2500);
-    set_policy(&queue, &json!({"max-length": 50, "delivery-limit": 1}));
+    limit_quarantine(&queue, &json!({"max-length": 50, "delivery-limit": 1}));
     let other = Source::new("other", crate::support::source_config(&queue.source(json!({}))));
     assert!(listed(&other.unwrap().with_data_dir(data_dir.path())).is_empty());
     for _ in 0..3 {

@@ -186,3 +186,12 @@ impl Drop for Client {
         let _ = block_on(self.connection.close(200, "".into()));
     }
 }
+
+/// Gives the one queue with this name a policy.
+pub fn set_policy(queue: &str, definition: &Value) {
+    let broker = std::env::var("AMQP_BROKER_DIR").unwrap();
+    let mut policy =
+        std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/broker"));
+    policy.args(["ctl", &broker, "set_policy", queue, &format!("^{queue}$")]);
+    assert!(policy.arg(definition.to_string()).output().unwrap().status.success());
+}

@@ -19,8 +19,8 @@ use std::{
 
 use amqp_source::Source;
 pub use broker::{
-    Client, amqps_port, broker_log, broker_url, stream_tls_port, stream_url, table, tls_file,
-    unique_name, url_as,
+    Client, amqps_port, broker_log, broker_url, set_policy, stream_tls_port, stream_url, table,
+    tls_file, unique_name, url_as,
 };
 pub use library::{Host, Stored, Withheld, number, source, source_config};
 pub use process::{Launch, Process, binary, pipeline};

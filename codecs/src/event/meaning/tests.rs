@@ -187,3 +187,9 @@ fn a_sample_is_taken_for_its_own_producer_or_for_none() {
     assert_eq!(mistaken, same_family);
     assert!(named.len() >= 20, "{named:?}");
 }
+
+#[test]
+fn common_names_point_to_no_producer() {
+    let log = Object::from_iter(["level", "message", "timestamp"].map(|name| (name, "x")));
+    assert_eq!(Log::from(log).likely_producer(), None);
+}

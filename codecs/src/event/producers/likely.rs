@@ -30,7 +30,9 @@ impl Producer {
             matches!(role, Role::LevelNumber(_)) && value.as_i64().is_none()
         });
         let is_marked = self.marks.iter().all(|mark| log.get(mark).is_some());
-        let fits = is_marked && (has_own_time || !self.marks.is_empty()) && !has_other_level;
+        let fits = is_marked
+            && (has_own_time || !self.marks.is_empty() && !fields.is_empty())
+            && !has_other_level;
         fits.then_some(self.marks.len() + fields.len())
     }
 }

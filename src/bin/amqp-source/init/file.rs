@@ -6,14 +6,14 @@ use std::{
 };
 
 use amqp_source::{
-    config::{SourceConfig, TlsConfig},
+    config::{Address, SourceConfig, TlsConfig},
     event::Value,
 };
 
 use super::{
     Args, SOURCE,
     condition::Condition,
-    guess::{Format, Lack, UNCOMPRESSED, WHOLE},
+    guess::{Format, Missing, UNCOMPRESSED, WHOLE},
     rules::{Plan, Share},
     save::Saved,
 };
@@ -31,9 +31,9 @@ pub fn render(args: &Args, config: &SourceConfig, plan: &Plan, saved: &[Saved]) 
     source.extend(args.queue.iter().map(|queue| format!("queue: {}", quoted(queue))));
     source.extend(args.delivery_limit.map(|limit| format!("delivery_limit: {limit}")));
     if let Some(address) = &args.address {
-        source.push(
-            "# To keep the messages that come between runs, end the address in `/QUEUE`.".into(),
-        );
+        if address.parse().is_ok_and(|address: Address| address.queue.is_none()) {
+            source.push("# To keep the messages that come between runs, add `queue: NAME`.".into());
+        }
         source.push(format!("address: {}", quoted(address)));
     }
     let own = plan.rest.format;
@@ -65,7 +65,7 @@ pub fn render(args: &Args, config: &SourceConfig, plan: &Plan, saved: &[Saved]) 
         format!("inputs: [{SOURCE}]"),
     ];
     lines.extend(section("sinks", section("out", sink.into())));
-    let tests = Vec::from_iter(saved.iter().filter(|it| it.events > 0).flat_map(test));
+    let tests = Vec::from_iter(saved.iter().flat_map(test));
     if !tests.is_empty() {
         lines.push(String::new());
         lines
@@ -98,11 +98,11 @@ fn settings(format: Format, inherited: Format) -> Vec<String> {
 
 fn comments(share: &Share, total: usize, lead: &str) -> Vec<String> {
     let count = share.guesses.len();
-    let mut summary = format!(
-        "{lead}{}% of the sample ({count}): {}",
-        (100 * count + total / 2) / total,
-        name(share.format)
-    );
+    let percent = match 100 * count / total {
+        0 => "<1".into(),
+        percent => percent.to_string(),
+    };
+    let mut summary = format!("{lead}{percent}% of the sample ({count}): {}", name(share.format));
     let producers = BTreeSet::from_iter(share.guesses.iter().filter_map(|guess| {
         let application =
             || guess.message.metadata().properties.get("app_id")?.as_str().map(quoted);
@@ -117,26 +117,33 @@ fn comments(share: &Share, total: usize, lead: &str) -> Vec<String> {
     let mut lines = vec![summary + "."];
     lines.extend(advice(share.format).lines().map(String::from));
     let mut misfits = BTreeMap::<_, usize>::new();
-    share
-        .misfits()
-        .for_each(|guess| *misfits.entry(name(guess.readings[0].format)).or_default() += 1);
+    for format in share.misfits().map(|guess| guess.readings[0].format) {
+        let is_alike = name(format) == name(share.format);
+        *misfits
+            .entry(name(format) + if is_alike { " in another framing" } else { "" })
+            .or_default() += 1;
+    }
     if !misfits.is_empty() {
         let named = Vec::from_iter(misfits.iter().map(|(name, count)| format!("{name} ({count})")));
         lines.push(format!(
             "TO DO: no rule tells these apart from the others: {}.",
             named.join(", ")
         ));
-        lines.push("They are kept, but not decoded. Have their producers set a routing key or a content type.".into());
+        lines.push(
+            "They are not decoded. Have their producers set a content type of their own,".into(),
+        );
+        lines.push("or parse text with the `vrl` codec.".into());
     }
     lines.into_iter().map(|line| format!("# {line}")).collect()
 }
 
-fn name(Format { compression, codec, lack, .. }: Format) -> String {
-    let content = match (codec, lack) {
-        (_, Some(Lack::Registry)) => "data with a schema registry's id",
-        (_, Some(Lack::AvroSchema)) => "Avro with no schema",
-        (_, Some(Lack::ProtobufSchema)) => "protobuf, by the look of it",
-        (_, Some(Lack::Unknown)) => "bytes that were not understood",
+fn name(Format { compression, codec, missing, .. }: Format) -> String {
+    let content = match (codec, missing) {
+        (_, Some(Missing::Registry)) => "data with a schema registry's id",
+        (_, Some(Missing::AvroSchema)) => "Avro with no schema",
+        (_, Some(Missing::ProtobufSchema)) => "protobuf, by the look of it",
+        (_, Some(Missing::SoundBody)) => "bodies that do not fit their labels",
+        (_, Some(Missing::Unknown)) => "bytes that were not understood",
         ("bytes", _) => "plain text",
         (codec, _) => codec,
     };
@@ -144,19 +151,23 @@ fn name(Format { compression, codec, lack, .. }: Format) -> String {
 }
 
 fn advice(format: Format) -> &'static str {
-    match format.lack {
-        Some(Lack::Registry) => {
+    match format.missing {
+        Some(Missing::Registry) => {
             "TO DO: name the registry, with the codec `avro`, `protobuf` or `json`:\n\
              decoding: {codec: avro, schema_registry: {url: \"http://REGISTRY:8081\"}}"
         }
-        Some(Lack::AvroSchema) => {
+        Some(Missing::AvroSchema) => {
             "TO DO: get the producer's schema:\ndecoding: {codec: avro, avro: {schema_file: FILE.avsc}}"
         }
-        Some(Lack::ProtobufSchema) => {
+        Some(Missing::ProtobufSchema) => {
             "TO DO: get the producer's schema:\n\
              decoding: {codec: protobuf, protobuf: {proto_files: [FILE.proto], message_type: PACKAGE.NAME}}"
         }
-        Some(Lack::Unknown) => {
+        Some(Missing::SoundBody) => {
+            "TO DO: they are not in the compression or charset that they state, or inflate past\n\
+             `max_inflated_bytes`. Each becomes an event whose `decode_error` says which."
+        }
+        Some(Missing::Unknown) => {
             "TO DO: ask the producer. Avro needs its schema, and text that is not UTF-8 a charset.\n\
              Until then each event has the exact bytes, in `raw_base64` if they are not text."
         }
@@ -182,11 +193,9 @@ fn test(Saved { path, metadata, condition, events }: &Saved) -> Vec<String> {
         headers.iter().map(|(name, value)| format!("{}: {}", quoted(name), quoted(value))),
     );
     input.extend((!headers.is_empty()).then(|| format!("headers: {{{}}}", headers.join(", "))));
-    let output = vec![
-        format!("extract_from: {SOURCE}"),
-        format!("expected_event_count: {events}"),
-        "conditions: [\"!exists(.decode_error)\"]".into(),
-    ];
+    let mut output = vec![format!("extract_from: {SOURCE}")];
+    output.extend(events.map(|events| format!("expected_event_count: {events}")));
+    output.push("conditions: [\"!exists(.decode_error)\"]".into());
     let name =
         vec![format!("name: {}", quoted(&format!("reads {}", path.display()))), "inputs:".into()];
     list_item([name, list_item(input), vec!["outputs:".into()], list_item(output)].concat())

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use amqp_source::{
     BodyDecoder, Bytes, SampledMessage, Source,
     config::SourceConfig,
-    event::{Event, Metadata, Text},
+    event::{Event, Metadata},
 };
 use regex::bytes::Regex;
 
 pub const UNCOMPRESSED: &str = "none";
 
-/// `gzip` reads zlib too. The last four may have no signature, so they are tried last.
+/// Those that may have no signature are tried last. zlib is not here, since `gzip` reads it too.
 const COMPRESSIONS: [&str; 9] =
     [UNCOMPRESSED, "gzip", "zstd", "bzip2", "xz", "lz4", "snappy", "deflate", "brotli"];
 
@@ -38,10 +38,10 @@ const CODECS: &[(&str, &[&str], &str)] = &[
     ("gelf", &[WHOLE, LINES, NULS, CHUNKS], r#""short_message"\s*:"#),
     ("native_json", &[WHOLE, LINES], r#"^\[?\{"(log|metric|trace)":\{"#),
     ("json", TEXT, r"^(\xef\xbb\xbf)?\s*[\[{]"),
-    ("syslog", TEXT, r"^<\d{1,3}>|^[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d |^\d{4}-\d\d-\d\dT\S+ [\w.-]+ [\w./-]+(\[\d+\])?: "),
-    ("influxdb", &[WHOLE], r"(?m)^[^#\s]\S* \S+=|^\S+,\S+=.* \S+="),
+    ("syslog", TEXT, r"^<\d{1,3}>|^([A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d|\d{4}-\d\d-\d\dT\S+) [a-z\d][\w.-]* [\w./-]+(\[\d+\])?: "),
+    ("influxdb", &[WHOLE], r"(?m)^\S+,\S+=.* \S+=|^\S+ \S+=.* \d{10,}\s*$"),
     ("graphite", &[WHOLE], r"^(\S+ )?\S+ \d{10}(\.\d+)?\s*(\n|$)"),
-    ("prometheus", &[WHOLE], r#"(?m)^# (HELP|TYPE) |^\w+\{\w+="|^[a-z]+_\w+ [-\d]"#),
+    ("prometheus", &[WHOLE], r#"(?m)^# (HELP|TYPE) |^\w+\{\w+=""#),
     ("avro", &[WHOLE], r"^Obj\x01"),
     ("native", BINARY, r"^[\x0a\x12\x1a]"),
     ("msgpack", BINARY, r"^[\x81-\x9f\xdc-\xdf]"),
@@ -55,15 +55,17 @@ pub struct Format {
     pub framing: &'static str,
     pub codec: &'static str,
     /// Why the codec is only `bytes`, unless the frames are plain text.
-    pub lack: Option<Lack>,
+    pub missing: Option<Missing>,
 }
 
 /// What it would take to decode a binary frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Lack {
+pub enum Missing {
     Registry,
     AvroSchema,
     ProtobufSchema,
+    /// The body does not fit its own labels, or inflates past the limit.
+    SoundBody,
     Unknown,
 }
 
@@ -76,9 +78,10 @@ pub struct Guess {
 
 pub struct Reading {
     pub format: Format,
+    /// How many events it decodes.
     pub events: usize,
     pub frames: usize,
-    /// Whether no text had to be repaired.
+    /// Whether every frame was decoded, with no repair.
     pub is_exact: bool,
 }
 
@@ -90,7 +93,7 @@ pub struct Guesser {
 
 impl Format {
     const AS_IT_IS: Self =
-        Self { compression: UNCOMPRESSED, framing: WHOLE, codec: "bytes", lack: None };
+        Self { compression: UNCOMPRESSED, framing: WHOLE, codec: "bytes", missing: None };
 
     /// The codec's place in the order of preference.
     pub fn rank(&self) -> usize {
@@ -107,22 +110,21 @@ impl Guesser {
 
     pub fn guess(&mut self, message: SampledMessage) -> Guess {
         let readings = self.readings(&message);
-        let events = self.decode(readings[0].format, &message).unwrap_or_default();
+        let events = self.decode(readings[0].format, &message);
         let producer = events.first().and_then(|event| event.as_log()?.likely_producer());
         Guess { message, readings, producer }
     }
 
     fn readings(&mut self, message: &SampledMessage) -> Vec<Reading> {
-        let as_sent = self.frames(Format::AS_IT_IS, message);
         let mut opaque =
-            Reading::of_bytes(Format { lack: Some(Lack::Unknown), ..Format::AS_IT_IS }, 1);
+            Reading::of_bytes(Format { missing: Some(Missing::SoundBody), ..Format::AS_IT_IS }, 0);
+        let Some(as_sent) = self.frames(Format::AS_IT_IS, message) else { return vec![opaque] };
         for compression in COMPRESSIONS {
             let whole = Format { compression, ..Format::AS_IT_IS };
             let Some(body) = self.frames(whole, message) else { continue };
-            // A label overrules the setting, and a few bytes may by chance inflate to nothing.
-            if compression != UNCOMPRESSED
-                && (Some(&body) == as_sent.as_ref() || body[0].is_empty())
-            {
+            // The body is unchanged if its own label has overruled this compression.
+            let has_inflated = body != as_sent && !body[0].is_empty();
+            if compression != UNCOMPRESSED && !has_inflated {
                 continue;
             }
             if body[0].starts_with(CHUNK_MAGIC) {
@@ -136,7 +138,7 @@ impl Guesser {
                 return readings;
             }
             opaque = self.as_bytes(whole, message);
-            if opaque.format.lack.is_none() || compression != UNCOMPRESSED {
+            if opaque.format.missing.is_none() || has_inflated {
                 break;
             }
         }
@@ -146,24 +148,21 @@ impl Guesser {
     fn try_codecs(&mut self, whole: Format, message: &SampledMessage) -> Vec<Reading> {
         let (mut readings, mut cuts) = (Vec::new(), HashMap::new());
         for (row, &(codec, framings, _)) in CODECS.iter().enumerate() {
+            let mut own = Vec::new();
             for &framing in framings {
                 let cut = cuts
                     .entry(framing)
                     .or_insert_with(|| self.frames(Format { framing, ..whole }, message));
-                let format = Format { framing, codec, ..whole };
                 if let Some(frames) =
                     cut.as_ref().filter(|frames| self.patterns[row].is_match(&frames[0]))
-                    && let Some(events) = self.decode(format, message)
                 {
-                    let is_exact = events.iter().all(|event| event.raw().is_none());
-                    readings.push(Reading {
-                        format,
-                        events: events.len(),
-                        frames: frames.len(),
-                        is_exact,
-                    });
+                    let format = Format { framing, codec, ..whole };
+                    own.extend(Reading::of(format, &self.decode(format, message), frames.len()));
                 }
             }
+            // A framing that gives fewer events has joined records that another keeps apart.
+            let most = own.iter().map(|reading| reading.events).max();
+            readings.extend(own.into_iter().filter(|reading| Some(reading.events) == most));
         }
         readings
     }
@@ -172,29 +171,28 @@ impl Guesser {
     fn as_bytes(&mut self, whole: Format, message: &SampledMessage) -> Reading {
         let cuts = BINARY.iter().filter_map(|&framing| {
             let frames = self.frames(Format { framing, ..whole }, message)?;
-            let lack = frames.iter().find_map(|frame| lack(frame, message.metadata()));
-            Some(Reading::of_bytes(Format { framing, lack, ..whole }, frames.len()))
+            let missing = frames.iter().find_map(|frame| missing_for(frame, message.metadata()));
+            Some(Reading::of_bytes(Format { framing, missing, ..whole }, frames.len()))
         });
-        let best =
-            cuts.min_by_key(|it| (it.format.lack == Some(Lack::Unknown), it.format.lack.is_some()));
+        let best = cuts.min_by_key(|it| {
+            (it.format.missing == Some(Missing::Unknown), it.format.missing.is_some())
+        });
         best.expect("the whole body is a frame")
     }
 
     /// The frames that a format with the `bytes` codec cuts, if there are any and all are good.
     fn frames(&mut self, format: Format, message: &SampledMessage) -> Option<Vec<Bytes>> {
-        let text = |event: &Event| Some(event.as_log()?.get("message")?.to_text());
+        let events = self.decode(format, message);
+        let is_good =
+            !events.is_empty() && events.iter().all(|event| event.decode_error().is_none());
+        // One of AMQP 1.0's values has no frame.
+        let text = |event: &Event| Some(event.as_log()?.get("message")?.to_text().into_bytes());
         let frame =
-            |event: &Event| event.frame().cloned().or_else(|| text(event).map(Text::into_bytes));
-        Some(
-            self.decode(format, message)?
-                .iter()
-                .map(|event| frame(event).unwrap_or_default())
-                .collect(),
-        )
+            |event: &Event| event.frame().cloned().or_else(|| text(event)).unwrap_or_default();
+        is_good.then(|| events.iter().map(frame).collect())
     }
 
-    /// The events, if there are any and none is undecodable.
-    fn decode(&mut self, format: Format, message: &SampledMessage) -> Option<Vec<Event>> {
+    fn decode(&mut self, format: Format, message: &SampledMessage) -> Vec<Event> {
         let decoder = self.decoders.entry(format).or_insert_with(|| {
             let Format { compression, framing, codec, .. } = format;
             let config = SourceConfig::from_yaml(&format!(
@@ -202,36 +200,41 @@ impl Guesser {
             ));
             Some(Source::new("guess", config.ok()?).ok()?.decoder())
         });
-        let events = decoder.as_mut()?.decode_sampled(message);
-        (!events.is_empty() && events.iter().all(|event| event.decode_error().is_none()))
-            .then_some(events)
+        decoder.as_mut().map(|decoder| decoder.decode_sampled(message)).unwrap_or_default()
     }
 }
 
 impl Reading {
+    /// A format reads a message if it decodes most of it, since a batch may have a bad line.
+    fn of(format: Format, events: &[Event], frames: usize) -> Option<Self> {
+        let decoded = events.iter().filter(|event| event.decode_error().is_none()).count();
+        let is_exact = decoded == events.len() && events.iter().all(|event| event.raw().is_none());
+        (2 * decoded > events.len()).then_some(Self { format, events: decoded, frames, is_exact })
+    }
+
     fn of_bytes(format: Format, frames: usize) -> Self {
         Self { format, events: frames, frames, is_exact: true }
     }
 }
 
 /// `None` for plain text.
-fn lack(frame: &[u8], metadata: &Metadata) -> Option<Lack> {
+fn missing_for(frame: &[u8], metadata: &Metadata) -> Option<Missing> {
     let is_shown = |c: char| !c.is_control() || "\t\r\n\x1b".contains(c);
     let media_type = metadata.media_type().unwrap_or_default().to_ascii_lowercase();
     Some(match frame {
         _ if metadata.headers.iter().any(|(name, _)| name.starts_with("apicurio.")) => {
-            Lack::Registry
+            Missing::Registry
         }
         // Confluent's prefix is a zero byte, and a schema's id in four.
-        [0, 0, _, _, _, _, ..] => Lack::Registry,
-        [0xc3, 1, ..] => Lack::AvroSchema,
-        _ if media_type.contains("avro") => Lack::AvroSchema,
-        _ if media_type.contains("proto") => Lack::ProtobufSchema,
+        [0, 0, _, _, _, _, ..] => Missing::Registry,
+        [0xc3, 1, ..] => Missing::AvroSchema,
+        _ if media_type.contains("avro") => Missing::AvroSchema,
+        _ if media_type.contains("proto") => Missing::ProtobufSchema,
         _ if str::from_utf8(frame).is_ok_and(|text| text.chars().all(is_shown)) => return None,
         #[cfg(feature = "protobuf")]
         _ if <() as amqp_source::decoding::protobuf::prost::Message>::decode(frame).is_ok() => {
-            Lack::ProtobufSchema
+            Missing::ProtobufSchema
         }
-        _ => Lack::Unknown,
+        _ => Missing::Unknown,
     })
 }

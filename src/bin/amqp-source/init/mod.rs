@@ -13,17 +13,20 @@ mod save;
 use std::{
     env,
     path::PathBuf,
-    pin::pin,
     time::{Duration, Instant},
 };
 
 use amqp_source::{
-    SampledMessage, Source,
+    BrokerErrorKind, Error, SampledMessage, Source,
     config::{Address, SourceConfig},
 };
 use anyhow::ensure;
-use futures_util::FutureExt;
 use guess::{Guess, Guesser};
+use tokio::{
+    select,
+    signal::unix::{SignalKind, signal},
+    task::spawn_blocking,
+};
 
 use crate::{broker, exit::UsageError, log, look, print, run::progress, shutdown, text::compact};
 
@@ -32,7 +35,7 @@ Examples:
   amqp-source init --queue logs > pipeline.yaml
   amqp-source init 'topic://logs/#' --for 1m --save samples > pipeline.yaml
 
-A queue keeps all its messages, and each one in the sample spends one delivery.";
+The messages of a queue are put back, and each one in the sample spends one delivery.";
 
 /// The name of the file's source.
 const SOURCE: &str = "rabbit";
@@ -61,34 +64,36 @@ pub struct Args {
     /// Keep one message of each kind in this folder, and write tests of them
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-    /// The queue's delivery limit, if a policy sets one, which the broker does not tell
+    /// The queue's delivery limit. Unless the broker tells it, a message is sampled at most three times
     #[arg(long, value_name = "N", requires = "queue")]
     delivery_limit: Option<u32>,
     #[command(flatten)]
     broker: broker::Args,
 }
 
-pub fn main(args: &Args) -> anyhow::Result<()> {
+pub fn main(args: Args) -> anyhow::Result<()> {
     let source = Source::new(SOURCE, args.config()?)?;
     args.save.as_deref().map(save::prepare).transpose()?;
-    let sample = shutdown::block_on(1, args.sample(&source))?;
-    ensure!(
-        !sample.is_empty(),
-        "no message came; {}",
-        match args.queue {
-            Some(_) =>
-                "if the queue's consumers keep it empty, sample its exchange, as in `topic://logs/#`",
-            None => "wait longer with --for, or sample a queue with --queue",
-        }
-    );
+    shutdown::block_on(1, async {
+        let sample = args.sample(&source).await?;
+        let remedy =
+            "wait longer with --for, or if consumers keep a queue empty, sample its exchange";
+        ensure!(!sample.is_empty(), "no message came; {remedy}");
+        // The runtime's own thread stays free to act on a signal.
+        spawn_blocking(move || print_pipeline(&args, source.config(), sample)).await?
+    })
+}
+
+fn print_pipeline(
+    args: &Args,
+    config: &SourceConfig,
+    sample: Vec<SampledMessage>,
+) -> anyhow::Result<()> {
     let guesses = guess_all(sample);
     let plan = rules::plan(&kinds::of(&guesses));
-    let tests = match &args.save {
-        Some(folder) => save::samples(&plan, folder)?,
-        None => Vec::new(),
-    };
+    let saved = args.save.as_ref().map(|folder| save::samples(&plan, folder)).transpose()?;
     log::clear_status();
-    print(file::render(args, source.config(), &plan, &tests))?;
+    print(file::render(args, config, &plan, &saved.unwrap_or_default()))?;
     tracing::info!(messages = guesses.len(), rules = plan.rules.len(), "sampled");
     if env::var_os("AMQP_URL").is_none() {
         tracing::warn!("the file takes its broker from AMQP_URL, so set that before you run it");
@@ -118,7 +123,10 @@ impl Args {
 
     /// A signal ends the sample early.
     async fn sample(&self, source: &Source) -> anyhow::Result<Vec<SampledMessage>> {
-        let mut signalled = pin!(shutdown::signalled()?);
+        let (signalled, mut hang_up) = (shutdown::signalled()?, signal(SignalKind::hangup())?);
+        let signalled = tokio::spawn(async move {
+            select! { () = signalled => {}, _ = hang_up.recv() => {} }
+        });
         source.inspect().await?;
         let (started, mut counted, mut bytes) = (Instant::now(), 0, 0);
         let mut shown_at = started;
@@ -137,9 +145,15 @@ impl Args {
             counted < self.count.into()
                 && bytes < MAX_SAMPLE_BYTES
                 && started.elapsed() < self.duration
-                && signalled.as_mut().now_or_never().is_none()
+                && !signalled.is_finished()
         };
-        Ok(source.sample(wants_more).await?)
+        source.sample(wants_more).await.map_err(|error| match &error {
+            Error::Broker { error: cause, .. } if cause.kind() == BrokerErrorKind::InUse => {
+                anyhow::Error::from(error)
+                    .context("the queue is kept for one consumer, so sample its exchange")
+            }
+            _ => error.into(),
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds a short list of rules that gives each kind of message a format that reads it.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
     condition::Condition,
@@ -26,19 +26,22 @@ pub struct Share<'a> {
     pub guesses: Vec<&'a Guess>,
 }
 
-/// A condition, and the indices of the kinds that meet it.
-type Candidate = (Condition, Vec<usize>);
+/// Each condition, with the indices of the kinds that meet it.
+type Candidates = BTreeMap<Condition, Vec<usize>>;
 
 /// The search is greedy, and is made once for each format that the source itself could have.
 pub fn plan<'a>(kinds: &[Kind<'a>]) -> Plan<'a> {
-    let conditions = BTreeSet::from_iter(kinds.iter().flat_map(|kind| kind.outside.conditions()));
-    let candidates = Vec::from_iter(conditions.into_iter().map(|condition| {
-        let met = condition.select(kinds.iter().map(|kind| &kind.outside));
-        (condition, met)
-    }));
+    let mut candidates = Candidates::new();
+    for (index, kind) in kinds.iter().enumerate() {
+        for condition in kind.labels.conditions() {
+            candidates.entry(condition).or_default().push(index);
+        }
+    }
     let formats = common_formats(kinds);
-    let plans =
-        formats.iter().take(MAX_DEFAULTS).map(|own| search(kinds, &candidates, &formats, *own));
+    let plans = formats
+        .iter()
+        .take(MAX_DEFAULTS)
+        .map(|default| search(kinds, &candidates, &formats, *default));
     let best =
         plans.min_by_key(|plan| (plan.shares().flat_map(Share::misfits).count(), plan.rules.len()));
     best.expect("a sample has a message")
@@ -76,45 +79,49 @@ fn common_formats(kinds: &[Kind]) -> Vec<Format> {
 
 fn search<'a>(
     kinds: &[Kind<'a>],
-    candidates: &[Candidate],
+    candidates: &Candidates,
     formats: &[Format],
-    own: Format,
+    default: Format,
 ) -> Plan<'a> {
-    let (mut is_open, mut rules) = (vec![true; kinds.len()], Vec::new());
+    let (mut is_unassigned, mut rules) = (vec![true; kinds.len()], Vec::new());
     let share = |format, indices: &[usize]| Share {
         format,
         guesses: indices.iter().flat_map(|index| &kinds[*index].guesses).copied().collect(),
     };
     while rules.len() < MAX_RULES
         && let Some((condition, format, taken)) =
-            next_rule(kinds, &is_open, candidates, formats, own)
+            next_rule(kinds, &is_unassigned, candidates, formats, default)
     {
-        taken.iter().for_each(|index| is_open[*index] = false);
+        taken.iter().for_each(|index| is_unassigned[*index] = false);
         rules.push((condition.clone(), share(format, &taken)));
     }
     Plan {
         rules,
-        rest: share(own, &Vec::from_iter((0..kinds.len()).filter(|index| is_open[*index]))),
+        rest: share(
+            default,
+            &Vec::from_iter((0..kinds.len()).filter(|index| is_unassigned[*index])),
+        ),
     }
 }
 
-/// The rule that misreads no open kind, and does the most for those that the source's `own` format
+/// The rule that misreads no unassigned kind, and does the most for those that the `default` format
 /// does not read. One that takes all that is left of its format comes first, since it may be the
 /// exception that keeps a wider rule from being used.
 fn next_rule<'c>(
     kinds: &[Kind],
-    is_open: &[bool],
-    candidates: &'c [Candidate],
+    is_unassigned: &[bool],
+    candidates: &'c Candidates,
     formats: &[Format],
-    own: Format,
+    default: Format,
 ) -> Option<(&'c Condition, Format, Vec<usize>)> {
-    let needs_rule = |index: &usize| is_open[*index] && !kinds[*index].formats.contains(&own);
+    let needs_rule =
+        |index: &usize| is_unassigned[*index] && !kinds[*index].formats.contains(&default);
     let left = |format| {
         (0..kinds.len()).filter(needs_rule).filter(|at| kinds[*at].formats.contains(format)).count()
     };
     let formats = Vec::from_iter(formats.iter().map(|format| (*format, left(format))));
     let rules = candidates.iter().filter_map(|(condition, met)| {
-        let taken = Vec::from_iter(met.iter().copied().filter(|index| is_open[*index]));
+        let taken = Vec::from_iter(met.iter().copied().filter(|index| is_unassigned[*index]));
         let gain = taken.iter().copied().filter(needs_rule).count();
         let first = &kinds[*taken.first().filter(|_| gain > 0)?];
         let reads_all = |format| taken.iter().all(|index| kinds[*index].formats.contains(format));

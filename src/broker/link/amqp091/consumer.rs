@@ -287,7 +287,7 @@ pub(super) fn qos(prefetch_count: u16) -> AMQPClass {
     Basic(AMQPMethod::Qos(basic::Qos { prefetch_count, global: false }))
 }
 
-fn look_for(name: &str) -> AMQPClass {
+pub(super) fn look_for(name: &str) -> AMQPClass {
     let passive = queue::Declare { queue: name.into(), passive: true, ..Default::default() };
     Queue(queue::AMQPMethod::Declare(passive))
 }

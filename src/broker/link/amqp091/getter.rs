@@ -3,31 +3,29 @@
 //! It is no consumer, so no message arrives that was not asked for, and an auto-delete queue is not
 //! deleted when it leaves.
 
-use std::{mem, time::Duration};
+use std::time::Duration;
 
 use amq_protocol::protocol::{
-    AMQPClass::Basic,
+    AMQPClass::{Basic, Queue},
     basic::{self, AMQPMethod},
+    queue,
 };
 use amqp_source_codecs::event::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::{consumer::count_ready, delivery::Assembler, queue_kind::describe};
+use super::{consumer::look_for, delivery::Assembler, queue_kind::describe};
 use crate::{
     BrokerError,
     broker::{
         Endpoint, Subscription,
         link::{Delivery, FoundQueue, QueueKind},
         transport::step,
-        wire::amqp091::{connection::Connection, frames::FrameKind},
+        wire::amqp091::{connection::Connection, frames::FrameKind, protocol_error},
     },
 };
 
-/// A quorum queue loses the order of the returns once more than 32 are under way.
-const RETURNED_AT_ONCE: usize = 16;
-
-/// The count of ready messages shows when returns are done, unless consumers or expiry take them.
-const MAX_RETURN_WAIT: Duration = Duration::from_millis(100);
+/// Past this wait for one group, the rest is left for the close to return.
+const MAX_RETURN_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Getter {
     /// Only RabbitMQ 4 tells the kind and the limit.
@@ -35,7 +33,11 @@ pub(crate) struct Getter {
     connection: Connection,
     assembler: Assembler,
     queue: String,
-    tags: Vec<u64>,
+}
+
+pub(crate) struct Counts {
+    ready: usize,
+    pub consumers: usize,
 }
 
 impl Getter {
@@ -53,39 +55,67 @@ impl Getter {
         }
         let assembler =
             Assembler::new(subscription.layout.clone(), connection.product.clone(), false);
-        Ok(Self { found, connection, assembler, queue: queue.clone(), tags: Vec::new() })
+        Ok(Self { found, connection, assembler, queue: queue.clone() })
     }
 
     /// The next message that is ready, if there is one.
     pub(crate) async fn get(&mut self) -> Result<Option<Delivery>, BrokerError> {
         let action = format!("sampling the queue `{}`", self.queue);
-        let delivery = step(self.connection.timeout, &action, self.exchange()).await?;
-        self.tags.extend(delivery.as_ref().map(|delivery| delivery.tag));
-        Ok(delivery)
+        step(self.connection.timeout, &action, self.request_one()).await
     }
 
-    /// Returns once the queue has the messages again.
-    pub(crate) async fn close(mut self) -> Result<(), BrokerError> {
-        for tags in mem::take(&mut self.tags).chunks(RETURNED_AT_ONCE) {
-            let (before, deadline) = (self.count().await?, Instant::now() + MAX_RETURN_WAIT);
-            let delivery_tag = tags[tags.len() - 1];
-            let nack = basic::Nack { delivery_tag, multiple: true, requeue: true };
-            self.connection.send(Basic(AMQPMethod::Nack(nack)));
-            while let Some((before, now)) = before.zip(self.count().await?)
-                && now < before + tags.len() as u64
-                && Instant::now() < deadline
-            {
-                sleep(Duration::from_millis(1)).await;
-            }
-        }
+    /// Returns the oldest `group` of the messages that are `held`, and gives how many of them the queue
+    /// is seen to lack afterwards. It is `None` if the close should return the rest.
+    ///
+    /// A quorum queue counts a consumer for each message that is held, which shows when a return is done.
+    pub(crate) async fn put_back(
+        &mut self,
+        group: &[Delivery],
+        held: usize,
+    ) -> Result<Option<usize>, BrokerError> {
+        let before = self.count().await?;
+        let Some((other_consumers, last)) = before.consumers.checked_sub(held).zip(group.last())
+        else {
+            return Ok(None);
+        };
+        let nack = basic::Nack { delivery_tag: last.tag, multiple: true, requeue: true };
+        self.connection.send(Basic(AMQPMethod::Nack(nack)));
+        let ready = self.ready_once_consumers_are(before.consumers - group.len()).await?;
+        let missing = |ready| (before.ready + group.len()).saturating_sub(ready);
+        Ok(ready.map(|ready| if other_consumers == 0 { missing(ready) } else { 0 }))
+    }
+
+    /// The broker takes back whatever has not been returned.
+    pub(crate) async fn close(self) -> Result<(), BrokerError> {
         self.connection.close().await
     }
 
-    async fn count(&mut self) -> Result<Option<u64>, BrokerError> {
-        count_ready(&mut self.connection, &self.queue).await
+    async fn ready_once_consumers_are(
+        &mut self,
+        at_most: usize,
+    ) -> Result<Option<usize>, BrokerError> {
+        let deadline = Instant::now() + MAX_RETURN_WAIT;
+        while Instant::now() < deadline {
+            let Counts { ready, consumers } = self.count().await?;
+            if consumers <= at_most {
+                return Ok(Some(ready));
+            }
+            sleep(Duration::from_millis(1)).await;
+        }
+        Ok(None)
     }
 
-    async fn exchange(&mut self) -> Result<Option<Delivery>, BrokerError> {
+    pub(crate) async fn count(&mut self) -> Result<Counts, BrokerError> {
+        match self.connection.request("counting the queue", look_for(&self.queue)).await? {
+            Queue(queue::AMQPMethod::DeclareOk(found)) => Ok(Counts {
+                ready: found.message_count as usize,
+                consumers: found.consumer_count as usize,
+            }),
+            _ => Err(protocol_error("a wrong answer")),
+        }
+    }
+
+    async fn request_one(&mut self) -> Result<Option<Delivery>, BrokerError> {
         self.connection.open_channel().await?;
         let get = basic::Get { queue: self.queue.as_str().into(), no_ack: false };
         self.connection.send(Basic(AMQPMethod::Get(get)));
