@@ -9,11 +9,12 @@ use crate::{BrokerError, broker::link::DeliveryLimit, data_dir::file_stem, engin
 
 const FOLDER: &str = "sampled";
 
-/// The broker does not tell a policy's limit, and few policies allow less than this.
+/// The broker does not tell a policy's limit, which wins over a higher declared one. Few policies
+/// allow less than this.
 const ALLOWED_UNDER_UNKNOWN_LIMIT: u64 = 3;
 
 pub(super) struct Allowance {
-    /// The queue's limit, or else the broker's default.
+    /// Unless the user has given it, the true limit may be lower.
     limit: u64,
     allowed: u64,
     /// The sample ends at a message that has had more deliveries than this.
@@ -38,8 +39,9 @@ impl Allowance {
         })?;
         let file = folder.join(file_stem("queue", &url.virtual_host, &subscription.topology.queue));
         let limit = source.policy.delivery_limit(found);
-        let is_limit_known = source.policy.delivery_limit.or(found.declared).is_some();
-        let allowed = if is_limit_known { limit / 2 } else { ALLOWED_UNDER_UNKNOWN_LIMIT };
+        let is_limit_known = source.policy.delivery_limit.is_some();
+        let allowed =
+            (limit / 2).min(if is_limit_known { u64::MAX } else { ALLOWED_UNDER_UNKNOWN_LIMIT });
         let spent = fs::read_to_string(&file).ok().and_then(|text| text.trim().parse().ok());
         // Beside a consumer a drop would go unseen, so only first deliveries are safe then.
         let ends_above = if has_consumers && !is_limit_known { 1 } else { allowed };
@@ -83,11 +85,11 @@ impl Allowance {
 
     fn warning(&self, spent: u64) -> String {
         let (limit, remedy) = match self.is_limit_known {
-            true => (self.limit.to_string(), ""),
-            false => ("not known".into(), ", give the limit with --delivery-limit"),
+            true => (format!("the queue's limit is {}", self.limit), ""),
+            false => {
+                ("a policy may set a low limit".into(), ", give the limit with --delivery-limit")
+            }
         };
-        format!(
-            "a message is at delivery {spent}, and the queue's limit is {limit}; sample its exchange{remedy}"
-        )
+        format!("a message is at delivery {spent}, and {limit}; sample its exchange{remedy}")
     }
 }

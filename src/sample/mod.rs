@@ -46,9 +46,9 @@ impl Source {
     /// before each message and twice a second or more while there is none.
     ///
     /// - A queue's messages are taken one by one, and then all returned, which spends one delivery of
-    ///   each. Samples spend at most half of the queue's limit, or three deliveries if that is not
-    ///   known; a file in `data_dir` keeps count. A message that the broker may drop all the same is
-    ///   copied to the quarantine.
+    ///   each. Samples spend at most half of the queue's limit, and at most three deliveries unless
+    ///   `delivery_limit` is set; a file in `data_dir` keeps count. A message that the broker may drop
+    ///   all the same is copied to the quarantine.
     /// - A stream is read from its first message, and no position is stored.
     /// - A source with a private queue gets a new one, which is deleted afterwards.
     ///

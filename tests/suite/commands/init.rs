@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{command, fails, terminal::Terminal};
-use crate::support::{Message, Queue, binary, broker_url, merged, set_policy, unique_name};
+use crate::support::{
+    Message, Queue, binary, block_on, broker_url, merged, set_policy, unique_name,
+};
 
 const SYSLOG: &str = "<28>Mar  4 10:11:12 gw-1 dhcpd[8]: no leases";
 const JSON: &str = r#"{"message":"paid"}"#;
@@ -236,7 +238,7 @@ fn a_queue_keeps_its_messages_in_order_and_only_the_sample_spends_a_delivery() {
 
 #[test]
 fn no_number_of_samples_brings_a_message_near_its_limit() {
-    for (limit, allowed) in [(Some(1), 0), (Some(8), 4), (None, 3)] {
+    for (limit, allowed) in [(Some(1), 0), (Some(4), 2), (Some(8), 3), (None, 3)] {
         let declared = limit.map_or(json!({}), |limit| json!({"x-delivery-limit": limit}));
         let queue = Queue::with_arguments(merged(declared, json!({"x-queue-type": "quorum"})));
         queue.publish_numbered(0..5);
@@ -245,6 +247,28 @@ fn no_number_of_samples_brings_a_message_near_its_limit() {
         assert_eq!(statuses.filter(|status| status.success()).count(), allowed);
         queue.wait_for_ready(5);
     }
+}
+
+#[test]
+fn a_given_limit_allows_more_samples() {
+    let (queue, desk) = (Queue::quorum(), Desk::new());
+    queue.publish_numbered(0..5);
+    let init = ["init", "--queue", &queue.name, "--delivery-limit", "10"];
+    assert_eq!((0..7).filter(|_| desk.output(&init).status.success()).count(), 5);
+}
+
+#[test]
+fn a_policy_below_the_declared_limit_drops_nothing_beside_a_consumer() {
+    let queue = Queue::with_arguments(json!({"x-queue-type": "quorum", "x-delivery-limit": 20}));
+    set_policy(&queue.name, &json!({"delivery-limit": 3}));
+    queue.publish_numbered(0..20);
+    let held = queue.client.channel.basic_get(queue.name.as_str().into(), Default::default());
+    block_on(held).unwrap().unwrap();
+    let desk = Desk::new();
+    for _ in 0..6 {
+        desk.output(&["init", "--queue", &queue.name]);
+    }
+    queue.wait_for_ready(19);
 }
 
 #[test]
