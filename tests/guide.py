@@ -44,7 +44,7 @@ VARYING = [
     (re.compile(r"\b\d{4}-\d\d-\d\d\b"), "DATE"),
     (re.compile(r"(seconds=|trying again in )[\d.]+(ms|s)?"), r"\1DURATION"),
     (re.compile(r"amqp://[^\s;]+"), "BROKER"),
-    (re.compile(r"127\.0\.0\.1:\d+"), "ADDRESS"),
+    (re.compile(r"(127\.0\.0\.1|localhost):\d+"), "ADDRESS"),
     (re.compile(r"\(os error \d+\)"), "(os error)"),
     (re.compile(r"amqp-source\.[0-9a-f]{16}"), "PRIVATE_QUEUE"),
 ]
