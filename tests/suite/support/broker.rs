@@ -2,13 +2,14 @@
 
 use std::{env, path::PathBuf};
 
+use futures_util::StreamExt;
 use lapin::{
     Channel, Connection, ExchangeKind,
     message::Delivery,
     options::{BasicGetOptions, ExchangeDeclareOptions, QueueDeclareOptions},
     types::{AMQPValue, FieldTable},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::{Message, block_on};
@@ -142,6 +143,19 @@ impl Client {
     pub fn take_all(&self, queue: &str) -> Vec<Delivery> {
         let get = || self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true });
         std::iter::from_fn(|| block_on(get()).unwrap().map(|message| message.delivery)).collect()
+    }
+
+    pub fn oldest_in_stream(&self, stream: &str) -> Delivery {
+        let from_first = table(&json!({"x-stream-offset": "first"}));
+        self.attempt(async |channel| {
+            channel.basic_qos(1, Default::default()).await?;
+            let mut consumer = channel
+                .basic_consume(stream.into(), "".into(), Default::default(), from_first)
+                .await?;
+            let oldest = consumer.next().await.expect("the stream is gone")?;
+            channel.close(200, "".into()).await.map(|()| oldest)
+        })
+        .unwrap()
     }
 
     /// Runs `work` on a channel of its own, since the broker closes one to refuse a request.

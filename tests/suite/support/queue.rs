@@ -174,9 +174,16 @@ impl Queue {
         (0..20).for_each(|round| {
             self.publish_padded(first + 10 * round..first + 10 * (round + 1), 10_000)
         });
-        // The broker removes segments in the background.
-        std::thread::sleep(std::time::Duration::from_secs(1));
-        first + 200
+        // The broker removes segments in the background, until fewer than 30 of these are left.
+        let end = first + 200;
+        wait_for("retention", || end - self.oldest_number() < 30);
+        end
+    }
+
+    /// The number of the first message that a stream still has.
+    fn oldest_number(&self) -> u64 {
+        let oldest = self.client.oldest_in_stream(&self.name);
+        serde_json::from_slice::<Value>(&oldest.data).unwrap()["n"].as_u64().unwrap()
     }
 
     pub fn stream_client(&self) -> StreamClient {
