@@ -132,6 +132,8 @@ class Pipelines(unittest.TestCase):
 
     def test_a_backfill_into_a_data_stream_stores_nothing_twice(self) -> None:
         OPENSEARCH.ask("/_index_template/logs", "PUT", {"index_patterns": ["logs-*-*"], "data_stream": {}})
+        # The guide searches `logs-*` in the same OpenSearch.
+        self.addCleanup(OPENSEARCH.ask, "/_data_stream/logs-generic-default", "DELETE")
         OPENSEARCH.ask("/_ingest/pipeline/mark", "PUT", {"processors": [{"set": {"field": "marked", "value": True}}]})
         self.into_opensearch("stream", mode="data_stream", pipeline="mark")
         self.publish(["[{},{}]"] * 100)
