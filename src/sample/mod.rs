@@ -5,7 +5,7 @@ mod allowance;
 use std::{slice, sync::Arc, time::Duration};
 
 use allowance::Allowance;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     BrokerError, Error, SampledMessage, Source,
@@ -13,7 +13,8 @@ use crate::{
         Cause, Endpoint, Subscription,
         link::{
             self, Delivery, DeliveryLimit, FoundQueue, LinkOptions, QueueKind, Settlement,
-            Subscribed, amqp091::Getter,
+            Subscribed,
+            amqp091::{Counts, Getter},
         },
         private_queue,
     },
@@ -26,6 +27,9 @@ use crate::{
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A held message is kept from the queue's consumers, and may expire or lose its place meanwhile.
+const MAX_HOLD_BESIDE_CONSUMERS: Duration = Duration::from_secs(1);
 
 /// A stream that has sent nothing for this long has been read to its end.
 const STREAM_PAUSE: Duration = Duration::from_millis(500);
@@ -46,9 +50,9 @@ impl Source {
     /// before each message and twice a second or more while there is none.
     ///
     /// - A queue's messages are taken one by one, and then all returned, which spends one delivery of
-    ///   each. Samples spend at most half of the queue's limit, and at most three deliveries unless
-    ///   `delivery_limit` is set; a file in `data_dir` keeps count. A message that the broker may drop
-    ///   all the same is copied to the quarantine.
+    ///   each. Samples spend one delivery in all, or up to half of `delivery_limit` if that is set; a
+    ///   file in `data_dir` keeps count. A message that may be on its last delivery is copied to the
+    ///   quarantine. Beside a consumer, only the backlog is sampled, for at most a second.
     /// - A stream is read from its first message, and no position is stored.
     /// - A source with a private queue gets a new one, which is deleted afterwards.
     ///
@@ -121,22 +125,24 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
     }
 
     /// Takes messages until none is ready, or `goes_on` says no after one. If there was none at the
-    /// start, the queue is taken to be live, and more are waited for.
+    /// start and nobody consumes the queue, more are waited for.
     async fn get(
         &mut self,
         getter: &mut Getter,
         mut goes_on: impl FnMut(&Delivery) -> bool,
     ) -> Result<(), BrokerError> {
-        let mut is_live = false;
-        while (self.wants_more)(&self.messages) {
+        let Counts { ready, consumers } = getter.count().await?;
+        let started = Instant::now();
+        while (self.wants_more)(&self.messages)
+            && (consumers == 0 || started.elapsed() < MAX_HOLD_BESIDE_CONSUMERS)
+        {
             if let Some(mut delivery) = getter.get().await? {
                 delivery.unshare();
                 self.add(&delivery);
                 if !goes_on(&delivery) {
                     break;
                 }
-            } else if is_live || self.messages.is_empty() {
-                is_live = true;
+            } else if ready == 0 && consumers == 0 {
                 sleep(POLL_INTERVAL).await;
             } else {
                 break;
@@ -146,35 +152,37 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
     }
 
     /// Despite the allowance, a return may drop a message: others may have spent its deliveries, or a
-    /// policy may allow fewer. Such a message gets a copy in the quarantine.
+    /// policy may allow no return at all. Such a message gets a copy in the quarantine.
     async fn get_within_limit(
         &mut self,
         getter: &mut Getter,
         limit: DeliveryLimit,
     ) -> Result<(), BrokerError> {
-        let has_consumers = getter.count().await?.consumers > 0;
-        let (allowance, mut held) =
-            (Allowance::open(self.source, limit, has_consumers)?, Vec::new());
+        let (allowance, mut held) = (Allowance::open(self.source, limit)?, Vec::new());
         let goes_on = |delivery: &Delivery| {
             held.push(delivery.clone());
-            allowance.spend(deliveries(delivery))
+            allowance.goes_on_after(deliveries(delivery))
         };
         self.get(getter, goes_on).await?;
         // The sample ends at such a message, so only the last can be one.
-        if let Some(last) = held.last().filter(|last| allowance.may_be_last(deliveries(last))) {
+        let copied = held.last().filter(|last| allowance.may_be_last(deliveries(last)));
+        if let Some(last) = copied {
             self.keep_copies(slice::from_ref(last), "it may have spent its last delivery").await?;
         }
-        for (index, group) in held.chunks(RETURNED_AT_ONCE).enumerate() {
-            let still_held = held.len() - index * RETURNED_AT_ONCE;
+        let Some(spent) = held.iter().map(deliveries).max() else { return Ok(()) };
+        if !getter.is_quorum_queue(held.len()).await? {
+            return Ok(());
+        }
+        allowance.note(spent);
+        let mut still_held = held.len();
+        for group in held[..held.len() - copied.iter().len()].chunks(RETURNED_AT_ONCE) {
             let Some(missing) = getter.put_back(group, still_held).await? else { break };
-            // A delivery limit drops all that have the same count, so a smaller loss has another cause.
-            let most = group.iter().map(deliveries).max();
-            if missing >= group.iter().filter(|it| Some(deliveries(it)) == most).count() {
-                self.keep_copies(
-                    group,
-                    "the queue did not take it back, as at a limit on deliveries, age or length",
-                )
-                .await?;
+            still_held -= group.len();
+            // A limit of 0 drops the whole group, but arrivals hide some of that from the count.
+            if missing > group.len() / 2 {
+                let cause =
+                    "the queue did not take it back, as at a limit on deliveries, age or length";
+                self.keep_copies(group, cause).await?;
             }
         }
         Ok(())

@@ -238,7 +238,7 @@ fn a_queue_keeps_its_messages_in_order_and_only_the_sample_spends_a_delivery() {
 
 #[test]
 fn no_number_of_samples_brings_a_message_near_its_limit() {
-    for (limit, allowed) in [(Some(1), 0), (Some(4), 2), (Some(8), 3), (None, 3)] {
+    for (limit, allowed) in [(Some(1), 0), (Some(2), 1), (Some(8), 1), (None, 1)] {
         let declared = limit.map_or(json!({}), |limit| json!({"x-delivery-limit": limit}));
         let queue = Queue::with_arguments(merged(declared, json!({"x-queue-type": "quorum"})));
         queue.publish_numbered(0..5);
@@ -254,13 +254,17 @@ fn a_given_limit_allows_more_samples() {
     let (queue, desk) = (Queue::quorum(), Desk::new());
     queue.publish_numbered(0..5);
     let init = ["init", "--queue", &queue.name, "--delivery-limit", "10"];
-    assert_eq!((0..7).filter(|_| desk.output(&init).status.success()).count(), 5);
+    desk.succeeds(&init);
+    let refusal = String::from_utf8(desk.output(&init[..3]).stderr).unwrap();
+    assert!(refusal.contains("add --delivery-limit 20"), "{refusal}");
+    assert_eq!((0..7).filter(|_| desk.output(&init).status.success()).count(), 4);
+    assert!(queue.take_quarantined().is_empty());
 }
 
 #[test]
 fn a_policy_below_the_declared_limit_drops_nothing_beside_a_consumer() {
     let queue = Queue::with_arguments(json!({"x-queue-type": "quorum", "x-delivery-limit": 20}));
-    set_policy(&queue.name, &json!({"delivery-limit": 3}));
+    set_policy(&queue.name, &json!({"delivery-limit": 1}));
     queue.publish_numbered(0..20);
     let held = queue.client.channel.basic_get(queue.name.as_str().into(), Default::default());
     block_on(held).unwrap().unwrap();
@@ -269,32 +273,44 @@ fn a_policy_below_the_declared_limit_drops_nothing_beside_a_consumer() {
         desk.output(&["init", "--queue", &queue.name]);
     }
     queue.wait_for_ready(19);
+    assert!(queue.take_quarantined().is_empty());
 }
 
 #[test]
 fn a_message_whose_deliveries_others_have_spent_ends_the_sample_and_is_not_lost() {
-    let queue = Queue::with_arguments(json!({"x-queue-type": "quorum", "x-delivery-limit": 2}));
+    let queue = Queue::quorum();
+    set_policy(&queue.name, &json!({"delivery-limit": 1}));
     queue.publish_numbered(0..2);
-    let sizes = [(); 4].map(|()| Desk::new().succeeds(&["init", "--queue", &queue.name]));
+    let files = [(); 2].map(|()| Desk::new().succeeds(&["init", "--queue", &queue.name]));
     assert!(
-        sizes[0].contains("a sample of 2,") && sizes[2].contains("a sample of 1,"),
-        "{sizes:?}"
+        files[0].contains("a sample of 2,") && files[1].contains("a sample of 1,"),
+        "{files:?}"
     );
     queue.wait_for_ready(1);
-    assert_eq!(queue.take_quarantined()[0].data, Message::numbered(0, 0).body);
+    let copies = Vec::from_iter(queue.take_quarantined().into_iter().map(|copy| copy.data));
+    assert_eq!(copies, [Message::numbered(0, 0).body]);
 }
 
 #[test]
 fn messages_that_an_unknown_limit_drops_are_in_the_quarantine() {
     let queue = Queue::quorum();
-    set_policy(&queue.name, &json!({"delivery-limit": 1}));
+    set_policy(&queue.name, &json!({"delivery-limit": 0}));
     queue.publish_numbered(0..40);
-    let desk = Desk::new();
-    for _ in 0..2 {
-        desk.succeeds(&["init", "--queue", &queue.name]);
-    }
+    Desk::new().succeeds(&["init", "--queue", &queue.name]);
     queue.wait_for_ready(0);
     assert_eq!(queue.take_quarantined().len(), 40);
+}
+
+#[test]
+fn beside_a_consumer_no_new_message_is_waited_for() {
+    for queue in [Queue::classic(), Queue::quorum()] {
+        let channel = &queue.client.channel;
+        let (name, tag) = (queue.name.as_str().into(), "".into());
+        let consume = channel.basic_consume(name, tag, Default::default(), Default::default());
+        let _consumer = block_on(consume).unwrap();
+        let (init, desk) = (command(["init", "--queue", &queue.name, "--for", "1h"]), Desk::new());
+        fails(init.env("XDG_STATE_HOME", desk.0.path()), 1, "sample its exchange");
+    }
 }
 
 #[test]

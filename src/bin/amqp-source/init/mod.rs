@@ -64,7 +64,7 @@ pub struct Args {
     /// Keep one message of each kind in this folder, and write tests of them
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-    /// The queue's delivery limit, policies included. Without it, a message is sampled at most three times
+    /// The queue's delivery limit, policies included. Without it, a quorum queue's message is sampled only once
     #[arg(long, value_name = "N", requires = "queue")]
     delivery_limit: Option<u32>,
     #[command(flatten)]

@@ -36,7 +36,7 @@ pub(crate) struct Getter {
 }
 
 pub(crate) struct Counts {
-    ready: usize,
+    pub ready: usize,
     pub consumers: usize,
 }
 
@@ -64,10 +64,15 @@ impl Getter {
         step(self.connection.timeout, &action, self.request_one()).await
     }
 
+    /// A quorum queue counts a consumer for each message that is `held`, and a classic queue does not.
+    pub(crate) async fn is_quorum_queue(&mut self, held: usize) -> Result<bool, BrokerError> {
+        Ok(self.count().await?.consumers >= held)
+    }
+
     /// Returns the oldest `group` of the messages that are `held`, and gives how many of them the queue
     /// is seen to lack afterwards. It is `None` if the close should return the rest.
     ///
-    /// A quorum queue counts a consumer for each message that is held, which shows when a return is done.
+    /// A quorum queue's count of consumers shows when a return is done.
     pub(crate) async fn put_back(
         &mut self,
         group: &[Delivery],
