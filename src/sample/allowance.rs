@@ -38,7 +38,8 @@ impl Allowance {
             spent if allowance.covers(spent + 1) => return Ok(allowance),
             0 => allowance.advice(0),
             spent => format!(
-                "an earlier sample took it to delivery {spent} (delete {} once it is consumed), and {}",
+                "an earlier sample took its messages to delivery {spent} (delete {} once all are \
+                 consumed), and {}",
                 allowance.file.display(),
                 allowance.advice(spent)
             ),
@@ -82,7 +83,7 @@ impl Allowance {
                  sample the queue's exchange"
             )
         } else {
-            format!("the queue's limit is {limit}; sample its exchange")
+            format!("the queue's limit is taken to be {limit}; sample its exchange")
         }
     }
 }

@@ -13,8 +13,7 @@ use crate::{
         Cause, Endpoint, Subscription,
         link::{
             self, Delivery, DeliveryLimit, FoundQueue, LinkOptions, QueueKind, Settlement,
-            Subscribed,
-            amqp091::{Counts, Getter},
+            Subscribed, amqp091::Getter,
         },
         private_queue,
     },
@@ -125,24 +124,26 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
     }
 
     /// Takes messages until none is ready, or `goes_on` says no after one. If there was none at the
-    /// start and nobody consumes the queue, more are waited for.
+    /// start, more are waited for until a consumer comes.
     async fn get(
         &mut self,
         getter: &mut Getter,
         mut goes_on: impl FnMut(&Delivery) -> bool,
     ) -> Result<(), BrokerError> {
-        let Counts { ready, consumers } = getter.count().await?;
-        let started = Instant::now();
-        while (self.wants_more)(&self.messages)
-            && (consumers == 0 || started.elapsed() < MAX_HOLD_BESIDE_CONSUMERS)
-        {
+        let (backlog, started) = (getter.count().await?.ready, Instant::now());
+        while (self.wants_more)(&self.messages) {
+            let must_give_way =
+                self.messages.len() >= backlog || started.elapsed() >= MAX_HOLD_BESIDE_CONSUMERS;
+            if must_give_way && getter.count().await?.other_consumers > 0 {
+                break;
+            }
             if let Some(mut delivery) = getter.get().await? {
                 delivery.unshare();
                 self.add(&delivery);
                 if !goes_on(&delivery) {
                     break;
                 }
-            } else if ready == 0 && consumers == 0 {
+            } else if backlog == 0 {
                 sleep(POLL_INTERVAL).await;
             } else {
                 break;
@@ -169,15 +170,12 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
         if let Some(last) = copied {
             self.keep_copies(slice::from_ref(last), "it may have spent its last delivery").await?;
         }
-        let Some(spent) = held.iter().map(deliveries).max() else { return Ok(()) };
-        if !getter.is_quorum_queue(held.len()).await? {
+        if !getter.is_quorum_queue {
             return Ok(());
         }
-        allowance.note(spent);
-        let mut still_held = held.len();
+        allowance.note(held.iter().map(deliveries).max().unwrap_or(0));
         for group in held[..held.len() - copied.iter().len()].chunks(RETURNED_AT_ONCE) {
-            let Some(missing) = getter.put_back(group, still_held).await? else { break };
-            still_held -= group.len();
+            let Some(missing) = getter.put_back(group).await? else { break };
             // A limit of 0 drops the whole group, but arrivals hide some of that from the count.
             if missing > group.len() / 2 {
                 let cause =

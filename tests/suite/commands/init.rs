@@ -302,14 +302,21 @@ fn messages_that_an_unknown_limit_drops_are_in_the_quarantine() {
 }
 
 #[test]
-fn beside_a_consumer_no_new_message_is_waited_for() {
+fn a_sample_that_waits_gives_way_to_a_consumer() {
     for queue in [Queue::classic(), Queue::quorum()] {
+        let (init, desk) = (command(["init", "--queue", &queue.name, "--for", "1h"]), Desk::new());
+        let mut init = init.env("XDG_STATE_HOME", desk.0.path()).start();
+        thread::sleep(Duration::from_millis(500));
+        queue.publish([JSON]);
+        queue.wait_for_ready(0);
         let channel = &queue.client.channel;
         let (name, tag) = (queue.name.as_str().into(), "".into());
         let consume = channel.basic_consume(name, tag, Default::default(), Default::default());
         let _consumer = block_on(consume).unwrap();
-        let (init, desk) = (command(["init", "--queue", &queue.name, "--for", "1h"]), Desk::new());
-        fails(init.env("XDG_STATE_HOME", desk.0.path()), 1, "sample its exchange");
+        assert!(init.wait().success());
+        queue.wait_for_ready(0);
+        let (again, desk) = (command(["init", "--queue", &queue.name, "--for", "1h"]), Desk::new());
+        fails(again.env("XDG_STATE_HOME", desk.0.path()), 1, "consumers keep a queue empty");
     }
 }
 

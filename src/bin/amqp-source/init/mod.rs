@@ -64,7 +64,7 @@ pub struct Args {
     /// Keep one message of each kind in this folder, and write tests of them
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-    /// The queue's delivery limit, policies included. Without it, a quorum queue's message is sampled only once
+    /// The queue's delivery limit, policies included. Without it, a quorum queue is sampled only once
     #[arg(long, value_name = "N", requires = "queue")]
     delivery_limit: Option<u32>,
     #[command(flatten)]
@@ -77,7 +77,7 @@ pub fn main(args: Args) -> anyhow::Result<()> {
     shutdown::block_on(1, async {
         let sample = args.sample(&source).await?;
         let remedy =
-            "wait longer with --for, or if consumers keep a queue empty, sample its exchange";
+            "if consumers keep a queue empty, sample its exchange, or else wait longer with --for";
         ensure!(!sample.is_empty(), "no message came; {remedy}");
         // The runtime's own thread stays free to act on a signal.
         spawn_blocking(move || print_pipeline(&args, source.config(), sample)).await?

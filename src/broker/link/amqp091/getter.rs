@@ -30,6 +30,9 @@ const MAX_RETURN_WAIT: Duration = Duration::from_secs(2);
 pub(crate) struct Getter {
     /// Only RabbitMQ 4 tells the kind and the limit.
     pub found: FoundQueue,
+    /// A quorum queue counts a consumer for each message that is held, so the first one shows its kind.
+    pub is_quorum_queue: bool,
+    held: usize,
     connection: Connection,
     assembler: Assembler,
     queue: String,
@@ -37,7 +40,8 @@ pub(crate) struct Getter {
 
 pub(crate) struct Counts {
     pub ready: usize,
-    pub consumers: usize,
+    pub other_consumers: usize,
+    consumers: usize,
 }
 
 impl Getter {
@@ -55,39 +59,39 @@ impl Getter {
         }
         let assembler =
             Assembler::new(subscription.layout.clone(), connection.product.clone(), false);
-        Ok(Self { found, connection, assembler, queue: queue.clone() })
+        let queue = queue.clone();
+        Ok(Self { found, is_quorum_queue: false, held: 0, connection, assembler, queue })
     }
 
     /// The next message that is ready, if there is one.
     pub(crate) async fn get(&mut self) -> Result<Option<Delivery>, BrokerError> {
+        let before_first = if self.held == 0 { Some(self.count().await?) } else { None };
         let action = format!("sampling the queue `{}`", self.queue);
-        step(self.connection.timeout, &action, self.request_one()).await
+        let delivery = step(self.connection.timeout, &action, self.request_one()).await?;
+        self.held += delivery.iter().len();
+        if let (Some(before), Some(_)) = (before_first, &delivery) {
+            self.is_quorum_queue = self.count().await?.consumers > before.consumers;
+        }
+        Ok(delivery)
     }
 
-    /// A quorum queue counts a consumer for each message that is `held`, and a classic queue does not.
-    pub(crate) async fn is_quorum_queue(&mut self, held: usize) -> Result<bool, BrokerError> {
-        Ok(self.count().await?.consumers >= held)
-    }
-
-    /// Returns the oldest `group` of the messages that are `held`, and gives how many of them the queue
-    /// is seen to lack afterwards. It is `None` if the close should return the rest.
-    ///
-    /// A quorum queue's count of consumers shows when a return is done.
+    /// Returns to a quorum queue the oldest `group` of the messages that are held, and gives how many of
+    /// them it is seen to lack afterwards. It is `None` if the close should return the rest.
     pub(crate) async fn put_back(
         &mut self,
         group: &[Delivery],
-        held: usize,
     ) -> Result<Option<usize>, BrokerError> {
         let before = self.count().await?;
-        let Some((other_consumers, last)) = before.consumers.checked_sub(held).zip(group.last())
+        let Some((consumers, last)) = before.consumers.checked_sub(group.len()).zip(group.last())
         else {
             return Ok(None);
         };
         let nack = basic::Nack { delivery_tag: last.tag, multiple: true, requeue: true };
         self.connection.send(Basic(AMQPMethod::Nack(nack)));
-        let ready = self.ready_once_consumers_are(before.consumers - group.len()).await?;
+        self.held -= group.len();
+        let ready = self.ready_once_consumers_are(consumers).await?;
         let missing = |ready| (before.ready + group.len()).saturating_sub(ready);
-        Ok(ready.map(|ready| if other_consumers == 0 { missing(ready) } else { 0 }))
+        Ok(ready.map(|ready| if before.other_consumers == 0 { missing(ready) } else { 0 }))
     }
 
     /// The broker takes back whatever has not been returned.
@@ -101,7 +105,7 @@ impl Getter {
     ) -> Result<Option<usize>, BrokerError> {
         let deadline = Instant::now() + MAX_RETURN_WAIT;
         while Instant::now() < deadline {
-            let Counts { ready, consumers } = self.count().await?;
+            let Counts { ready, consumers, .. } = self.count().await?;
             if consumers <= at_most {
                 return Ok(Some(ready));
             }
@@ -112,10 +116,12 @@ impl Getter {
 
     pub(crate) async fn count(&mut self) -> Result<Counts, BrokerError> {
         match self.connection.request("counting the queue", look_for(&self.queue)).await? {
-            Queue(queue::AMQPMethod::DeclareOk(found)) => Ok(Counts {
-                ready: found.message_count as usize,
-                consumers: found.consumer_count as usize,
-            }),
+            Queue(queue::AMQPMethod::DeclareOk(found)) => {
+                let consumers = found.consumer_count as usize;
+                let own = if self.is_quorum_queue { self.held } else { 0 };
+                let other_consumers = consumers.saturating_sub(own);
+                Ok(Counts { ready: found.message_count as usize, other_consumers, consumers })
+            }
             _ => Err(protocol_error("a wrong answer")),
         }
     }

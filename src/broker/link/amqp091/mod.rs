@@ -12,7 +12,7 @@ mod queue_kind;
 
 pub(super) use consumer::{consumer_arguments, open};
 pub(super) use delivery::read_stream_offset;
-pub(crate) use getter::{Counts, Getter};
+pub(crate) use getter::Getter;
 pub(super) use queue_kind::Finding;
 
 use crate::{
