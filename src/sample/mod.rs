@@ -2,7 +2,7 @@
 
 mod allowance;
 
-use std::{slice, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use allowance::Allowance;
 use tokio::time::{Instant, sleep, timeout};
@@ -51,7 +51,8 @@ impl Source {
     /// - A queue's messages are taken one by one, and then all returned, which spends one delivery of
     ///   each. Samples spend one delivery in all, or up to half of `delivery_limit` if that is set; a
     ///   file in `data_dir` keeps count. A message that may be on its last delivery is copied to the
-    ///   quarantine. Beside a consumer, only the backlog is sampled, for at most a second.
+    ///   quarantine. Beside a consumer, the sample ends after a second, or once it is as large as
+    ///   the backlog was.
     /// - A stream is read from its first message, and no position is stored.
     /// - A source with a private queue gets a new one, which is deleted afterwards.
     ///
@@ -165,16 +166,14 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
             allowance.goes_on_after(deliveries(delivery))
         };
         self.get(getter, goes_on).await?;
-        // The sample ends at such a message, so only the last can be one.
-        let copied = held.last().filter(|last| allowance.may_be_last(deliveries(last)));
-        if let Some(last) = copied {
-            self.keep_copies(slice::from_ref(last), "it may have spent its last delivery").await?;
+        if let Some(spent) = held.iter().map(deliveries).max() {
+            allowance.note(spent);
         }
-        if !getter.is_quorum_queue {
-            return Ok(());
+        // The sample ends at a message that may be on its last delivery, so only the last can be one.
+        if let Some(last) = held.pop_if(|last| allowance.may_be_last(deliveries(last))) {
+            self.keep_copies(&[last], "it may have spent its last delivery").await?;
         }
-        allowance.note(held.iter().map(deliveries).max().unwrap_or(0));
-        for group in held[..held.len() - copied.iter().len()].chunks(RETURNED_AT_ONCE) {
+        for group in held.chunks(RETURNED_AT_ONCE) {
             let Some(missing) = getter.put_back(group).await? else { break };
             // A limit of 0 drops the whole group, but arrivals hide some of that from the count.
             if missing > group.len() / 2 {

@@ -13,7 +13,11 @@ use amq_protocol::protocol::{
 use amqp_source_codecs::event::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::{consumer::look_for, delivery::Assembler, queue_kind::describe};
+use super::{
+    consumer::look_for,
+    delivery::Assembler,
+    queue_kind::{REFUSALS_SINCE, by_asking},
+};
 use crate::{
     BrokerError,
     broker::{
@@ -28,10 +32,11 @@ use crate::{
 const MAX_RETURN_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Getter {
-    /// Only RabbitMQ 4 tells the kind and the limit.
+    /// RabbitMQ tells the kind since version 3.10, and the limit since version 4.
     pub found: FoundQueue,
-    /// A quorum queue counts a consumer for each message that is held, so the first one shows its kind.
-    pub is_quorum_queue: bool,
+    /// A quorum queue counts a consumer for each message that is held. Unless the broker has told
+    /// the kind, those are taken for other consumers, so that a real one is never overlooked.
+    is_quorum_queue: bool,
     held: usize,
     connection: Connection,
     assembler: Assembler,
@@ -49,49 +54,48 @@ impl Getter {
         endpoint: &Endpoint,
         subscription: &Subscription,
     ) -> Result<Self, BrokerError> {
-        let (connection, queue) =
-            (Connection::open(endpoint, 0).await?, &subscription.topology.queue);
-        let mut found = FoundQueue::of_kind(QueueKind::Other, connection.broker.dialect);
-        if connection.broker.has_management_node()
-            && let Some(described) = describe(endpoint, queue).await
-        {
-            (found.kind, found.delivery_limit.declared) = described;
+        let connection = Connection::open(endpoint, 0).await?;
+        let broker = connection.broker;
+        let mut found = FoundQueue::of_kind(QueueKind::Other, broker.dialect);
+        let tells_kind = broker.rabbitmq_version() >= Some(REFUSALS_SINCE);
+        if tells_kind {
+            match by_asking(endpoint, subscription, broker).await {
+                Ok(told) => (found.kind, found.delivery_limit.declared) = told,
+                Err(error) => return connection.close().await.and(Err(error)),
+            }
         }
+        let is_quorum_queue = tells_kind && found.kind == QueueKind::Other;
         let assembler =
             Assembler::new(subscription.layout.clone(), connection.product.clone(), false);
-        let queue = queue.clone();
-        Ok(Self { found, is_quorum_queue: false, held: 0, connection, assembler, queue })
+        let queue = subscription.topology.queue.clone();
+        Ok(Self { found, is_quorum_queue, held: 0, connection, assembler, queue })
     }
 
     /// The next message that is ready, if there is one.
     pub(crate) async fn get(&mut self) -> Result<Option<Delivery>, BrokerError> {
-        let before_first = if self.held == 0 { Some(self.count().await?) } else { None };
         let action = format!("sampling the queue `{}`", self.queue);
         let delivery = step(self.connection.timeout, &action, self.request_one()).await?;
-        self.held += delivery.iter().len();
-        if let (Some(before), Some(_)) = (before_first, &delivery) {
-            self.is_quorum_queue = self.count().await?.consumers > before.consumers;
-        }
+        self.held += usize::from(delivery.is_some());
         Ok(delivery)
     }
 
-    /// Returns to a quorum queue the oldest `group` of the messages that are held, and gives how many of
-    /// them it is seen to lack afterwards. It is `None` if the close should return the rest.
+    /// Returns the oldest `group` of the messages that are held, and gives how many of them the queue
+    /// is seen to lack afterwards. Only a quorum queue shows that they are back, as its consumer count
+    /// falls. Otherwise the result is `None`, and the close should return the rest.
     pub(crate) async fn put_back(
         &mut self,
         group: &[Delivery],
     ) -> Result<Option<usize>, BrokerError> {
         let before = self.count().await?;
-        let Some((consumers, last)) = before.consumers.checked_sub(group.len()).zip(group.last())
-        else {
+        let Some((others, last)) = before.consumers.checked_sub(self.held).zip(group.last()) else {
             return Ok(None);
         };
         let nack = basic::Nack { delivery_tag: last.tag, multiple: true, requeue: true };
         self.connection.send(Basic(AMQPMethod::Nack(nack)));
         self.held -= group.len();
-        let ready = self.ready_once_consumers_are(consumers).await?;
+        let ready = self.ready_once_consumers_are(others + self.held).await?;
         let missing = |ready| (before.ready + group.len()).saturating_sub(ready);
-        Ok(ready.map(|ready| if before.other_consumers == 0 { missing(ready) } else { 0 }))
+        Ok(ready.map(|ready| if others == 0 { missing(ready) } else { 0 }))
     }
 
     /// The broker takes back whatever has not been returned.

@@ -26,7 +26,7 @@ use crate::{
 };
 
 const STREAMS_SINCE: (u32, u32) = (3, 9);
-const REFUSALS_SINCE: (u32, u32) = (3, 10);
+pub(super) const REFUSALS_SINCE: (u32, u32) = (3, 10);
 
 /// A queue's kind. [Release](Self::release) it once the real consumer has subscribed.
 pub(in crate::broker::link) struct Finding {
@@ -54,7 +54,7 @@ impl Finding {
             }
             (None, None) if needs_stream => Ok(QueueKind::Stream),
             (None, _) if broker.has_management_node() => {
-                by_asking(endpoint, subscription).await.map(|(kind, limit)| {
+                by_asking(endpoint, subscription, broker).await.map(|(kind, limit)| {
                     declared_limit = limit;
                     kind
                 })
@@ -102,20 +102,23 @@ impl Finding {
     }
 }
 
-/// Returns the queue's kind, and its delivery limit if it was declared with one.
-async fn by_asking(
+/// Returns the queue's kind, and its declared delivery limit if the broker tells that too.
+pub(super) async fn by_asking(
     endpoint: &Endpoint,
     subscription: &Subscription,
+    broker: Broker,
 ) -> Result<(QueueKind, Option<u64>), BrokerError> {
-    match describe(endpoint, &subscription.topology.queue).await {
-        Some(described) => Ok(described),
-        None => Ok((by_refusal(endpoint, subscription).await?, None)),
+    if broker.has_management_node()
+        && let Some(described) = describe(endpoint, &subscription.topology.queue).await
+    {
+        return Ok(described);
     }
+    Ok((by_refusal(endpoint, subscription).await?, None))
 }
 
 /// What RabbitMQ 4 says of the queue, if it can be asked.
 #[cfg_attr(not(feature = "amqp10"), expect(unused_variables))]
-pub(super) async fn describe(endpoint: &Endpoint, queue: &str) -> Option<(QueueKind, Option<u64>)> {
+async fn describe(endpoint: &Endpoint, queue: &str) -> Option<(QueueKind, Option<u64>)> {
     #[cfg(feature = "amqp10")]
     match crate::broker::wire::amqp10::describe_queue(endpoint, queue).await {
         Ok(described) => return described,

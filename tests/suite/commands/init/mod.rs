@@ -1,14 +1,14 @@
 //! `init`.
 
-use std::{fs, io::Write, path::Path, process::Output, thread, time::Duration};
+mod sampling;
+
+use std::{fs, io::Write, path::Path, process::Output};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{command, fails, terminal::Terminal};
-use crate::support::{
-    Message, Queue, binary, block_on, broker_url, merged, set_policy, unique_name,
-};
+use crate::support::{Launch, Message, Queue, binary, broker_url, unique_name};
 
 const SYSLOG: &str = "<28>Mar  4 10:11:12 gw-1 dhcpd[8]: no leases";
 const JSON: &str = r#"{"message":"paid"}"#;
@@ -19,6 +19,12 @@ struct Desk(TempDir);
 impl Desk {
     fn new() -> Self {
         Self(TempDir::new().unwrap())
+    }
+
+    /// `init`, for a test that acts while it runs.
+    fn sample(&self, queue: &Queue, time: &str) -> Launch {
+        let init = command(["init", "--queue", &queue.name, "--for", time]);
+        init.env("XDG_STATE_HOME", self.0.path())
     }
 
     fn output(&self, arguments: &[&str]) -> Output {
@@ -217,152 +223,6 @@ fn a_producers_text_stays_text() {
     let events = desk.run();
     assert_eq!(events.iter().filter(|event| event["appname"] == "dhcpd").count(), hostile.len());
     assert_eq!(events.iter().filter(|event| event["message"] == "paid").count(), 8);
-}
-
-#[test]
-fn a_queue_keeps_its_messages_in_order_and_only_the_sample_spends_a_delivery() {
-    for queue in [Queue::classic(), Queue::auto_delete(), Queue::quorum()] {
-        queue.publish_numbered(0..300);
-        Desk::new().succeeds(&["init", "--queue", &queue.name, "--count", "200"]);
-        queue.wait_for_ready(300);
-        for (n, delivery) in queue.client.take_all(&queue.name).into_iter().enumerate() {
-            assert_eq!(delivery.data, Message::numbered(n as u64, 0).body);
-            assert_eq!(delivery.redelivered, n < 200);
-            let headers = delivery.properties.headers().clone().unwrap_or_default();
-            let count =
-                headers.inner().get("x-delivery-count").and_then(|it| it.as_long_long_int());
-            assert!(count.unwrap_or(0) <= 1);
-        }
-    }
-}
-
-#[test]
-fn no_number_of_samples_brings_a_message_near_its_limit() {
-    for (limit, allowed) in [(Some(1), 0), (Some(2), 1), (Some(8), 1), (None, 1)] {
-        let declared = limit.map_or(json!({}), |limit| json!({"x-delivery-limit": limit}));
-        let queue = Queue::with_arguments(merged(declared, json!({"x-queue-type": "quorum"})));
-        queue.publish_numbered(0..5);
-        let desk = Desk::new();
-        let statuses = (0..10).map(|_| desk.output(&["init", "--queue", &queue.name]).status);
-        assert_eq!(statuses.filter(|status| status.success()).count(), allowed);
-        queue.wait_for_ready(5);
-    }
-}
-
-#[test]
-fn a_given_limit_allows_more_samples() {
-    let (queue, desk) = (Queue::quorum(), Desk::new());
-    queue.publish_numbered(0..5);
-    let init = ["init", "--queue", &queue.name, "--delivery-limit", "10"];
-    desk.succeeds(&init);
-    let refusal = String::from_utf8(desk.output(&init[..3]).stderr).unwrap();
-    assert!(refusal.contains("add --delivery-limit 20"), "{refusal}");
-    assert_eq!((0..7).filter(|_| desk.output(&init).status.success()).count(), 4);
-    assert!(queue.take_quarantined().is_empty());
-}
-
-#[test]
-fn a_policy_below_the_declared_limit_drops_nothing_beside_a_consumer() {
-    let queue = Queue::with_arguments(json!({"x-queue-type": "quorum", "x-delivery-limit": 20}));
-    set_policy(&queue.name, &json!({"delivery-limit": 1}));
-    queue.publish_numbered(0..20);
-    let held = queue.client.channel.basic_get(queue.name.as_str().into(), Default::default());
-    block_on(held).unwrap().unwrap();
-    let desk = Desk::new();
-    for _ in 0..6 {
-        desk.output(&["init", "--queue", &queue.name]);
-    }
-    queue.wait_for_ready(19);
-    assert!(queue.take_quarantined().is_empty());
-}
-
-#[test]
-fn a_message_whose_deliveries_others_have_spent_ends_the_sample_and_is_not_lost() {
-    let queue = Queue::quorum();
-    set_policy(&queue.name, &json!({"delivery-limit": 1}));
-    queue.publish_numbered(0..2);
-    let files = [(); 2].map(|()| Desk::new().succeeds(&["init", "--queue", &queue.name]));
-    assert!(
-        files[0].contains("a sample of 2,") && files[1].contains("a sample of 1,"),
-        "{files:?}"
-    );
-    queue.wait_for_ready(1);
-    let copies = Vec::from_iter(queue.take_quarantined().into_iter().map(|copy| copy.data));
-    assert_eq!(copies, [Message::numbered(0, 0).body]);
-}
-
-#[test]
-fn messages_that_an_unknown_limit_drops_are_in_the_quarantine() {
-    let queue = Queue::quorum();
-    set_policy(&queue.name, &json!({"delivery-limit": 0}));
-    queue.publish_numbered(0..40);
-    Desk::new().succeeds(&["init", "--queue", &queue.name]);
-    queue.wait_for_ready(0);
-    assert_eq!(queue.take_quarantined().len(), 40);
-}
-
-#[test]
-fn a_sample_that_waits_gives_way_to_a_consumer() {
-    for queue in [Queue::classic(), Queue::quorum()] {
-        let (init, desk) = (command(["init", "--queue", &queue.name, "--for", "1h"]), Desk::new());
-        let mut init = init.env("XDG_STATE_HOME", desk.0.path()).start();
-        thread::sleep(Duration::from_millis(500));
-        queue.publish([JSON]);
-        queue.wait_for_ready(0);
-        let channel = &queue.client.channel;
-        let (name, tag) = (queue.name.as_str().into(), "".into());
-        let consume = channel.basic_consume(name, tag, Default::default(), Default::default());
-        let _consumer = block_on(consume).unwrap();
-        assert!(init.wait().success());
-        queue.wait_for_ready(0);
-        let (again, desk) = (command(["init", "--queue", &queue.name, "--for", "1h"]), Desk::new());
-        fails(again.env("XDG_STATE_HOME", desk.0.path()), 1, "consumers keep a queue empty");
-    }
-}
-
-#[test]
-fn a_message_that_expires_during_the_sample_causes_no_copies() {
-    let (queue, desk) = (Queue::quorum(), Desk::new());
-    let init = command(["init", "--queue", &queue.name, "--for", "3s"]);
-    let mut init = init.env("XDG_STATE_HOME", desk.0.path()).start();
-    thread::sleep(Duration::from_millis(500));
-    queue.publish([Message::new(JSON).with(|it| it.with_expiration("500".into()))]);
-    queue.publish_numbered(0..40);
-    assert!(init.wait().success());
-    queue.wait_for_ready(40);
-    assert!(queue.take_quarantined().is_empty());
-}
-
-#[test]
-fn a_queue_that_is_empty_at_first_is_sampled_until_the_time_is_up() {
-    let queue = Queue::classic();
-    let mut init = command(["init", "--queue", &queue.name, "-n", "3", "--for", "1m"]).start();
-    while init.is_running() {
-        thread::sleep(Duration::from_millis(500));
-        queue.publish([JSON]);
-    }
-    assert!(init.wait().success() && !init.lines()[0].contains("a sample of 1,"));
-}
-
-#[test]
-fn a_stream_is_read_with_no_position_stored() {
-    let (stream, desk) = (Queue::stream(), Desk::new());
-    stream.publish_numbered(0..250);
-    assert!(desk.init(&stream).contains("a sample of 250,"));
-    assert_eq!(desk.run().len(), 250);
-}
-
-#[test]
-fn an_exchange_is_sampled_as_its_messages_come() {
-    let queue = Queue::classic();
-    let address = format!("fanout://{}", queue.name);
-    let mut init = command(["init", &address, "-n", "1", "--for", "1m"]).start();
-    while init.is_running() {
-        queue.publish([SYSLOG]);
-    }
-    assert!(init.wait().success());
-    let file = init.lines().join("\n");
-    assert!(file.contains(&format!("address: \"{address}\"")) && file.contains("codec: syslog"));
 }
 
 #[test]
