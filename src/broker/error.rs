@@ -4,6 +4,7 @@ use std::{fmt, io};
 
 use lapin::ErrorKind;
 
+use super::QueueKind;
 use crate::{BoxError, tls};
 
 /// The texts with which RabbitMQ and LavinMQ (first) and Qpid Broker-J (second) refuse a consumer
@@ -64,11 +65,9 @@ pub(crate) enum Cause {
     ExclusiveQueue,
     /// RabbitMQ's answer to a user who may not use the virtual host, or to one that is missing.
     NotAllowed,
-    /// RabbitMQ refused a consumer's argument, and said that the queue is a classic one.
-    ClassicQueue,
-    /// RabbitMQ refused a stream's consumer argument, on a queue that is neither a stream nor
-    /// classic.
-    NoStream,
+    /// RabbitMQ refused a stream's consumer argument. The reason ends with the queue's kind, which
+    /// is cut off after a long name.
+    NoStream(QueueKind),
     /// RabbitMQ refused a `basic.get`, since the queue is a stream.
     GetFromStream,
     /// The stream exists, but this node has no running replica of it.
@@ -169,8 +168,15 @@ impl BrokerError {
             Refused if reason.starts_with("NOT_ALLOWED") => Some(Cause::NotAllowed),
             Refused if reason.contains("supported by stream queues") => Some(Cause::GetFromStream),
             Conflict if reason.contains("arg 'type'") => Some(Cause::OtherExchangeType),
-            Conflict if reason.contains("rabbit_classic_queue") => Some(Cause::ClassicQueue),
-            Conflict if reason.contains("invalid arg 'x-stream-offset'") => Some(Cause::NoStream),
+            Conflict if reason.contains("rabbit_classic_queue") => {
+                Some(Cause::NoStream(QueueKind::Classic))
+            }
+            Conflict if reason.contains("rabbit_quorum_queue") => {
+                Some(Cause::NoStream(QueueKind::Quorum))
+            }
+            Conflict if reason.contains("invalid arg 'x-stream-offset'") => {
+                Some(Cause::NoStream(QueueKind::Unknown))
+            }
             _ => None,
         };
         // A node that is still starting uses the reply code for a conflict, but the fault is
@@ -273,7 +279,7 @@ impl From<io::Error> for BrokerError {
 
 #[cfg(test)]
 mod tests {
-    use super::{BrokerErrorKind::*, Cause::*, *};
+    use super::{BrokerErrorKind::*, Cause::*, QueueKind::*, *};
 
     #[test]
     fn a_reply_keeps_its_kind_and_cause_when_context_is_added() {
@@ -303,8 +309,9 @@ mod tests {
             (406, "inequivalent arg 'type' for exchange 'e'", Conflict, Some(OtherExchangeType)),
             (406, "inequivalent arg 'durable' for exchange 'e'", Conflict, None),
             (406, "stream 's' does not have a running replica", Unavailable, Some(NoReplica)),
-            (406, "invalid arg 'x-stream-offset' for queue 'q'", Conflict, Some(NoStream)),
-            (406, "invalid arg of queue type rabbit_classic_queue", Conflict, Some(ClassicQueue)),
+            (406, "invalid arg 'x-stream-offset' for qu...", Conflict, Some(NoStream(Unknown))),
+            (406, "of queue type rabbit_classic_queue", Conflict, Some(NoStream(Classic))),
+            (406, "of queue type rabbit_quorum_queue", Conflict, Some(NoStream(Quorum))),
         ] {
             let error = BrokerError::from_reply(code, reason, true).during("no queue 'x'");
             assert_eq!((error.kind(), error.cause()), (kind, cause), "{reason}");

@@ -7,8 +7,16 @@ use super::dialect::Dialect;
 pub(crate) enum QueueKind {
     Classic,
     Stream,
-    /// A quorum queue, or one of unknown type. It may drop a message after some deliveries.
-    Other,
+    Quorum,
+    /// The broker has not told, so it may be a quorum queue.
+    Unknown,
+}
+
+impl QueueKind {
+    /// Whether the queue may drop a message after some deliveries.
+    pub(crate) fn may_be_quorum(self) -> bool {
+        matches!(self, Self::Quorum | Self::Unknown)
+    }
 }
 
 /// After how many deliveries the broker drops a message.

@@ -209,10 +209,11 @@ impl Consumer {
                 let next_offset = self.follower.recorder.watch_next_offset();
                 self.lag_watch.spawn(watch.follow_stream(next_offset).in_current_span());
             }
-            QueueKind::Classic | QueueKind::Other if !watch.subscription.topology.is_raw_node => {
+            QueueKind::Stream => {}
+            _ if watch.subscription.topology.is_raw_node => {}
+            _ => {
                 self.lag_watch.spawn(watch.follow_queue().in_current_span());
             }
-            _ => {}
         }
     }
 }

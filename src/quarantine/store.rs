@@ -78,7 +78,7 @@ pub(crate) async fn run_with_store(wiring: Arc<Wiring>) -> Result<(), Error> {
 /// Puts copies in the quarantine of a source that is not running.
 pub(crate) async fn keep_copies(source: &SourceParts, messages: &[Undelivered]) -> io::Result<()> {
     let store = Store::of(source);
-    let kept = store.keep(messages, QueueKind::Other).await;
+    let kept = store.keep(messages, QueueKind::Unknown).await;
     store.writer.lock().await.queue.close().await;
     kept
 }

@@ -115,7 +115,9 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
             match kind {
                 QueueKind::Stream => Ok(()),
                 QueueKind::Classic => self.get(&mut getter, |_| true).await,
-                QueueKind::Other => self.get_within_limit(&mut getter, delivery_limit).await,
+                QueueKind::Quorum | QueueKind::Unknown => {
+                    self.get_within_limit(&mut getter, delivery_limit).await
+                }
             }
         };
         match borrow.await.and(getter.close().await) {
@@ -135,7 +137,7 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
         while (self.wants_more)(&self.messages) {
             let must_give_way =
                 self.messages.len() >= backlog || started.elapsed() >= MAX_HOLD_BESIDE_CONSUMERS;
-            if must_give_way && getter.count().await?.other_consumers > 0 {
+            if must_give_way && getter.has_other_consumers().await? {
                 break;
             }
             if let Some(mut delivery) = getter.get().await? {

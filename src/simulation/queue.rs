@@ -122,7 +122,7 @@ impl Queue {
                 subscribed: Subscribed::Yes,
             });
             let FoundQueue { kind, delivery_limit } =
-                FoundQueue::of_kind(QueueKind::Other, &RABBITMQ);
+                FoundQueue::of_kind(QueueKind::Quorum, &RABBITMQ);
             let opened = Opened { link, kind, delivery_limit, resizing, ready_messages: None };
             if let Ending::Lost { .. } =
                 run_link(wiring.clone(), opened, self.clone(), None).await?

@@ -92,7 +92,7 @@ pub(crate) enum Resizing {
 impl QueueKind {
     /// Whether a link subscribes with [`LinkOptions::first_prefetch`].
     pub(crate) fn starts_small(self, resizing: Resizing) -> bool {
-        self == Self::Other && resizing != Resizing::Never
+        self.may_be_quorum() && resizing != Resizing::Never
     }
 }
 

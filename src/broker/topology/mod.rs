@@ -206,7 +206,8 @@ fn declared_kind(queue: &QueueConfig) -> Option<QueueKind> {
     Some(match queue.arguments.get("x-queue-type")?.as_str()? {
         "classic" => QueueKind::Classic,
         "stream" => QueueKind::Stream,
-        _ => QueueKind::Other,
+        "quorum" => QueueKind::Quorum,
+        _ => QueueKind::Unknown,
     })
 }
 

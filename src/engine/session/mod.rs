@@ -101,7 +101,9 @@ impl<'a> Session<'a> {
         position: Option<&'a Recorder>,
     ) -> Self {
         let max_deliveries = match kind {
-            QueueKind::Other => wiring.source.policy.max_deliveries(delivery_limit),
+            QueueKind::Quorum | QueueKind::Unknown => {
+                wiring.source.policy.max_deliveries(delivery_limit)
+            }
             QueueKind::Classic | QueueKind::Stream => u64::MAX,
         };
         let dispatcher = Dispatcher::new(wiring.clone(), quarantine.clone(), position);

@@ -106,7 +106,7 @@ impl Window {
     /// A link has subscribed.
     pub(super) fn start(&mut self, kind: QueueKind, resizing: Resizing, now: Instant) {
         self.current = self.initial_messages(kind.starts_small(resizing));
-        self.max = if kind == QueueKind::Other { MAX_FOR_QUORUM } else { MAX };
+        self.max = if kind.may_be_quorum() { MAX_FOR_QUORUM } else { MAX };
         (self.resizing, self.round, self.planned) = (resizing, Round::new(now), None);
     }
 

@@ -19,7 +19,7 @@ fn started(prefetch_count: Option<u16>, kind: QueueKind, resizing: Resizing) -> 
 }
 
 fn quorum(configured: Option<u16>) -> Window {
-    started(configured, QueueKind::Other, Resizing::OnlyWhenFull)
+    started(configured, QueueKind::Quorum, Resizing::OnlyWhenFull)
 }
 
 /// The window's size after each of six rounds of messages of this size.
@@ -37,7 +37,7 @@ fn a_window_that_spends_deliveries_grows_only_as_messages_are_settled() {
     let mut window = quorum(None);
     assert_eq!((window.poll(FULL, Instant::now()), window.messages()), (None, 32));
     assert_eq!(rounds(&mut window, 300, FULL), [128, 512, 1000, 1000, 1000, 1000]);
-    window.start(QueueKind::Other, Resizing::OnlyWhenFull, Instant::now());
+    window.start(QueueKind::Quorum, Resizing::OnlyWhenFull, Instant::now());
     assert_eq!(window.messages(), 32, "each connection starts small");
 }
 
@@ -84,5 +84,5 @@ fn a_configured_window_changes_only_to_get_past_failing_messages() {
     );
     assert_eq!(rounds(&mut window, 300, Load { is_failing: true, ..FULL }), [1000; 6]);
     assert_eq!(rounds(&mut window, 300, FULL), [1; 6]);
-    assert_eq!(stuck(&mut started(Some(4), QueueKind::Other, Resizing::Freely), 4), Some(8));
+    assert_eq!(stuck(&mut started(Some(4), QueueKind::Quorum, Resizing::Freely), 4), Some(8));
 }

@@ -68,6 +68,11 @@ impl Queue {
         Self::with_arguments(json!({}))
     }
 
+    /// A classic queue whose name leaves no room for its kind in a refusal from RabbitMQ.
+    pub fn with_long_name() -> Self {
+        Self::named(format!("{:x<200}", unique_name()), QueueDeclareOptions::durable(), json!({}))
+    }
+
     pub fn quorum() -> Self {
         Self::with_arguments(json!({"x-queue-type": "quorum"}))
     }

@@ -80,7 +80,7 @@ pub(in crate::broker::link) async fn open(
     if must_look || connection.password.is_some() {
         connection.wire.pipe.start_ticks();
     }
-    let leaves_silently = kind == QueueKind::Other
+    let leaves_silently = kind.may_be_quorum()
         && connection.broker.rabbitmq_version().is_some_and(|version| version < SAFE_CANCEL_SINCE);
     let consumer = Consumer {
         assembler: Assembler::new(
@@ -130,7 +130,7 @@ async fn subscribe(
             Ok((ok.consumer_tag.to_string(), ready_messages, found))
         }
         Ok(_) => Err(protocol_error("a wrong answer")),
-        Err(error) if matches!(error.cause(), Some(Cause::ClassicQueue | Cause::NoStream)) => {
+        Err(error) if matches!(error.cause(), Some(Cause::NoStream(_))) => {
             Err(BrokerError::unavailable(error).during("the queue seemed to be a stream"))
         }
         Err(error) => Err(error),
@@ -145,7 +145,7 @@ fn resizing(kind: QueueKind, subscription: &Subscription) -> Resizing {
         _ if subscription.is_exclusive => Resizing::Never,
         QueueKind::Classic => Resizing::BestWhenFull,
         QueueKind::Stream => Resizing::Never,
-        QueueKind::Other => Resizing::OnlyWhenFull,
+        QueueKind::Quorum | QueueKind::Unknown => Resizing::OnlyWhenFull,
     }
 }
 

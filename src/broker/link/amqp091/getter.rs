@@ -34,9 +34,6 @@ const MAX_RETURN_WAIT: Duration = Duration::from_secs(2);
 pub(crate) struct Getter {
     /// RabbitMQ tells the kind since version 3.10, and the limit since version 4.
     pub found: FoundQueue,
-    /// A quorum queue counts a consumer for each message that is held. Unless the broker has told
-    /// the kind, those are taken for other consumers, so that a real one is never overlooked.
-    is_quorum_queue: bool,
     held: usize,
     connection: Connection,
     assembler: Assembler,
@@ -45,7 +42,7 @@ pub(crate) struct Getter {
 
 pub(crate) struct Counts {
     pub ready: usize,
-    pub other_consumers: usize,
+    /// A quorum queue also counts one for each message that is held.
     consumers: usize,
 }
 
@@ -56,19 +53,17 @@ impl Getter {
     ) -> Result<Self, BrokerError> {
         let connection = Connection::open(endpoint, 0).await?;
         let broker = connection.broker;
-        let mut found = FoundQueue::of_kind(QueueKind::Other, broker.dialect);
-        let tells_kind = broker.rabbitmq_version() >= Some(REFUSALS_SINCE);
-        if tells_kind {
+        let mut found = FoundQueue::of_kind(QueueKind::Unknown, broker.dialect);
+        if broker.rabbitmq_version() >= Some(REFUSALS_SINCE) {
             match by_asking(endpoint, subscription, broker).await {
                 Ok(told) => (found.kind, found.delivery_limit.declared) = told,
                 Err(error) => return connection.close().await.and(Err(error)),
             }
         }
-        let is_quorum_queue = tells_kind && found.kind == QueueKind::Other;
         let assembler =
             Assembler::new(subscription.layout.clone(), connection.product.clone(), false);
         let queue = subscription.topology.queue.clone();
-        Ok(Self { found, is_quorum_queue, held: 0, connection, assembler, queue })
+        Ok(Self { found, held: 0, connection, assembler, queue })
     }
 
     /// The next message that is ready, if there is one.
@@ -80,8 +75,8 @@ impl Getter {
     }
 
     /// Returns the oldest `group` of the messages that are held, and gives how many of them the queue
-    /// is seen to lack afterwards. Only a quorum queue shows that they are back, as its consumer count
-    /// falls. Otherwise the result is `None`, and the close should return the rest.
+    /// is seen to lack afterwards. They count as back once the consumer count has fallen by as many, as
+    /// on a quorum queue. If it does not, the result is `None`, and the close should return the rest.
     pub(crate) async fn put_back(
         &mut self,
         group: &[Delivery],
@@ -98,6 +93,12 @@ impl Getter {
         Ok(ready.map(|ready| if others == 0 { missing(ready) } else { 0 }))
     }
 
+    /// On a queue of unknown kind, every consumer is taken to be another's, so that none is starved.
+    pub(crate) async fn has_other_consumers(&mut self) -> Result<bool, BrokerError> {
+        let own = if self.found.kind == QueueKind::Quorum { self.held } else { 0 };
+        Ok(self.count().await?.consumers > own)
+    }
+
     /// The broker takes back whatever has not been returned.
     pub(crate) async fn close(self) -> Result<(), BrokerError> {
         self.connection.close().await
@@ -109,7 +110,7 @@ impl Getter {
     ) -> Result<Option<usize>, BrokerError> {
         let deadline = Instant::now() + MAX_RETURN_WAIT;
         while Instant::now() < deadline {
-            let Counts { ready, consumers, .. } = self.count().await?;
+            let Counts { ready, consumers } = self.count().await?;
             if consumers <= at_most {
                 return Ok(Some(ready));
             }
@@ -120,12 +121,10 @@ impl Getter {
 
     pub(crate) async fn count(&mut self) -> Result<Counts, BrokerError> {
         match self.connection.request("counting the queue", look_for(&self.queue)).await? {
-            Queue(queue::AMQPMethod::DeclareOk(found)) => {
-                let consumers = found.consumer_count as usize;
-                let own = if self.is_quorum_queue { self.held } else { 0 };
-                let other_consumers = consumers.saturating_sub(own);
-                Ok(Counts { ready: found.message_count as usize, other_consumers, consumers })
-            }
+            Queue(queue::AMQPMethod::DeclareOk(found)) => Ok(Counts {
+                ready: found.message_count as usize,
+                consumers: found.consumer_count as usize,
+            }),
             _ => Err(protocol_error("a wrong answer")),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! AMQP 0-9-1 has no request for that, and RabbitMQ logs every refused request as an error. So
 //! RabbitMQ 4 is asked over AMQP 1.0. On RabbitMQ 3, a stream is recognised by its consumer count,
-//! which stays at zero.
+//! which stays at zero, and a refusal is used only where a second consumer would do harm.
 
 use amq_protocol::protocol::{
     AMQPClass::{Channel, Queue},
@@ -66,7 +66,7 @@ impl Finding {
             (None, Some(version)) if version >= STREAMS_SINCE && !subscription.is_exclusive => {
                 by_counting(endpoint, subscription, &mut placeholder).await
             }
-            (None, _) => Ok(QueueKind::Other),
+            (None, _) => Ok(QueueKind::Unknown),
         };
         let kind = match kind {
             // The queue may belong to the host's connection. Only a classic queue can be exclusive.
@@ -79,12 +79,9 @@ impl Finding {
             finding.release().await;
             return Err(no_stream(subscription));
         }
-        let is_known =
-            subscription.topology.known_kind.is_some() || broker.version >= REFUSALS_SINCE;
         if subscription.is_exclusive
             && broker.is_rabbitmq()
-            && is_known
-            && kind != QueueKind::Classic
+            && matches!(kind, QueueKind::Quorum | QueueKind::Stream)
         {
             return Err(BrokerError::refused(
                 "RabbitMQ ignores `exclusive` on a quorum queue or a stream; remove it, and declare the queue with `x-single-active-consumer`",
@@ -143,8 +140,7 @@ async fn by_refusal(
     match answer.await {
         Ok(_) => Ok(QueueKind::Stream),
         Err(error) => match error.cause() {
-            Some(Cause::ClassicQueue) => Ok(QueueKind::Classic),
-            Some(Cause::NoStream) => Ok(QueueKind::Other),
+            Some(Cause::NoStream(kind)) => Ok(kind),
             _ => Err(error),
         },
     }
@@ -169,7 +165,7 @@ async fn by_bad_offset(
     let found = match connection.request(&action, probe).await {
         Ok(_) => {
             *placeholder = Some(connection);
-            return Ok(QueueKind::Other);
+            return Ok(QueueKind::Unknown);
         }
         Err(error) if error.kind() == BrokerErrorKind::Unavailable => return Err(error),
         Err(error) if error.kind() == BrokerErrorKind::Conflict => Ok(QueueKind::Stream),
@@ -187,7 +183,7 @@ async fn by_counting(
     match has_counted_consumer(&mut connection, subscription).await {
         Ok(is_counted) => {
             *placeholder = Some(connection);
-            Ok(if is_counted { QueueKind::Other } else { QueueKind::Stream })
+            Ok(if is_counted { QueueKind::Unknown } else { QueueKind::Stream })
         }
         Err(error) if error.kind() == BrokerErrorKind::Unavailable => Err(error),
         Err(error) => connection.close().await.and(Err(error)),

@@ -53,7 +53,7 @@ pub(super) async fn subscribe(
     };
     let is_stream = matches!(kind, NodeKind::Partition);
     let has_locks = dialect.locks_expire && !is_stream;
-    let kind = if is_stream { QueueKind::Stream } else { QueueKind::Other };
+    let kind = if is_stream { QueueKind::Stream } else { QueueKind::Unknown };
     let queue = FoundQueue::of_kind(kind, dialect);
     Ok(Attached { delivery_count: answer.delivery_count, queue, is_volatile, has_locks })
 }

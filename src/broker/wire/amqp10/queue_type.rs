@@ -56,7 +56,8 @@ fn read_queue(reply: &[u8]) -> Option<(QueueKind, Option<u64>)> {
     let kind = match entry(body, "type")?.text()? {
         b"classic" => QueueKind::Classic,
         b"stream" => QueueKind::Stream,
-        _ => QueueKind::Other,
+        b"quorum" => QueueKind::Quorum,
+        _ => QueueKind::Unknown,
     };
     let limit = entry(body, "arguments").and_then(|it| entry(it, "x-delivery-limit"));
     Some((kind, limit.and_then(integer)))

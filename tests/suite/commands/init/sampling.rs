@@ -98,7 +98,7 @@ fn messages_that_an_unknown_limit_drops_are_in_the_quarantine() {
 
 #[test]
 fn a_consumer_that_joins_at_the_first_message_ends_the_sample() {
-    for queue in [Queue::classic(), Queue::quorum()] {
+    for queue in [Queue::classic(), Queue::quorum(), Queue::with_long_name()] {
         let (desk, proxy) = (Desk::new(), slow_proxy());
         let mut init = desk.sample(&queue, "1h").env("AMQP_URL", proxy.url()).start();
         thread::sleep(Duration::from_millis(500));
