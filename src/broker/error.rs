@@ -168,10 +168,10 @@ impl BrokerError {
             Refused if reason.starts_with("NOT_ALLOWED") => Some(Cause::NotAllowed),
             Refused if reason.contains("supported by stream queues") => Some(Cause::GetFromStream),
             Conflict if reason.contains("arg 'type'") => Some(Cause::OtherExchangeType),
-            Conflict if reason.contains("rabbit_classic_queue") => {
+            Conflict if reason.ends_with("rabbit_classic_queue") => {
                 Some(Cause::NoStream(QueueKind::Classic))
             }
-            Conflict if reason.contains("rabbit_quorum_queue") => {
+            Conflict if reason.ends_with("rabbit_quorum_queue") => {
                 Some(Cause::NoStream(QueueKind::Quorum))
             }
             Conflict if reason.contains("invalid arg 'x-stream-offset'") => {
@@ -311,7 +311,12 @@ mod tests {
             (406, "stream 's' does not have a running replica", Unavailable, Some(NoReplica)),
             (406, "invalid arg 'x-stream-offset' for qu...", Conflict, Some(NoStream(Unknown))),
             (406, "of queue type rabbit_classic_queue", Conflict, Some(NoStream(Classic))),
-            (406, "of queue type rabbit_quorum_queue", Conflict, Some(NoStream(Quorum))),
+            (
+                406,
+                "'rabbit_classic_queue' of queue type rabbit_quorum_queue",
+                Conflict,
+                Some(NoStream(Quorum)),
+            ),
         ] {
             let error = BrokerError::from_reply(code, reason, true).during("no queue 'x'");
             assert_eq!((error.kind(), error.cause()), (kind, cause), "{reason}");

@@ -133,7 +133,7 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
         getter: &mut Getter,
         mut goes_on: impl FnMut(&Delivery) -> bool,
     ) -> Result<(), BrokerError> {
-        let (backlog, started) = (getter.count().await?.ready, Instant::now());
+        let (backlog, started) = (getter.start().await?, Instant::now());
         while (self.wants_more)(&self.messages) {
             let must_give_way =
                 self.messages.len() >= backlog || started.elapsed() >= MAX_HOLD_BESIDE_CONSUMERS;

@@ -68,9 +68,9 @@ impl Queue {
         Self::with_arguments(json!({}))
     }
 
-    /// A classic queue whose name leaves no room for its kind in a refusal from RabbitMQ.
-    pub fn with_long_name() -> Self {
-        Self::named(format!("{:x<200}", unique_name()), QueueDeclareOptions::durable(), json!({}))
+    /// A classic queue whose name ends in `suffix`.
+    pub fn ending_in(suffix: &str) -> Self {
+        Self::named(unique_name() + suffix, QueueDeclareOptions::durable(), json!({}))
     }
 
     pub fn quorum() -> Self {

@@ -35,13 +35,14 @@ pub(crate) struct Getter {
     /// RabbitMQ tells the kind since version 3.10, and the limit since version 4.
     pub found: FoundQueue,
     held: usize,
+    consumers_at_start: usize,
     connection: Connection,
     assembler: Assembler,
     queue: String,
 }
 
-pub(crate) struct Counts {
-    pub ready: usize,
+struct Counts {
+    ready: usize,
     /// A quorum queue also counts one for each message that is held.
     consumers: usize,
 }
@@ -54,16 +55,23 @@ impl Getter {
         let connection = Connection::open(endpoint, 0).await?;
         let broker = connection.broker;
         let mut found = FoundQueue::of_kind(QueueKind::Unknown, broker.dialect);
-        if broker.rabbitmq_version() >= Some(REFUSALS_SINCE) {
-            match by_asking(endpoint, subscription, broker).await {
-                Ok(told) => (found.kind, found.delivery_limit.declared) = told,
-                Err(error) => return connection.close().await.and(Err(error)),
-            }
+        // A sample is safe without the answer, and meets a fault of the queue itself later on.
+        if broker.rabbitmq_version() >= Some(REFUSALS_SINCE)
+            && let Ok(told) = by_asking(endpoint, subscription, broker).await
+        {
+            (found.kind, found.delivery_limit.declared) = told;
         }
         let assembler =
             Assembler::new(subscription.layout.clone(), connection.product.clone(), false);
         let queue = subscription.topology.queue.clone();
-        Ok(Self { found, held: 0, connection, assembler, queue })
+        Ok(Self { found, held: 0, consumers_at_start: 0, connection, assembler, queue })
+    }
+
+    /// Counts the queue before any message is taken, and returns its backlog.
+    pub(crate) async fn start(&mut self) -> Result<usize, BrokerError> {
+        let Counts { ready, consumers } = self.count().await?;
+        self.consumers_at_start = consumers;
+        Ok(ready)
     }
 
     /// The next message that is ready, if there is one.
@@ -82,9 +90,11 @@ impl Getter {
         group: &[Delivery],
     ) -> Result<Option<usize>, BrokerError> {
         let before = self.count().await?;
-        let Some((others, last)) = before.consumers.checked_sub(self.held).zip(group.last()) else {
-            return Ok(None);
-        };
+        // A queue of unknown kind counts as a quorum queue only if its count grew with the sample.
+        let others = before.consumers.checked_sub(self.held).filter(|&others| {
+            self.found.kind == QueueKind::Quorum || others >= self.consumers_at_start
+        });
+        let Some((others, last)) = others.zip(group.last()) else { return Ok(None) };
         let nack = basic::Nack { delivery_tag: last.tag, multiple: true, requeue: true };
         self.connection.send(Basic(AMQPMethod::Nack(nack)));
         self.held -= group.len();
@@ -119,7 +129,7 @@ impl Getter {
         Ok(None)
     }
 
-    pub(crate) async fn count(&mut self) -> Result<Counts, BrokerError> {
+    async fn count(&mut self) -> Result<Counts, BrokerError> {
         match self.connection.request("counting the queue", look_for(&self.queue)).await? {
             Queue(queue::AMQPMethod::DeclareOk(found)) => Ok(Counts {
                 ready: found.message_count as usize,

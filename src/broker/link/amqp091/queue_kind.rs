@@ -2,7 +2,7 @@
 //!
 //! AMQP 0-9-1 has no request for that, and RabbitMQ logs every refused request as an error. So
 //! RabbitMQ 4 is asked over AMQP 1.0. On RabbitMQ 3, a stream is recognised by its consumer count,
-//! which stays at zero, and a refusal is used only where a second consumer would do harm.
+//! which stays at zero, and a refusal is used only by a sample and by an exclusive consumer.
 
 use amq_protocol::protocol::{
     AMQPClass::{Channel, Queue},
@@ -125,7 +125,7 @@ async fn describe(endpoint: &Endpoint, queue: &str) -> Option<(QueueKind, Option
 }
 
 /// As a last resort, subscribes with an offset. Only a stream accepts that, and the refusal from
-/// any other queue names its type.
+/// any other queue names its kind, if the queue's name leaves room.
 async fn by_refusal(
     endpoint: &Endpoint,
     subscription: &Subscription,
@@ -212,5 +212,5 @@ async fn has_counted_consumer(
 }
 
 fn action(subscription: &Subscription) -> String {
-    format!("asking whether the queue `{}` is a stream", subscription.topology.queue)
+    format!("asking for the type of the queue `{}`", subscription.topology.queue)
 }

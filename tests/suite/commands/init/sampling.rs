@@ -14,6 +14,13 @@ fn slow_proxy() -> Proxy {
     proxy
 }
 
+/// A consumer that acknowledges nothing.
+fn subscribe(queue: &Queue) -> lapin::Consumer {
+    let (channel, name) = (&queue.client.channel, queue.name.as_str().into());
+    block_on(channel.basic_consume(name, "".into(), Default::default(), Default::default()))
+        .unwrap()
+}
+
 #[test]
 fn a_queue_keeps_its_messages_in_order_and_only_the_sample_spends_a_delivery() {
     for queue in [Queue::classic(), Queue::auto_delete(), Queue::quorum()] {
@@ -98,20 +105,33 @@ fn messages_that_an_unknown_limit_drops_are_in_the_quarantine() {
 
 #[test]
 fn a_consumer_that_joins_at_the_first_message_ends_the_sample() {
-    for queue in [Queue::classic(), Queue::quorum(), Queue::with_long_name()] {
+    // RabbitMQ 3 does not tell the kind of a queue with such a name.
+    let untold = [&"x".repeat(180), "é", "ログ"].map(Queue::ending_in);
+    for queue in [Queue::classic(), Queue::quorum()].into_iter().chain(untold) {
         let (desk, proxy) = (Desk::new(), slow_proxy());
         let mut init = desk.sample(&queue, "1h").env("AMQP_URL", proxy.url()).start();
         thread::sleep(Duration::from_millis(500));
         queue.publish([JSON]);
         queue.wait_for_ready(0);
-        let channel = &queue.client.channel;
-        let (name, tag) = (queue.name.as_str().into(), "".into());
-        let consume = channel.basic_consume(name, tag, Default::default(), Default::default());
-        let _consumer = block_on(consume).unwrap();
+        let _consumer = subscribe(&queue);
         assert!(init.wait().success());
         queue.wait_for_ready(0);
         fails(Desk::new().sample(&queue, "1h"), 1, "consumers keep a queue empty");
     }
+}
+
+#[test]
+fn a_consumer_of_a_classic_queue_is_not_taken_for_a_held_message() {
+    const BASIC_NACK: &str = "\0\x3c\0\x78";
+    let (queue, desk, proxy) = (Queue::ending_in(&"x".repeat(180)), Desk::new(), Proxy::start());
+    // Only a quorum queue needs its messages returned in groups, so this holds nothing up.
+    proxy.delay(BASIC_NACK, Duration::MAX);
+    block_on(queue.client.channel.basic_qos(1, Default::default())).unwrap();
+    let _consumer = subscribe(&queue);
+    queue.publish([JSON; 2]);
+    queue.wait_for_ready(1);
+    assert!(desk.sample(&queue, "1h").env("AMQP_URL", proxy.url()).start().wait().success());
+    queue.wait_for_ready(1);
 }
 
 #[test]
