@@ -175,6 +175,9 @@ impl<F: FnMut(&[SampledMessage]) -> bool> Sampler<'_, F> {
         if let Some(last) = held.pop_if(|last| allowance.may_be_last(deliveries(last))) {
             self.keep_copies(&[last], "it may have spent its last delivery").await?;
         }
+        if !getter.seems_quorum_queue().await? {
+            return Ok(());
+        }
         for group in held.chunks(RETURNED_AT_ONCE) {
             let Some(missing) = getter.put_back(group).await? else { break };
             // A limit of 0 drops the whole group, but arrivals hide some of that from the count.

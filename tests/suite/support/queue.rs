@@ -68,9 +68,9 @@ impl Queue {
         Self::with_arguments(json!({}))
     }
 
-    /// A classic queue whose name ends in `suffix`.
-    pub fn ending_in(suffix: &str) -> Self {
-        Self::named(unique_name() + suffix, QueueDeclareOptions::durable(), json!({}))
+    /// A queue whose name ends in `suffix`.
+    pub fn ending_in(suffix: &str, arguments: Value) -> Self {
+        Self::named(unique_name() + suffix, QueueDeclareOptions::durable(), arguments)
     }
 
     pub fn quorum() -> Self {

@@ -32,7 +32,7 @@ use crate::{
 const MAX_RETURN_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Getter {
-    /// RabbitMQ tells the kind since version 3.10, and the limit since version 4.
+    /// What the broker has told of the queue.
     pub found: FoundQueue,
     held: usize,
     consumers_at_start: usize,
@@ -55,7 +55,7 @@ impl Getter {
         let connection = Connection::open(endpoint, 0).await?;
         let broker = connection.broker;
         let mut found = FoundQueue::of_kind(QueueKind::Unknown, broker.dialect);
-        // A sample is safe without the answer, and meets a fault of the queue itself later on.
+        // A sample is safe without the answer, and a missing or forbidden queue fails at the next request.
         if broker.rabbitmq_version() >= Some(REFUSALS_SINCE)
             && let Ok(told) = by_asking(endpoint, subscription, broker).await
         {
@@ -82,19 +82,23 @@ impl Getter {
         Ok(delivery)
     }
 
-    /// Returns the oldest `group` of the messages that are held, and gives how many of them the queue
-    /// is seen to lack afterwards. They count as back once the consumer count has fallen by as many, as
-    /// on a quorum queue. If it does not, the result is `None`, and the close should return the rest.
+    /// If the kind is unknown, it seems so when its consumer count has grown by more than half of
+    /// the held messages, which leaves room for real consumers to come and go.
+    pub(crate) async fn seems_quorum_queue(&mut self) -> Result<bool, BrokerError> {
+        Ok(self.found.kind == QueueKind::Quorum
+            || self.count().await?.consumers > self.consumers_at_start + self.held / 2)
+    }
+
+    /// Returns to a quorum queue the oldest `group` of the messages that are held, and gives how many of
+    /// them it is seen to lack afterwards. It is `None` if the close should return the rest.
     pub(crate) async fn put_back(
         &mut self,
         group: &[Delivery],
     ) -> Result<Option<usize>, BrokerError> {
         let before = self.count().await?;
-        // A queue of unknown kind counts as a quorum queue only if its count grew with the sample.
-        let others = before.consumers.checked_sub(self.held).filter(|&others| {
-            self.found.kind == QueueKind::Quorum || others >= self.consumers_at_start
-        });
-        let Some((others, last)) = others.zip(group.last()) else { return Ok(None) };
+        let Some((others, last)) = before.consumers.checked_sub(self.held).zip(group.last()) else {
+            return Ok(None);
+        };
         let nack = basic::Nack { delivery_tag: last.tag, multiple: true, requeue: true };
         self.connection.send(Basic(AMQPMethod::Nack(nack)));
         self.held -= group.len();

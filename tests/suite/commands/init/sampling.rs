@@ -106,7 +106,7 @@ fn messages_that_an_unknown_limit_drops_are_in_the_quarantine() {
 #[test]
 fn a_consumer_that_joins_at_the_first_message_ends_the_sample() {
     // RabbitMQ 3 does not tell the kind of a queue with such a name.
-    let untold = [&"x".repeat(180), "é", "ログ"].map(Queue::ending_in);
+    let untold = [&"x".repeat(180), "é", "ログ"].map(|suffix| Queue::ending_in(suffix, json!({})));
     for queue in [Queue::classic(), Queue::quorum()].into_iter().chain(untold) {
         let (desk, proxy) = (Desk::new(), slow_proxy());
         let mut init = desk.sample(&queue, "1h").env("AMQP_URL", proxy.url()).start();
@@ -123,7 +123,8 @@ fn a_consumer_that_joins_at_the_first_message_ends_the_sample() {
 #[test]
 fn a_consumer_of_a_classic_queue_is_not_taken_for_a_held_message() {
     const BASIC_NACK: &str = "\0\x3c\0\x78";
-    let (queue, desk, proxy) = (Queue::ending_in(&"x".repeat(180)), Desk::new(), Proxy::start());
+    let queue = Queue::ending_in(&"x".repeat(180), json!({}));
+    let (desk, proxy) = (Desk::new(), Proxy::start());
     // Only a quorum queue needs its messages returned in groups, so this holds nothing up.
     proxy.delay(BASIC_NACK, Duration::MAX);
     block_on(queue.client.channel.basic_qos(1, Default::default())).unwrap();
@@ -135,21 +136,28 @@ fn a_consumer_of_a_classic_queue_is_not_taken_for_a_held_message() {
 }
 
 #[test]
-fn a_consumer_that_leaves_at_the_first_message_changes_nothing() {
-    let (queue, desk, proxy) = (Queue::quorum(), Desk::new(), slow_proxy());
-    queue.publish([SYSLOG, JSON]);
-    queue.publish_numbered(0..200);
-    let held = queue.client.channel.basic_get(queue.name.as_str().into(), Default::default());
-    let held = block_on(held).unwrap().unwrap();
-    let mut init = desk.sample(&queue, "1h").env("AMQP_URL", proxy.url()).start();
-    queue.wait_for_ready(200);
-    block_on(held.ack(Default::default())).unwrap();
-    assert!(init.wait().success());
-    fails(desk.sample(&queue, "1h"), 3, "an earlier sample");
-    queue.wait_for_ready(201);
-    let numbered = Vec::from_iter((0..200).map(|n| Message::numbered(n, 0).body));
-    let bodies = queue.take_bodies().into_iter().filter(|body| body != JSON.as_bytes());
-    assert_eq!(Vec::from_iter(bodies), numbered);
+fn a_consumer_that_leaves_during_the_sample_changes_nothing() {
+    for (suffix, leaves_at) in [("", 0), (&"x".repeat(180), 100)] {
+        let arguments = json!({"x-queue-type": "quorum", "x-delivery-limit": 20});
+        let (queue, desk, proxy) = (Queue::ending_in(suffix, arguments), Desk::new(), slow_proxy());
+        queue.publish([SYSLOG]);
+        queue.publish_numbered(0..leaves_at);
+        queue.publish([JSON]);
+        queue.publish_numbered(leaves_at..200);
+        let held = queue.client.channel.basic_get(queue.name.as_str().into(), Default::default());
+        let held = block_on(held).unwrap().unwrap();
+        let mut init = desk.sample(&queue, "1h").env("AMQP_URL", proxy.url()).start();
+        while init.is_running() && u64::from(queue.ready()) > 200 - leaves_at {
+            thread::sleep(Duration::from_millis(10));
+        }
+        block_on(held.ack(Default::default())).unwrap();
+        assert!(init.wait().success());
+        fails(desk.sample(&queue, "1h"), 3, "an earlier sample");
+        queue.wait_for_ready(201);
+        let numbered = Vec::from_iter((0..200).map(|n| Message::numbered(n, 0).body));
+        let bodies = queue.take_bodies().into_iter().filter(|body| body != JSON.as_bytes());
+        assert_eq!(Vec::from_iter(bodies), numbered);
+    }
 }
 
 #[test]
