@@ -82,15 +82,16 @@ impl Getter {
         Ok(delivery)
     }
 
-    /// If the kind is unknown, it seems so when its consumer count has grown by more than half of
-    /// the held messages, which leaves room for real consumers to come and go.
+    /// A queue of unknown kind is taken for a quorum queue if its consumer count has grown by more
+    /// than half of the held messages. That leaves room for real consumers to come and go.
     pub(crate) async fn seems_quorum_queue(&mut self) -> Result<bool, BrokerError> {
         Ok(self.found.kind == QueueKind::Quorum
             || self.count().await?.consumers > self.consumers_at_start + self.held / 2)
     }
 
-    /// Returns to a quorum queue the oldest `group` of the messages that are held, and gives how many of
-    /// them it is seen to lack afterwards. It is `None` if the close should return the rest.
+    /// Returns to a quorum queue the oldest `group` of the held messages, and gives how many of them
+    /// it is seen to lack afterwards, which is 0 beside another consumer. It gives `None` if the
+    /// consumer count does not show that they are back; the close then returns the rest.
     pub(crate) async fn put_back(
         &mut self,
         group: &[Delivery],
