@@ -5,7 +5,7 @@ use std::{thread, time::Duration};
 use serde_json::json;
 
 use super::{Desk, JSON, SYSLOG, command, fails};
-use crate::support::{Message, Proxy, Queue, block_on, merged, set_policy};
+use crate::support::{Message, Proxy, Queue, block_on, merged, set_policy, wait_for};
 
 /// Holds up the message `JSON` on its way to the sample, so that a test can act just then.
 fn slow_proxy() -> Proxy {
@@ -147,9 +147,9 @@ fn a_consumer_that_leaves_during_the_sample_changes_nothing() {
         let held = queue.client.channel.basic_get(queue.name.as_str().into(), Default::default());
         let held = block_on(held).unwrap().unwrap();
         let mut init = desk.sample(&queue, "1h").env("AMQP_URL", proxy.url()).start();
-        while init.is_running() && u64::from(queue.ready()) > 200 - leaves_at {
-            thread::sleep(Duration::from_millis(10));
-        }
+        wait_for("the sample to reach the slow message, or to end", || {
+            !init.is_running() || u64::from(queue.ready()) <= 200 - leaves_at
+        });
         block_on(held.ack(Default::default())).unwrap();
         assert!(init.wait().success());
         fails(desk.sample(&queue, "1h"), 3, "an earlier sample");
